@@ -1,0 +1,51 @@
+"""The choice of a device, and the boundary between arrays and tensors."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+CPU = torch.device("cpu")
+
+# With fewer values than this in X, launching kernels costs more than they save.
+MIN_CELLS_FOR_GPU = 1_000_000
+
+
+def choose_device(
+    name: str | torch.device, n_cells: int, *, fall_back: bool = False
+) -> torch.device:
+    """Return the device that `name` stands for, for an input of `n_cells` values.
+
+    An absent device is an error, unless `fall_back` asks for the CPU in its place:
+    a saved model must predict on a machine without the GPU that trained it.
+    """
+    if name == "auto":
+        worthwhile = n_cells >= MIN_CELLS_FOR_GPU and torch.cuda.is_available()
+        return torch.device("cuda") if worthwhile else CPU
+    if name == "cpu":
+        return CPU
+    try:
+        device = torch.device(name)
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        if fall_back:
+            return CPU
+        raise ValueError(
+            f"device={name!r} is not available: torch {torch.__version__} sees "
+            f"{torch.cuda.device_count()} CUDA device(s). Use 'auto', 'cpu', or "
+            "'cuda:N' for a GPU that is present."
+        ) from error
+    return device
+
+
+def to_tensor(
+    array: Any, device: torch.device = CPU, dtype: torch.dtype = torch.float32
+) -> Tensor:
+    """Copy a dense array of any layout to a contiguous tensor."""
+    return torch.from_numpy(np.array(array, order="C")).to(device, dtype)
+
+
+def to_numpy(tensor: Tensor) -> np.ndarray:
+    """Copy a tensor on any device to an array that shares no memory with it."""
+    return tensor.numpy(force=True).copy()

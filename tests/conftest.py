@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of real data sets, which is not part of the repository."""
+    if not DATA.is_dir():
+        pytest.skip("needs the real data sets in ../shared/data")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def dataset(data_dir):
+    """A function from a data set's name to its arrays: X, y and any others."""
+    return lambda name: dict(np.load(data_dir / f"{name}.npz"))
+
+
+@pytest.fixture(scope="session")
+def _lazy_backend():
+    import torch._lazy.ts_backend
+
+    torch._lazy.ts_backend.init()
+
+
+@pytest.fixture
+def lazy_device(_lazy_backend):
+    """The name of a device that is not the CPU and needs no GPU."""
+    hook = register_optimizer_step_post_hook(lambda *_: torch._lazy.mark_step())
+    # Optimising each traced graph takes far longer than running it.
+    with torch.jit.optimized_execution(False):
+        yield "lazy"
+    hook.remove()
