@@ -124,7 +124,10 @@ class NeuralEstimator(Estimator):
                 scaling=scaling, architecture=architecture, weights=get_weights(network)
             )
         elif architecture == self._encoder_["architecture"]:
-            network = restore_encoder(self._encoder_, encoder)
+            try:
+                network = restore_encoder(self._encoder_, encoder)
+            except (KeyError, RuntimeError) as error:  # another module of the user's
+                raise _changed_network() from error
         else:
             raise _changed_network()
         return Rows(X, scaling, random.device), network

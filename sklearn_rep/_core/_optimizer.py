@@ -31,10 +31,11 @@ class AdamW(torch.optim.Optimizer):
     ) -> None:
         defaults = {"lr": lr, "betas": (0.9, 0.999), "weight_decay": weight_decay}
         super().__init__(params, defaults)
-        self._fused = self._parameters[0].device.type in ("cpu", "cuda")
+        fused = self._parameters[0].device.type in ("cpu", "cuda")
+        self.param_groups[0]["fused"] = fused
         for position, p in enumerate(self._parameters):
             counter = torch.zeros((), dtype=torch.float32)
-            counter = counter.to(p.device) if self._fused else counter
+            counter = counter.to(p.device) if fused else counter
             fresh = torch.zeros_like(p), torch.zeros_like(p), counter
             self.state[p] = dict(zip(_STATE, fresh, strict=True))
             for name, array in (moments[position] if moments else {}).items():
@@ -64,7 +65,7 @@ class AdamW(torch.optim.Optimizer):
             squares,
             [],
             steps,
-            fused=self._fused,
+            fused=group["fused"],
             amsgrad=False,
             beta1=group["betas"][0],
             beta2=group["betas"][1],

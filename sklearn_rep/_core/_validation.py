@@ -71,7 +71,7 @@ def output_dtype(X: Any) -> type:
 def _validate(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
     X = from_tensor(X)
     if np.ma.isMaskedArray(X):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     is_frame = hasattr(X, "columns")
     if is_frame:
         _refuse_times(X)

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+OLDEST = scikit-learn==1.6.0 skorch==1.2.0 torch==2.6.0
+
+BIN = .venv/bin
+# One thread for each worker: small fits gain nothing from more.
+PYTEST = OMP_NUM_THREADS=1 MPLBACKEND=Agg $(BIN)/python -m pytest -q -n auto --dist worksteal
+
+.PHONY: demo test test-full test-oldest test-package lint doc bench clean
+
+demo: .venv/.base
+	$(BIN)/python examples/demo.py
+
+test: .venv/.test
+	$(PYTEST) -m "not slow"
+
+# The slow tests only; `make test test-full` runs everything.
+test-full: .venv/.test
+	$(PYTEST) -m slow
+
+test-oldest: BIN = .venv-oldest/bin
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	$(BIN)/pip install -q $(OLDEST) -e ".[test]"
+	$(PYTEST) -m "not slow"
+
+test-package: .venv/.test
+	TORCH="$(TORCH)" .ci/check-package
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+doc: .venv/.doc
+	MPLBACKEND=Agg $(BIN)/sphinx-build -q -W --keep-going doc doc/_build/html
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.speed
+
+clean:
+	rm -rf build dist doc/_build doc/auto_examples doc/generated
+
+.venv/.base: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q "$(TORCH)" -e .
+	touch $@
+
+.venv/.test .venv/.doc .venv/.bench: .venv/.%: .venv/.base
+	$(BIN)/pip install -q "$(TORCH)" -e ".[$*]"
+	touch $@

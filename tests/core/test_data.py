@@ -1,0 +1,95 @@
+"""Moments, preprocessing, rows and neighbours, against direct computation."""
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.metrics import pairwise_distances
+from sklearn.neighbors import NearestNeighbors
+
+from sklearn_rep import _core
+from sklearn_rep._core import CPU, Random, Rows, _chunks, _neighbors, _rows
+
+
+@pytest.fixture
+def X():
+    rng = np.random.default_rng(0)
+    return rng.poisson(0.5, (200, 30)) * 0.7 ** np.arange(30)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_moments_by_chunks_equal_numpy(X, container, monkeypatch):
+    monkeypatch.setattr(_chunks, "CHUNK_CELLS", 100)
+    mean, variance = _core.column_moments(container(X))
+    assert_allclose(mean, X.mean(axis=0))
+    assert_allclose(variance, X.var(axis=0))
+
+
+def test_repeated_sparse_entries_add_up():
+    X = sparse.csr_array(([1.0, 2.0, 5.0], [0, 0, 0], [0, 2, 3]), shape=(2, 1))
+    assert_allclose(_core.column_moments(X), [[4], [1]])
+    assert X.nnz == 3
+
+
+def test_a_constant_column_has_no_variance_at_any_offset():
+    assert _core.column_moments(np.full((777, 2), 1e6 + 0.1))[1].tolist() == [0, 0]
+
+
+def test_values_that_overflow_are_refused():
+    with pytest.raises(ValueError, match="too large"):
+        _core.column_moments(np.array([[1e200], [-1e200]]))
+
+
+def test_an_offset_costs_no_precision(X):
+    near, far = (
+        Rows(A, _core.fit_scaling(A), CPU).tensor() for A in (X, X / 100 + 1e6)
+    )
+    assert_allclose(far, near, atol=1e-5)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_pca_equals_scikit_learns(X, container):
+    data = container(X)
+    scaling = _core.add_pca(data, _core.fit_scaling(data), 4, Random(0))
+    expected = PCA(4).fit_transform(X)
+    expected /= np.sqrt(expected.var(axis=0).mean())
+    assert_allclose(abs(_core.apply_scaling(data, scaling)), abs(expected), atol=1e-6)
+
+
+def test_streamed_rows_equal_resident_rows(X, monkeypatch):
+    scaling, index = _core.fit_scaling(X), torch.tensor([7, 0, 7, 199])
+    resident = Rows(X, scaling, CPU)
+    monkeypatch.setitem(_rows.MAX_RESIDENT_BYTES, "cpu", 0)
+    for source in (X, sparse.csr_array(X)):
+        streamed = Rows(source, scaling, CPU)
+        assert streamed._resident is None
+        assert_array_equal(streamed[index], resident[index])
+        assert_array_equal(torch.cat(list(streamed.chunks())), resident.tensor())
+
+
+def test_exact_neighbours_equal_scikit_learns():
+    points = Random(0).normal(300, 5)
+    expected = NearestNeighbors(n_neighbors=7).fit(points.numpy()).kneighbors()[1]
+    assert_array_equal(_core.nearest_neighbors(points, 7, Random(0)), expected)
+
+
+def test_search_by_cells_finds_nearly_all_neighbours(monkeypatch):
+    points = Random(0).normal(3000, 8)
+    exact = _core.nearest_neighbors(points, 10, Random(0))
+    monkeypatch.setattr(_neighbors, "MAX_EXACT_ROWS", 100)
+    found = _core.nearest_neighbors(points, 10, Random(0))
+    assert (found[:, :, None] == exact[:, None]).any(dim=2).float().mean() > 0.95
+    distances = np.take_along_axis(pairwise_distances(points), found.numpy(), axis=1)
+    assert (np.diff(distances) > -1e-4).all()
+
+
+@pytest.mark.parametrize("max_exact", [100, 10_000])
+def test_duplicates_get_distinct_neighbours_other_than_themselves(
+    max_exact, monkeypatch
+):
+    monkeypatch.setattr(_neighbors, "MAX_EXACT_ROWS", max_exact)
+    points = torch.cat([torch.zeros(1500, 3), Random(0).normal(3, 3)])
+    found = _core.nearest_neighbors(points, 5, Random(0))
+    assert all(len({row, *others}) == 6 for row, others in enumerate(found.tolist()))
