@@ -88,6 +88,7 @@ class NeuralEstimator(Estimator):
         random: Random,
         *,
         encoder: Any = None,
+        hidden: Any = None,
         n_principal: int | None = None,
         activation: str = "relu",
         batch_norm: bool = False,
@@ -95,13 +96,14 @@ class NeuralEstimator(Estimator):
         """Return the preprocessed rows, and the encoder on the host.
 
         A fit that continues gets the first one's preprocessing and the trained encoder.
-        `encoder` stands in for the parameter of that name. `n_principal` puts PCA in
-        front of "mlp" or "identity"; images and users' modules get all columns.
+        `encoder` and `hidden` stand in for the estimator's parameters. `n_principal`
+        puts PCA in front of "mlp" or "identity"; other encoders get all columns.
         """
         encoder = self.encoder if encoder is None else encoder
         kind = encoder if isinstance(encoder, str) else "module"
         input_shape = self._checked_input_shape(kind, X.shape[1])
-        hidden = _positive_integers(self.hidden_layer_sizes, "hidden_layer_sizes")
+        hidden = self.hidden_layer_sizes if hidden is None else hidden
+        hidden = _positive_integers(hidden, "hidden_layer_sizes")
         if self._continuing:
             scaling = self._encoder_["scaling"]
         else:
