@@ -1,3 +1,31 @@
 """Representation learning for scikit-learn, on a torch backend."""
 
+from .deep_lda import DeepLDATransformer
+from .pmh import (
+    D1Subspace,
+    D2Isotropic,
+    D3Augmentation,
+    D4DomainShift,
+    D5Compositional,
+    D6Temporal,
+    D7Adversarial,
+    PMHRobustClassifier,
+    PMHRobustRegressor,
+    SigmaTaskEstimator,
+)
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "D1Subspace",
+    "D2Isotropic",
+    "D3Augmentation",
+    "D4DomainShift",
+    "D5Compositional",
+    "D6Temporal",
+    "D7Adversarial",
+    "DeepLDATransformer",
+    "PMHRobustClassifier",
+    "PMHRobustRegressor",
+    "SigmaTaskEstimator",
+]

@@ -1,0 +1,12 @@
+"""Deep linear discriminant analysis: feature selection and deep discriminants."""
+
+from ._diagonal import DiagonalNetwork, rayleigh_quotient
+from ._estimator import DeepLDATransformer
+from ._network import eigenvalue_loss
+
+__all__ = [
+    "DeepLDATransformer",
+    "DiagonalNetwork",
+    "eigenvalue_loss",
+    "rayleigh_quotient",
+]

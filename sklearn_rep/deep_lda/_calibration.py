@@ -1,0 +1,82 @@
+"""Probabilities from the discriminant's scores on rows that it has not seen."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._core import to_numpy
+
+LOG_SHARPNESS_RANGE = (-30.0, 6.0)
+N_BISECTIONS = 12
+# The nats of held-out likelihood that it takes to exempt the priors from tempering.
+PRIOR_EVIDENCE = 2.0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """``logits = sharpness * scores + prior_weight * log priors``, by candidate."""
+
+    sharpness: np.ndarray
+    prior_weight: np.ndarray
+    log_loss: np.ndarray
+    accuracy: np.ndarray
+    n_rows: int
+
+
+def stratified_folds(
+    labels: np.ndarray, n_folds: int, max_rows: int, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Return folds that hold ``max_rows`` rows at most, and never a whole class."""
+    order = rng.permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
+    order = order[np.bincount(labels)[labels[order]] > 1]
+    n_folds = min(max(n_folds, math.ceil(len(order) / max_rows)), len(order))
+    n_used = min(n_folds, max_rows * n_folds // len(order))
+    return [np.sort(order[fold::n_folds]) for fold in range(n_used)]
+
+
+def fit_sharpness(scores: Tensor, offsets: Tensor | float, labels: Tensor) -> Tensor:
+    """Maximise the likelihood of ``softmax(t * scores + offsets)`` over t > 0.
+
+    ``scores`` is (n_candidates, n_classes, n_rows). One imagined mistake, at the lower
+    quartile of the margins, keeps t finite when every row is classified correctly.
+    """
+    index = labels.expand(len(scores), 1, -1)
+    scores = scores - scores.gather(1, index)
+    margins = scores.scatter(1, index, -math.inf).amax(1).abs()
+    margin = margins.sort(dim=1).values[:, len(labels) // 4]
+    low, high = LOG_SHARPNESS_RANGE
+    log_t = torch.full_like(margin, (low + high) / 2)
+    for halving in range(N_BISECTIONS):  # the loss is convex in t
+        t = log_t.exp()
+        probabilities = (t[:, None, None] * scores + offsets).softmax(1)
+        slope = (probabilities * scores).sum((1, 2)) + margin * (t * margin).sigmoid()
+        log_t = log_t - slope.sign() * (high - low) / 2 ** (halving + 2)
+    return log_t.exp()
+
+
+def calibrate(scores: Tensor, labels: Tensor, priors: Tensor) -> Calibration:
+    """Calibrate held-out scores of shape (n_candidates, n_rows, n_classes).
+
+    The whole log posterior is tempered, which changes no prediction. Where the scores
+    say little that would flatten the priors too, so these are left whole when the
+    held-out rows clearly favour it.
+    """
+    scores, log_priors = scores.transpose(1, 2).contiguous(), priors.log()[:, None]
+    whole = fit_sharpness(scores + log_priors, 0.0, labels)
+    apart = fit_sharpness(scores, log_priors, labels)
+    options = []
+    for t, weight in (whole, whole), (apart, torch.ones_like(apart)):
+        logits = t[:, None, None] * scores + weight[:, None, None] * log_priors
+        own = logits.log_softmax(1).gather(1, labels.expand(len(scores), 1, -1))
+        hits = (logits.argmax(1) == labels).to(scores.dtype)
+        options.append(torch.stack([t, weight, -own.mean((1, 2)), hits.mean(1)]))
+    gain = (options[0][2] - options[1][2]) * len(labels)
+    chosen = torch.where(gain > PRIOR_EVIDENCE, options[1], options[0])
+    sharpness, prior_weight, log_loss, accuracy = to_numpy(chosen)
+    return Calibration(sharpness, prior_weight, log_loss, accuracy, len(labels))

@@ -1,0 +1,99 @@
+"""The shrinkage discriminant, in closed form, which ends every mode."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from ._scatter import TINY, Scatter, identity_like, solve_ridge
+
+# Eigenvalues below this share of the largest are rounding error.
+EIGENVALUE_FLOOR = 1e-13
+
+
+@dataclass(frozen=True)
+class Discriminant:
+    """A linear discriminant on some of the features.
+
+    ``weights`` is ``Sigma^-1 (means - center)``, for the regularised covariance Sigma.
+    """
+
+    features: Tensor  # (k,)
+    weights: Tensor  # (k, C)
+    offsets: Tensor  # (k, C)
+    center: Tensor  # (k,)
+    priors: Tensor  # (C,)
+
+    def scores(self, X: Tensor) -> Tensor:
+        """Return each class's Gaussian log-likelihood, up to a constant per row."""
+        bias = self.center @ self.weights + (self.offsets * self.weights).sum(0) / 2
+        return X.index_select(1, self.features) @ self.weights - bias
+
+    def separation(self) -> Tensor:
+        """Return a C x C matrix with the generalised eigenvalues of (S_b, Sigma)."""
+        root = self.priors.sqrt()
+        return root[:, None] * (self.offsets.T @ self.weights) * root
+
+    @cached_property
+    def residual(self) -> Tensor:
+        """``(I + separation)^-1``: what regression on the class scores leaves."""
+        separation = self.separation()
+        return solve_ridge(separation, 1.0, identity_like(separation))
+
+    def loss(self) -> Tensor:
+        """Return ``sum_i 1 / (1 + l_i)`` over the C - 1 generalised eigenvalues."""
+        return self.residual.diagonal().sum() - 1
+
+    def importances(self) -> Tensor:
+        """Return the size of each feature's weights, as shares that sum to one."""
+        sizes = torch.linalg.vector_norm(self.weights * self.priors.sqrt(), dim=1)
+        return sizes / sizes.sum().clamp(min=TINY)
+
+    def directions(self, n_directions: int) -> Tensor:
+        """Return Fisher's leading directions (k, n_directions), with V^T Sigma V = I.
+
+        A direction along which the class means do not differ is zero.
+        """
+        values, vectors = torch.linalg.eigh(self.separation())
+        values = values.flip(0)[:n_directions]
+        vectors = vectors.flip(1)[:, :n_directions]
+        real = values > EIGENVALUE_FLOOR * values[0].clamp(min=EIGENVALUE_FLOOR)
+        lengths = torch.where(real, values.rsqrt(), torch.zeros_like(values))
+        # The last class lies on the positive side, as in a binary decision function.
+        lengths = torch.where(vectors[-1] < 0, -lengths, lengths)
+        return (self.weights * self.priors.sqrt()) @ vectors * lengths
+
+
+def gated_discriminant(
+    scatter: Scatter, features: Tensor, gate: Tensor, share: float, ridge: Tensor
+) -> Discriminant:
+    """Solve for ``Sigma = share S_w + ridge diag(gate)^-2``."""
+    offsets = scatter.offsets
+    solution = scatter.solver(gate)(ridge / share, gate[:, None] * offsets)
+    weights = gate[:, None] * solution / share
+    return Discriminant(features, weights, offsets, scatter.center, scatter.priors)
+
+
+def all_features(scatter: Scatter) -> Tensor:
+    """Return the index of every feature."""
+    return torch.arange(scatter.n_features, device=scatter.means.device)
+
+
+def shrinkage_discriminants(
+    scatter: Scatter, shrinkages: Iterable[float]
+) -> Iterator[Discriminant]:
+    """Solve for each ``Sigma = (1 - s) S_w + s mean(diag(S_w)) I``."""
+    solve, features = (
+        scatter.solver(torch.ones_like(scatter.center)),
+        all_features(scatter),
+    )
+    for shrinkage in shrinkages:
+        share, ridge = scatter.shrink(shrinkage)
+        weights = solve(ridge / share, scatter.offsets) / share
+        yield Discriminant(
+            features, weights, scatter.offsets, scatter.center, scatter.priors
+        )

@@ -1,0 +1,61 @@
+"""The fitted discriminant as it is saved, and prediction from it."""
+
+from __future__ import annotations
+
+from typing import Any, TypedDict
+
+import numpy as np
+from scipy import sparse
+
+from .._core import as_float64, row_slices, to_numpy
+from ._discriminant import Discriminant
+
+
+class Head(TypedDict):
+    """``logits = (X[:, features] - center) @ directions @ slopes + bias``."""
+
+    features: np.ndarray
+    center: np.ndarray
+    directions: np.ndarray
+    slopes: np.ndarray
+    bias: np.ndarray
+
+
+def make_head(
+    discriminant: Discriminant,
+    mean: np.ndarray,
+    inverse_scale: np.ndarray,
+    sharpness: float = 1.0,
+    prior_weight: float = 1.0,
+) -> Head:
+    """Express a discriminant of standardised columns in the columns' own units."""
+    n_features, n_classes = discriminant.weights.shape
+    directions = to_numpy(discriminant.directions(min(n_classes - 1, n_features)))
+    centroids = directions.T @ to_numpy(discriminant.offsets)
+    log_priors = np.log(to_numpy(discriminant.priors))
+    features = to_numpy(discriminant.features)
+    directions = directions * inverse_scale[features, None]
+    # Rows that were left out of the scatter move its centre away from `mean`.
+    scale = 1 / np.where(inverse_scale > 0, inverse_scale, np.inf)[features]
+    center = mean[features] + to_numpy(discriminant.center) * scale
+    order = np.argsort(features)
+    return Head(
+        features=features[order],
+        center=center[order],
+        directions=directions[order],
+        slopes=sharpness * centroids,
+        bias=prior_weight * log_priors - sharpness * (centroids**2).sum(axis=0) / 2,
+    )
+
+
+def project(head: Head, X: Any) -> np.ndarray:
+    """Return the coordinates of dense or CSR rows along all of the directions."""
+    features, directions = head["features"], head["directions"]
+    is_subset = len(features) < X.shape[1]
+    width = len(features) if sparse.issparse(X) else X.shape[1]
+    coordinates = np.empty((X.shape[0], directions.shape[1]))
+    for rows in row_slices(X.shape[0], width):
+        values = as_float64(X[rows][:, features] if is_subset else X[rows])
+        values -= head["center"]
+        coordinates[rows] = values @ directions
+    return coordinates
