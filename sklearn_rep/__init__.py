@@ -13,10 +13,13 @@ from .pmh import (
     PMHRobustRegressor,
     SigmaTaskEstimator,
 )
+from .varpro import CRVarProClassifier, CRVarProRegressor
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CRVarProClassifier",
+    "CRVarProRegressor",
     "D1Subspace",
     "D2Isotropic",
     "D3Augmentation",

@@ -1,0 +1,186 @@
+"""The classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import ClassifierMixin
+
+from .._core import (
+    check_fit_input,
+    check_predict_input,
+    encode_classes,
+    fitting,
+    output_dtype,
+)
+from ._base import SeparableEstimator
+from ._data import Data
+
+
+class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
+    """Features trained under a constraint, with a ridge classifier solved exactly on them.
+
+    With T holding 1 for a row's class and -1 for the others, it minimises over theta in its
+    constraint and over W::
+
+        |basis(X, theta) W + intercept - T|^2 / 2 + alpha |W|^2 / 2
+
+    Read more in :doc:`/methods/varpro`.
+
+    Parameters
+    ----------
+    basis : callable, torch.nn.Module or None, default=None
+        A module, whose trainable parameters are theta, or a function ``basis(X, theta)`` of
+        float64 tensors. None is a hidden layer on the standardised columns, with a linear
+        term.
+    theta0 : array-like, dict of array-like or None, default=None
+        The start, which only a function needs.
+    constraint : ConstraintSet, dict of ConstraintSet or None, default=None
+        One set for all of theta, or a set for each named block. Other blocks are free.
+    alpha : float, default=None
+        The ridge penalty. None is 0 for a given basis; the default basis chooses it on a
+        fifth of the rows.
+    n_hidden : int, default=None
+        The hidden units of the default basis. None grows with the rows.
+    solver : {"auto", "gauss-newton", "lbfgs", "frank-wolfe"}, default="auto"
+        As in :class:`CRVarProRegressor`.
+    n_init : int, default=1
+        The number of starts. Those after the first are random; the least loss wins.
+    max_iter : int, default=None
+        The most steps from a start; 0 keeps theta fixed.
+    tol : float, default=None
+        As in :class:`CRVarProRegressor`.
+    device : str or torch.device, default="auto"
+        "cpu", "cuda:N", or "auto", which takes a GPU for large data.
+    random_state : int, RandomState or None, default=None
+        Seeds the default basis and the restarts.
+    verbose : int, default=0
+        Shows a progress bar if not 0.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    theta_ : ndarray or dict of ndarray
+        The nonlinear parameters.
+    coef_ : ndarray of shape (n_classes, n_basis), or (1, n_basis) for two classes
+        The coefficients of the columns that `transform` returns.
+    intercept_ : ndarray of shape (n_classes,) or (1,)
+        The constant terms.
+    alpha_ : float
+        The penalty used.
+    solver_ : str
+        The solver used.
+    n_iter_ : int
+        The number of steps from the best start.
+    history_ : dict of ndarray of shape (n_iter_ + 1,)
+        The "loss", "penalty" and "gap" at the start and after each step.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> from sklearn_rep import CRVarProClassifier
+    >>> X, y = make_circles(noise=0.05, factor=0.5, random_state=0)
+    >>> CRVarProClassifier(random_state=0).fit(X, y).score(X, y)
+    1.0
+    """
+
+    def __init__(
+        self,
+        basis: Any = None,
+        theta0: Any = None,
+        *,
+        constraint: Any = None,
+        alpha: float | None = None,
+        n_hidden: int | None = None,
+        solver: str = "auto",
+        n_init: int = 1,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        device: str | torch.device = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.basis = basis
+        self.theta0 = theta0
+        self.constraint = constraint
+        self.alpha = alpha
+        self.n_hidden = n_hidden
+        self.solver = solver
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @fitting
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, validation_mask: Any = None
+    ) -> Self:
+        """Fit theta and the coefficients.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row's squared error.
+        validation_mask : array-like of bool of shape (n_samples,), default=None
+            Makes the fit bilevel: the coefficients come from the unmarked rows (the support
+            set), and theta minimises the error on the marked ones (the query set).
+
+        Returns
+        -------
+        self : CRVarProClassifier
+            The fitted estimator.
+        """
+        X, y = check_fit_input(self, X, y)
+        self.classes_, codes = encode_classes(y)
+        scored = (
+            np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
+        )
+        signs = np.where(codes[:, None] == scored, 1.0, -1.0)
+        self._fit(Data.checked(X, signs, sample_weight, validation_mask))
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return each class's score.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
+            With two classes, the score of ``classes_[1]``.
+        """
+        X = check_predict_input(self, X)
+        scores = self._scores(X, output_dtype(X))
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class with the highest score.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The labels.
+        """
+        scores = self.decision_function(X)
+        return self.classes_[
+            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        ]

@@ -1,0 +1,103 @@
+"""Standard errors of both blocks, from the joint Jacobian by its Schur complement."""
+
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+import torch
+from torch import Tensor, einsum
+
+from .._core import to_numpy
+from ._jacobian import linearise
+from ._linear import QRSolution
+from ._problem import Point, Problem
+
+
+class Spread(TypedDict):
+    """What the error of a prediction needs. It is saved with the model."""
+
+    theta_factor: np.ndarray  # F: theta has the covariance F F^T
+    coef_factor: np.ndarray  # K: at a fixed theta, the coefficients have K K^T
+    coupling: np.ndarray  # the coefficients' derivative by theta, negated
+
+
+class Errors(NamedTuple):
+    covariance: np.ndarray
+    coef_stderr: np.ndarray
+    spread: Spread
+    unidentified: np.ndarray  # marks entries of theta
+    n_spare: int  # the residual's degrees of freedom
+
+
+def estimate_errors(
+    problem: Problem, point: Point, held: np.ndarray, poisson: bool
+) -> Errors:
+    """Return the errors, with the entries of theta marked by `held` taken as known.
+
+    The noise's variance is estimated from the residual, unless the weights are Poisson's.
+    """
+    solution = point.solution
+    assert isinstance(solution, QRSolution)
+    model, theta = linearise(problem, point, exact=False), to_numpy(point.theta)
+    # In units of each parameter's whole effect, a small singular value means that the
+    # coefficients or other parameters can undo that effect.
+    units = np.where(model.sensitivity > 1e-140, model.sensitivity, np.inf)[~held]
+    values, right = _spectrum(model.factor[:, ~held] / units)
+    kept = values > 1e-10
+    factor, null = (
+        np.zeros((len(theta), kept.sum())),
+        np.zeros((len(theta), (~kept).sum())),
+    )
+    factor[~held] = right[kept].T / values[kept] / units[:, None]
+    null[~held] = right[~kept].T
+
+    U, K, _, lost = solution.subspace
+    n_linear = float(U.square().sum()) * len(solution.coef) / len(U)
+    n_spare = round(solution.residual.numel() - n_linear - kept.sum())
+    sigma = float(solution.residual.norm()) / n_spare**0.5 if n_spare > 0 else np.nan
+    sigma = 1.0 if poisson else sigma
+    spread = Spread(
+        theta_factor=sigma * factor,
+        coef_factor=sigma * to_numpy(K),
+        coupling=to_numpy(model.coupling),
+    )
+
+    covariance = spread["theta_factor"] @ spread["theta_factor"].T
+    absurd = np.sqrt(covariance.diagonal()) > 1e6 * np.abs(theta).max(initial=1.0)
+    unidentified = (np.abs(null) > 1e-4).any(axis=1) | absurd
+    covariance[held | unidentified] = covariance[:, held | unidentified] = np.nan
+
+    through_theta = spread["coupling"] @ spread["theta_factor"]
+    stderr = np.hypot(
+        np.hypot.reduce(spread["coef_factor"], axis=2),
+        np.linalg.norm(through_theta, axis=2),
+    )
+    null[~held] /= units[:, None]
+    drifting = (
+        np.abs(spread["coupling"] @ null).sum(axis=2) * to_numpy(solution.scale) > 1e-6
+    )
+    stderr[drifting | to_numpy(lost)] = np.nan
+    if solution.support is not None:
+        stderr[~to_numpy(solution.support)] = np.nan
+    return Errors(covariance, stderr, spread, unidentified, n_spare)
+
+
+def _spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a singular value and a right vector for every column."""
+    _, values, right = np.linalg.svd(np.nan_to_num(matrix))
+    return np.pad(values, (0, len(right) - len(values))), right
+
+
+def prediction_std(
+    design: Tensor, derivatives: Tensor, coef: Tensor, spread: Spread
+) -> Tensor:
+    """Return the (n, n_targets) standard errors of the fitted values, by the delta method.
+
+    `design` and `coef` end with the offset's column, if there is one.
+    """
+    F, K = (
+        design.new_tensor(spread["theta_factor"]),
+        design.new_tensor(spread["coef_factor"]),
+    )
+    A, coupling = design[:, : K.shape[1]], design.new_tensor(spread["coupling"])
+    moved = einsum("nmp,tm->tnp", derivatives, coef) - A @ coupling
+    return torch.sqrt((A @ K).square().sum(2) + (moved @ F).square().sum(2)).T

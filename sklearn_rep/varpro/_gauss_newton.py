@@ -1,0 +1,149 @@
+"""Trust-region Gauss-Newton on the projected residual, free or in a box."""
+
+import math
+
+import numpy as np
+from scipy.optimize import lsq_linear
+from torch import Tensor
+
+from ._jacobian import Linearisation, linearise
+from ._linear import EPS, QRSolution
+from ._parameters import Region
+from ._problem import Point, Problem
+from ._result import Observer, Result
+
+
+def gauss_newton(
+    problem: Problem,
+    region: Region,
+    theta: Tensor,
+    max_iter: int,
+    tol: float,
+    observer: Observer | None = None,
+) -> Result:
+    """Iterate until a full step would move the fit by less than `tol` times the residual.
+
+    That test, Bates and Watts's relative offset, does not depend on the units or the origin
+    of theta. Steps are measured in the Jacobian's largest column norms so far (More 1978).
+    """
+    point = problem.evaluate(theta)
+    result = Result(point, observer)
+    lower, upper = region.bounds()
+    scale, radius, last_offset = np.zeros(region.size), 0.0, math.inf
+    while True:
+        model, x = linearise(problem, point), point.theta.cpu().numpy()
+        g, norms = model.gradient, np.linalg.norm(model.factor, axis=0)
+        result.record(point, region.gap(point.theta, theta.new_tensor(g)))
+        if not (np.isfinite(norms).all() and np.isfinite(g).all()):
+            return result.stop("stalled")
+        scale = np.maximum(scale, norms)
+        blocked = ((x <= lower) & (g >= 0)) | ((x >= upper) & (g <= 0))
+        # An effect that the coefficients absorb leaves only rounding in its column.
+        free = ~blocked & (norms > 1e-12 * model.sensitivity)
+        if not free.any():
+            return result.stop("converged")
+        steps = _Steps(model, free, scale, lower - x, upper - x)
+        length, rounding = math.sqrt(2 * point.loss), _rounding(problem, point, model)
+        noise = rounding * (length + rounding)
+        # Below the loss's noise, steps are taken on trust for as long as they shrink.
+        polishing = steps.offset**2 / 2 <= noise
+        if steps.offset <= tol * length or (
+            polishing and steps.offset >= 0.95 * last_offset
+        ):
+            return result.stop("converged")
+        if result.n_iter >= max_iter:
+            return result.stop("converged" if polishing else "max_iter")
+        last_offset = steps.offset
+        radius = radius or max(float(np.linalg.norm(scale * x)), 1e-3 * length)
+        while True:
+            step = steps.within(radius)
+            size = float(np.linalg.norm(scale * step))
+            predicted = -g @ step - np.square(model.factor @ step).sum() / 2
+            trial = problem.evaluate(theta.new_tensor(_land(x, step, lower, upper)))
+            gain = point.loss - trial.loss
+            if polishing and gain >= -noise:
+                break
+            if gain < 0.25 * predicted:
+                radius = min(radius, size) * (0.5 if gain > 0 else 0.25)
+            elif gain > 0.75 * predicted:
+                radius = max(radius, 2 * size)
+            if gain > 1e-4 * max(predicted, 0):
+                break
+            if not predicted > noise:
+                close = polishing or steps.offset <= 1e-3 * length
+                return result.stop("converged" if close else "stalled")
+        point = trial
+
+
+class _Steps:
+    """The minimisers of one Gauss-Newton model, in the box, for any radius."""
+
+    def __init__(
+        self,
+        model: Linearisation,
+        free: np.ndarray,
+        scale: np.ndarray,
+        lower: np.ndarray,
+        upper: np.ndarray,
+    ) -> None:
+        self.free, self.scale = free, scale[free]
+        self.lower, self.upper = lower[free] * self.scale, upper[free] * self.scale
+        _, values, right = np.linalg.svd(
+            model.factor[:, free] / self.scale, full_matrices=False
+        )
+        kept = values > 1e-12 * values[0]
+        self.values, self.right = values[kept], right[kept]
+        self.residual = self.right @ (model.gradient[free] / self.scale) / self.values
+        self.offset = float(np.linalg.norm(self.residual))
+
+    def within(self, radius: float) -> np.ndarray:
+        damping = self._damping(radius)
+        scaled = -self.right.T @ (
+            self.values * self.residual / (self.values**2 + damping)
+        )
+        if np.any((scaled < self.lower) | (scaled > self.upper)):
+            ridge = math.sqrt(damping) * np.eye(len(scaled))
+            matrix = np.vstack([self.values[:, None] * self.right, ridge])
+            # bvls has absolute tolerances, so it gets a right-hand side of length 1.
+            target = np.append(-self.residual / self.offset, np.zeros(len(scaled)))
+            bounds = self.lower / self.offset, self.upper / self.offset
+            scaled = (
+                self.offset * lsq_linear(matrix, target, bounds, "bvls", tol=1e-14).x
+            )
+            scaled *= radius / max(float(np.linalg.norm(scaled)) / 2, radius)
+        step = np.zeros(len(self.free))
+        step[self.free] = scaled / self.scale
+        return step
+
+    def _damping(self, radius: float) -> float:
+        """Find the damping whose step has about this length, by Newton on 1 / length."""
+        damping = 0.0
+        for _ in range(50):
+            shifted = self.values**2 + damping
+            step = self.values * self.residual / shifted / radius
+            length = float(np.linalg.norm(step))
+            if length <= 1.05:
+                break
+            damping += (length - 1) / float(np.sum((step / length) ** 2 / shifted))
+        return damping
+
+
+def _land(
+    x: np.ndarray, step: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> np.ndarray:
+    """Return x + step, exactly on any bound that it reaches to rounding."""
+    reach = 1e-12 * np.abs(step)
+    return np.where(
+        x + step - reach <= lower,
+        lower,
+        np.where(x + step + reach >= upper, upper, x + step),
+    )
+
+
+def _rounding(problem: Problem, point: Point, model: Linearisation) -> float:
+    """Estimate the norm of the rounding error in the residual."""
+    solution = point.solution
+    assert isinstance(solution, QRSolution)
+    terms = float((solution.coef * solution.scale * solution.R.norm(dim=1)).norm())
+    moved = float(np.linalg.norm(model.sensitivity * point.theta.cpu().numpy()))
+    return 4 * EPS * (problem.target_norm + terms + moved)

@@ -1,0 +1,340 @@
+"""The regressor."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from .._core import (
+    StrOptions,
+    as_float64,
+    check_fit_input,
+    check_predict_input,
+    fitting,
+    to_numpy,
+)
+from ._base import SeparableEstimator
+from ._data import Data
+from ._errors import Spread, estimate_errors, prediction_std
+from ._given import MAX_FEW_PARAMETERS, GivenBasis
+from ._linear import QRSolution, Rules
+from ._parameters import Layout
+from ._problem import Point, Problem
+from ._summary import summary
+
+
+class CRVarProRegressor(RegressorMixin, SeparableEstimator):
+    """Separable least squares by constrained variable projection.
+
+    Minimises, over theta in its constraint and over the coefficients w::
+
+        |basis(X, theta) w + intercept + offset(X, theta) - y|^2 / 2 + alpha |w|^2 / 2
+
+    w is solved exactly at every theta, so only theta needs a start and a search. Several
+    targets share one theta. Read more in :doc:`/methods/varpro`.
+
+    Parameters
+    ----------
+    basis : callable, torch.nn.Module or None, default=None
+        A function ``basis(X, theta)`` of float64 tensors that returns a matrix with a row
+        for each row of X; a built-in one, such as
+        :class:`~sklearn_rep.varpro.Exponentials`; or a module, whose trainable parameters
+        are theta. None is a hidden layer on the standardised columns, with a linear term.
+    theta0 : array-like, dict of array-like or None, default=None
+        The start, which only a function needs.
+    offset : callable, default=None
+        A term ``offset(X, theta)`` of shape (n_samples,), which has no coefficient.
+    constraint : ConstraintSet, dict of ConstraintSet or None, default=None
+        One set for all of theta, or a set for each named block. Other blocks are free.
+    coef_constraint : (A, b), default=None
+        Imposes ``A w = b`` on each target's coefficients.
+    positive : bool, default=False
+        Keeps the coefficients, but not the intercept, non-negative.
+    alpha : float, default=None
+        The ridge penalty. None is 0 for a given basis. The default basis chooses it on a
+        fifth of the rows, and adds ``alpha var(y) |theta|^2 / 2`` to the loss.
+    fit_intercept : bool, default=True
+        Whether to add a constant to each target.
+    noise : {"constant", "poisson"}, default="constant"
+        "poisson" is for counts: it weighs each cell by 1 / its fitted value.
+    n_hidden : int, default=None
+        The hidden units of the default basis. None grows with the rows.
+    solver : {"auto", "gauss-newton", "lbfgs", "frank-wolfe"}, default="auto"
+        "auto" is "gauss-newton" for up to 100 parameters that are free or in a box, with no
+        `validation_mask`, and otherwise "lbfgs", which projects onto the constraint.
+    n_init : int, default=1
+        The number of starts. Those after the first are random; the least loss wins.
+    max_iter : int, default=None
+        The most steps from a start; 0 keeps theta fixed. None is 300 for "gauss-newton" and
+        1000 otherwise, or a smaller budget for a network.
+    tol : float, default=None
+        "gauss-newton" stops when a step would move the fit by less than `tol` (1e-10) times
+        the residual. "lbfgs" (1e-8) and "frank-wolfe" (1e-6) stop when the gap has fallen to
+        `tol` times its first value.
+    device : str or torch.device, default="auto"
+        "cpu", "cuda:N", or "auto", which takes a GPU for large data.
+    random_state : int, RandomState or None, default=None
+        Seeds the default basis and the restarts.
+    verbose : int, default=0
+        Shows a progress bar if not 0.
+
+    Attributes
+    ----------
+    theta_ : ndarray or dict of ndarray
+        The nonlinear parameters, in the form of `theta0`.
+    coef_ : ndarray of shape (n_basis,) or (n_targets, n_basis)
+        The coefficients of the columns that `transform` returns.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The constant term.
+    theta_stderr_, coef_stderr_, intercept_stderr_ : like the values, or None
+        Standard errors; NaN for a value on a bound or not identified. They are None for a
+        network, for more than 100 parameters, and with `validation_mask`.
+    theta_covariance_ : ndarray of shape (n_parameters, n_parameters) or None
+        The covariance of theta, with its blocks flattened in order.
+    origin_ : float
+        With a given basis, what is subtracted from X first. Only
+        :class:`~sklearn_rep.varpro.Exponentials` and
+        :class:`~sklearn_rep.varpro.Sinusoids` can make it other than 0.
+    alpha_ : float
+        The penalty used.
+    solver_ : str
+        The solver used.
+    n_iter_ : int
+        The number of steps from the best start.
+    history_ : dict of ndarray of shape (n_iter_ + 1,)
+        At the start and after each step: the "loss", the "penalty" in it, and the
+        Frank-Wolfe "gap", which for free parameters is the norm of the gradient.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import torch
+    >>> from sklearn_rep import CRVarProRegressor
+    >>> X = np.linspace(0, 5, 30)[:, None]
+    >>> y = 2 * np.exp(-1.5 * X[:, 0]) + 0.5
+    >>> def decay(X, theta):
+    ...     return torch.exp(-X * theta)
+    >>> model = CRVarProRegressor(decay, theta0=[1.0]).fit(X, y)
+    >>> model.theta_.round(6), model.coef_.round(6)
+    (array([1.5]), array([2.]))
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **SeparableEstimator._parameter_constraints,
+        "offset": [callable, None],
+        "coef_constraint": [tuple, list, None],
+        "positive": ["boolean"],
+        "fit_intercept": ["boolean"],
+        "noise": [StrOptions({"constant", "poisson"})],
+    }
+
+    def __init__(
+        self,
+        basis: Any = None,
+        theta0: Any = None,
+        *,
+        offset: Any = None,
+        constraint: Any = None,
+        coef_constraint: Any = None,
+        positive: bool = False,
+        alpha: float | None = None,
+        fit_intercept: bool = True,
+        noise: str = "constant",
+        n_hidden: int | None = None,
+        solver: str = "auto",
+        n_init: int = 1,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        device: str | torch.device = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.basis = basis
+        self.theta0 = theta0
+        self.offset = offset
+        self.constraint = constraint
+        self.coef_constraint = coef_constraint
+        self.positive = positive
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.noise = noise
+        self.n_hidden = n_hidden
+        self.solver = solver
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @fitting
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, validation_mask: Any = None
+    ) -> Self:
+        """Fit theta and the coefficients.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows; for curves, the column of x values.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets; for curves, one curve a column.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row's squared error, such as 1 / its variance. With constant
+            noise, the errors do not depend on the scale of the weights.
+        validation_mask : array-like of bool of shape (n_samples,), default=None
+            Makes the fit bilevel: the coefficients come from the unmarked rows, and theta
+            minimises the error on the marked ones.
+
+        Returns
+        -------
+        self : CRVarProRegressor
+            The fitted estimator.
+        """
+        X, y = check_fit_input(self, X, y, multi_output=True, y_numeric=True)
+        if y.dtype.kind not in "biuf":
+            raise ValueError(
+                "y must hold numbers. For classes, use CRVarProClassifier."
+            )
+        y = (
+            np.asarray(y, dtype=np.float64)
+            if isinstance(y, np.ndarray)
+            else as_float64(y)
+        )
+        if self.noise == "poisson" and y.min() < 0:
+            raise ValueError("noise='poisson' needs counts, but y has negative values.")
+        data = Data.checked(X, y.reshape(len(y), -1), sample_weight, validation_mask)
+        setup, problem, point = self._fit(data)
+
+        self.theta_stderr_: Any = None
+        self.coef_stderr_: Any = None
+        self.intercept_stderr_: Any = None
+        self.theta_covariance_: np.ndarray | None = None
+        self._spread_: Spread | None = None
+        if isinstance(setup, GivenBasis) and setup.is_small and not self._is_network:
+            self._set_errors(setup, problem, point)
+        if y.ndim == 1:
+            self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
+            if self.coef_stderr_ is not None:
+                self.coef_stderr_ = self.coef_stderr_[0]
+                self.intercept_stderr_ = float(self.intercept_stderr_[0])
+        return self
+
+    def _set_errors(self, setup: GivenBasis, problem: Problem, point: Point) -> None:
+        held = setup.region.on_boundary(point.theta) | (self.max_iter == 0)
+        errors = estimate_errors(problem, point, held, self.noise == "poisson")
+        self.theta_covariance_, self._spread_ = errors.covariance, errors.spread
+        self.theta_stderr_ = setup.layout.unflatten(
+            np.sqrt(errors.covariance.diagonal())
+        )
+        self.coef_stderr_ = errors.coef_stderr[:, : setup.n_basis].copy()
+        self.intercept_stderr_ = errors.coef_stderr[:, setup.n_basis :].sum(axis=1)
+
+        assert isinstance(point.solution, QRSolution)
+        vanished = np.flatnonzero(to_numpy(point.solution.vanished).all(axis=0))
+        lost = np.flatnonzero(to_numpy(point.solution.subspace.lost).any(axis=0))
+        causes = []
+        if len(vanished):
+            causes.append(
+                f"the basis is zero on every row in columns {vanished.tolist()} (shift X "
+                "towards 0, or change theta0)"
+            )
+        elif len(lost):
+            names = [int(j) if j < setup.n_basis else "intercept" for j in lost[:20]]
+            causes.append(
+                f"the basis is rank-deficient, as columns {names} depend on each other"
+            )
+        if errors.unidentified.any():
+            labels = ", ".join(np.array(setup.layout.labels())[errors.unidentified])
+            causes.append(f"{labels} can change without changing the fit")
+        if errors.n_spare <= 0 and self.noise == "constant":
+            causes.append(
+                "there are no more data than parameters, so the noise is unknown"
+            )
+        if causes:
+            warnings.warn(
+                f"The model is not identified: {'; '.join(causes)}. The standard errors "
+                "concerned are NaN.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Return the fitted values.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+        return_std : bool, default=False
+            Whether to return their standard errors too.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The fitted values.
+        std : ndarray of the same shape
+            With `return_std`: the error of the fitted curve, from both blocks of
+            parameters. It leaves out the noise of a new measurement.
+        """
+        X = check_predict_input(self, X)
+        shape = X.shape[0], *self.coef_.shape[:-1]
+        y = self._scores(X, np.float64).reshape(shape)
+        return (y, self._std(X).reshape(shape)) if return_std else y
+
+    def _std(self, X: Any) -> np.ndarray:
+        if (spread := self._spread_) is None:
+            raise ValueError(
+                "return_std needs standard errors, which are not offered for a network basis, "
+                f"more than {MAX_FEW_PARAMETERS} parameters, a very large Jacobian, or validation_mask."
+            )
+        layout, basis = Layout(self.theta_), self._fitted_basis(self._predict_device(X))
+        coef = np.atleast_2d(self.coef_)
+        if self.fit_intercept:
+            coef = np.column_stack([coef, np.atleast_1d(self.intercept_)])
+
+        def std(rows: Tensor) -> Tensor:
+            problem = Problem(
+                lambda flat: basis(rows, layout.unflatten(flat)),
+                rows[:, :0],
+                Rules(intercept=self.fit_intercept),
+                self.offset
+                and (lambda flat: self.offset(rows, layout.unflatten(flat))),
+            )
+            point = problem.trace(rows.new_tensor(layout.flatten(self.theta_)))
+            w = problem.extend(rows.new_tensor(coef))
+            return prediction_std(
+                point.design.detach(), problem.derivatives(point), w, spread
+            )
+
+        with torch.inference_mode(False):
+            return self._by_chunks(
+                X, std, sum(coef.shape) * (layout.size + coef.shape[1]), np.float64
+            )
+
+    def summary(self) -> str:
+        """Return a table of the parameters with their standard errors, to print.
+
+        Returns
+        -------
+        table : str
+            A line for each of the first 40 values of theta, ``coef_`` and ``intercept_``.
+        """
+        check_is_fitted(self)
+        return summary(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.noise == "poisson"
+        return tags
