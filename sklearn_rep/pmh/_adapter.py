@@ -1,0 +1,188 @@
+"""Any classifier or regressor, trained on rows whose nuisance is damped."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, clone, is_regressor
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._core import (
+    Estimator,
+    HasMethods,
+    Random,
+    check_fit_input,
+    check_predict_input,
+    fitting,
+)
+from ._choice import METADATA, SIGMA_CONSTRAINT, HasSigma, inner_copy
+from ._metadata import (
+    check_targets,
+    encode,
+    encode_targets,
+    labelled_score,
+    require_labelled_rows,
+    take_labels,
+)
+
+
+def _inner_has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+
+
+class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
+    r"""Fit any classifier or regressor on rows whose nuisance is damped.
+
+    .. math:: x \mapsto f\big(x (I + \mathrm{damping} \, \Sigma / v)^{-1/2}\big)
+
+    Sigma is estimated on all rows, and f is trained on the labelled ones. In a plain
+    Pipeline, f would learn the placeholder labels of the unlabelled rows.
+
+    Parameters
+    ----------
+    estimator : estimator
+        The classifier or regressor f. It is cloned. Put any scaler before the
+        adapter, not inside it, where it would undo the damping.
+    sigma : SigmaTaskEstimator, str, array-like or list, default="D4"
+        As for :class:`~sklearn_rep.PMHRobustClassifier`. Its `damping` sets how hard
+        the nuisance is damped.
+    device : str, default="auto"
+        The device of a `sigma` that has none of its own.
+    random_state : int, RandomState instance or None, default=None
+        Seeds a `sigma` that has no seed of its own.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted estimator.
+    sigma_ : SigmaTaskEstimator
+        The fitted estimator of Sigma.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that are all strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> from sklearn_rep.pmh import NuisanceAdapter
+    >>> X, y = load_digits(return_X_y=True)
+    >>> target = X + np.arange(64)
+    >>> model = NuisanceAdapter(RidgeClassifier(), "D4").fit(
+    ...     np.vstack([X, target]), np.r_[y, 0 * y], np.repeat([0, -1], len(y))
+    ... )
+    >>> model.score(target, y) > 0.9
+    True
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = METADATA
+    __metadata_request__score: ClassVar[dict[str, bool]] = METADATA
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Estimator._parameter_constraints,
+        "estimator": [HasMethods(["fit", "predict"])],
+        "sigma": SIGMA_CONSTRAINT,
+    }
+
+    def __init__(
+        self,
+        estimator: Any,
+        sigma: Any = "D4",
+        *,
+        device: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.sigma = sigma
+        self.device = device
+        self.random_state = random_state
+
+    @fitting
+    def fit(
+        self, X: Any, y: Any, sample_domain: Any = None, sample_group: Any = None
+    ) -> Self:
+        """Estimate Sigma on all rows, then fit the estimator on the labelled ones.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows, labelled or not.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets. Unlabelled rows may hold any placeholder.
+        sample_domain : array-like of shape (n_samples,), default=None
+            An integer or a string for each row. A negative integer marks an
+            unlabelled row, whose y is never read.
+        sample_group : array-like of shape (n_samples,), default=None
+            Rows with one value are the same thing measured again. A negative value
+            means no partner.
+
+        Returns
+        -------
+        self : object
+            The fitted adapter.
+        """
+        X = check_fit_input(self, X)
+        n_samples = X.shape[0]
+        domain = encode(sample_domain, "sample_domain", n_samples)
+        group = encode(sample_group, "sample_group", n_samples)
+        labelled = require_labelled_rows(domain, n_samples)
+        labels = check_targets(self, take_labels(y, labelled, n_samples), len(labelled))
+        targets = encode_targets(y, domain, n_samples, continuous=is_regressor(self))
+        sigma = inner_copy(self.sigma, self, Random(self.random_state))
+        self.sigma_ = sigma._fit_for(self, X, targets, domain, group)
+        self.estimator_ = clone(self.estimator).fit(sigma._damp(X[labelled]), labels)
+        return self
+
+    def _call(self, method: str, X: Any) -> np.ndarray:
+        X = check_predict_input(self, X)
+        return getattr(self.estimator_, method)(self.sigma_._damp(X))
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes of the fitted classifier."""
+        check_is_fitted(self)
+        return self.estimator_.classes_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the estimator's `predict` of the damped rows of X."""
+        return self._call("predict", X)
+
+    @available_if(_inner_has("predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the estimator's `predict_proba` of the damped rows of X."""
+        return self._call("predict_proba", X)
+
+    @available_if(_inner_has("decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the estimator's `decision_function` of the damped rows of X."""
+        return self._call("decision_function", X)
+
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        sample_domain: Any = None,
+        sample_group: Any = None,
+    ) -> float:
+        """Return the accuracy or R^2 on the rows whose domain is not negative."""
+        return labelled_score(self, X, y, sample_weight, sample_domain)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.estimator_type = inner.estimator_type
+        tags.regressor_tags = inner.regressor_tags
+        tags.target_tags.required = True
+        tags.target_tags.multi_output = is_regressor(self.estimator) and (
+            inner.target_tags.multi_output
+        )
+        if inner.classifier_tags is not None:
+            tags.classifier_tags = replace(inner.classifier_tags, multi_label=False)
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,151 @@
+"""The PMH classifier."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin
+
+from .._core import check_predict_input, encode_classes, output_dtype
+from ._metadata import check_targets
+from ._model import PMHModel
+
+
+class PMHRobustClassifier(ClassifierMixin, PMHModel):
+    r"""A neural classifier that keeps its accuracy under a known nuisance.
+
+    .. math:: \mathrm{cross\ entropy} + \frac{s}{k} \, \mathrm{mean}_x \,
+        \mathrm{tr}(J^T J \Sigma)
+
+    J is the Jacobian of the k centred logits at x, s is `strength`, and
+    :math:`\Sigma` is the second moment of the changes of x that leave the label as it
+    is. Shifts that change the label are out of scope.
+
+    Parameters
+    ----------
+    sigma : SigmaTaskEstimator, str, array-like or list, default="D2"
+        What is known of the nuisance: an estimator, which is cloned and fitted inside
+        `fit`; one of "D1" to "D7" for that estimator's defaults; Sigma itself, a
+        positive semi-definite matrix in the units of X; or a list of estimators and
+        names to add up. The default assumes only slight white noise.
+    strength : float, default=1.0
+        The weight of the penalty; 0 is plain training. It has no units.
+    encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
+        The network before the linear head. A module is copied.
+    penalty_on : {"output", "layers"}, default="output"
+        "layers" adds the mean over hidden layers of the same penalty, each relative
+        to the layer's mean squared activation.
+    control : {"wrong", "signal", "isotropic"}, default=None
+        Replace Sigma by a control of the same trace: in random directions, in the
+        task's own, or in all alike. See :func:`~sklearn_rep.pmh.compare_arms`.
+    warmup : float, default=0.1
+        The share of training over which the strength rises from zero.
+    cap : float, default=None
+        Scale the penalty down to at most this multiple of the task loss.
+    hidden_layer_sizes : tuple of int, default=(128, 128)
+        The widths of the dense hidden layers of "mlp" and "cnn".
+    input_shape : tuple of (channels, height, width), default=None
+        The image that a row holds, for "cnn" or a module.
+    channels_last : bool, default=False
+        Whether a row is laid out as (height, width, channels).
+    max_epochs : int or "auto", default="auto"
+        Passes over the labelled rows. "auto" takes more steps for more rows, up to
+        8,000.
+    batch_size : int, default=128
+        Rows in a step.
+    learning_rate : float, default=0.005
+        The peak rate of AdamW.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the fitted weights. Sigma is estimated anew.
+    callbacks : list of skorch callbacks, default=None
+        They are copied, and can monitor "train_loss".
+    device : str, default="auto"
+        "auto", "cpu" or "cuda:N".
+    random_state : int, RandomState instance or None, default=None
+        Seeds the weights, the batches, the directions, and a `sigma` with no seed.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes of the labelled rows.
+    sigma_ : SigmaTaskEstimator
+        The fitted estimator of Sigma, also under a `control`.
+    history_ : dict of str to ndarray
+        By epoch, "loss" and its two terms, "task" and "penalty".
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_rep import D3Augmentation, PMHRobustClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = PMHRobustClassifier(D3Augmentation("offset"), random_state=0).fit(X, y)
+    >>> model.score(X + 2, y) > 0.9
+    True
+    """
+
+    score = PMHModel.score
+
+    def _fit_targets(self, y: Any, X: Any) -> np.ndarray:
+        y = check_targets(self, y, X.shape[0])
+        classes, codes = encode_classes(y)
+        if not self._continuing:
+            self.classes_ = classes
+            return codes
+        if not set(classes.tolist()) <= set(self.classes_.tolist()):
+            raise ValueError(
+                f"warm_start cannot add classes: y has {classes}, and the first fit "
+                f"had {self.classes_}."
+            )
+        return np.searchsorted(self.classes_, classes)[codes]
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """With ``encoder="linear"``, each logit's weights in the units of X."""
+        return self._linear_model()[0]
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """With ``encoder="linear"``, each logit's intercept."""
+        return self._linear_model()[1]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable class of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            Their classes.
+        """
+        logits = self._outputs(check_predict_input(self, X))
+        return self.classes_[logits.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each class.
+
+        A strong penalty makes these less confident than the accuracy warrants.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        X = check_predict_input(self, X)
+        return softmax(self._outputs(X), axis=1).astype(output_dtype(X), copy=False)

@@ -1,0 +1,275 @@
+"""The PMH regressor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from torch import Tensor, nn
+
+from .._core import (
+    Interval,
+    Random,
+    Rows,
+    StrOptions,
+    apply_scaling,
+    check_predict_input,
+    column_moments,
+    row_slices,
+    to_numpy,
+    to_tensor,
+)
+from . import _closed_form
+from ._metadata import check_targets
+from ._model import PMHModel
+from ._nuisance import Nuisance
+
+# The ridge penalties tried, over the number of rows, for columns of mean variance 1.
+_RIDGES = np.logspace(-10, 3, 53)
+
+
+class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
+    r"""A regressor that keeps its accuracy under a known nuisance.
+
+    .. math:: \frac{1}{2} \mathrm{MSE} + \frac{s}{k} \, \mathrm{mean}_x \,
+        \mathrm{tr}(J^T J \Sigma)
+
+    J is the Jacobian of the k standardised targets at x, s is `strength`, and
+    :math:`\Sigma` is the second moment of the changes of x that leave the targets as
+    they are. For a linear model, s = 1/2 equals training on endless rows with the
+    nuisance added, and the solution on centred data is
+    :math:`w = (X^T X + 2 s n \Sigma + \alpha I)^{-1} X^T y`.
+
+    Parameters
+    ----------
+    sigma : SigmaTaskEstimator, str, array-like or list, default="D2"
+        What is known of the nuisance: an estimator, which is cloned and fitted inside
+        `fit`; one of "D1" to "D7" for that estimator's defaults; Sigma itself, a
+        positive semi-definite matrix in the units of X; or a list of estimators and
+        names to add up. The default assumes only slight white noise.
+    strength : float, default=1.0
+        The weight of the penalty; 0 is plain training. It has no units.
+    encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
+        The network before the linear head. A module is copied. "linear" is solved in
+        closed form, for at most 8,192 columns or rows, and ignores what concerns
+        training.
+    penalty_on : {"output", "layers"}, default="output"
+        "layers" adds the mean over hidden layers of the same penalty, each relative
+        to the layer's mean squared activation.
+    control : {"wrong", "signal", "isotropic"}, default=None
+        Replace Sigma by a control of the same trace: in random directions, in the
+        task's own, or in all alike. See :func:`~sklearn_rep.pmh.compare_arms`.
+    warmup : float, default=0.1
+        The share of training over which the strength rises from zero.
+    cap : float, default=None
+        Scale the penalty down to at most this multiple of the task loss.
+    alpha : float or "auto", default="auto"
+        With ``encoder="linear"``, the penalty of :class:`~sklearn.linear_model.Ridge`.
+        "auto" chooses one for each target by leave-one-out error.
+    hidden_layer_sizes : tuple of int, default=(128, 128)
+        The widths of the dense hidden layers of "mlp" and "cnn".
+    input_shape : tuple of (channels, height, width), default=None
+        The image that a row holds, for "cnn" or a module.
+    channels_last : bool, default=False
+        Whether a row is laid out as (height, width, channels).
+    max_epochs : int or "auto", default="auto"
+        Passes over the labelled rows. "auto" takes more steps for more rows, up to
+        8,000.
+    batch_size : int, default=128
+        Rows in a step.
+    learning_rate : float, default=0.005
+        The peak rate of AdamW.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the fitted weights. Sigma is estimated anew.
+    callbacks : list of skorch callbacks, default=None
+        They are copied, and can monitor "train_loss".
+    device : str, default="auto"
+        "auto", "cpu" or "cuda:N".
+    random_state : int, RandomState instance or None, default=None
+        Seeds the weights, the batches, the directions, and a `sigma` with no seed.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    alpha_ : ndarray of shape (n_targets,)
+        With ``encoder="linear"``, the ridge penalty of each target.
+    sigma_ : SigmaTaskEstimator
+        The fitted estimator of Sigma, also under a `control`.
+    history_ : dict of str to ndarray
+        By epoch, "loss" and its two terms, "task" and "penalty".
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that are all strings.
+
+    Examples
+    --------
+    Column 1 follows y in training, but is known to be nuisance.
+
+    >>> from sklearn_rep import D5Compositional, PMHRobustRegressor
+    >>> X, y = [[0, 0], [1, 1], [2, 2], [3, 3]], [0, 2, 4, 6]
+    >>> model = PMHRobustRegressor(D5Compositional([1]), encoder="linear").fit(X, y)
+    >>> model.coef_.round(3)
+    array([2., 0.])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **PMHModel._parameter_constraints,
+        "alpha": [StrOptions({"auto"}), Interval(Real, 0, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        sigma: Any = "D2",
+        *,
+        strength: float = 1.0,
+        encoder: Any = "mlp",
+        penalty_on: str = "output",
+        control: str | None = None,
+        warmup: float = 0.1,
+        cap: float | None = None,
+        alpha: float | str = "auto",
+        hidden_layer_sizes: Any = (128, 128),
+        input_shape: Any = None,
+        channels_last: bool = False,
+        max_epochs: int | str = "auto",
+        batch_size: int = 128,
+        learning_rate: float = 0.005,
+        warm_start: bool = False,
+        callbacks: Any = None,
+        device: str = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            sigma,
+            strength=strength,
+            encoder=encoder,
+            penalty_on=penalty_on,
+            control=control,
+            warmup=warmup,
+            cap=cap,
+            hidden_layer_sizes=hidden_layer_sizes,
+            input_shape=input_shape,
+            channels_last=channels_last,
+            max_epochs=max_epochs,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            warm_start=warm_start,
+            callbacks=callbacks,
+            device=device,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.alpha = alpha
+
+    score = PMHModel.score
+
+    def _fit_targets(self, y: Any, X: Any) -> np.ndarray:
+        y = check_targets(self, y, X.shape[0])
+        columns = y.reshape(len(y), -1)
+        if self.encoder == "linear":
+            _closed_form.check_size(*X.shape)
+        if not self._continuing:
+            self._y_mean_, variance = column_moments(columns)
+            self._y_scale_ = np.sqrt(variance)
+        elif columns.shape[1] != len(self._y_mean_):
+            raise ValueError("warm_start cannot change the number of targets in y.")
+        self._y_ndim_ = y.ndim
+        # A constant target keeps a scale of 0, and so is predicted exactly.
+        return (columns - self._y_mean_) / np.where(self._y_scale_, self._y_scale_, 1)
+
+    def _matched(self, X: Any, domain: Any, group: Any, noise: Random) -> Nuisance:
+        nuisance = super()._matched(X, domain, group, noise)
+        if self.encoder == "linear" and nuisance.epsilon:  # No training to adapt to.
+            return Nuisance(self.sigma_._factor(), self.sigma_.isotropic_variance_)
+        return nuisance
+
+    def _minimise(
+        self,
+        rows: Rows,
+        encoder: nn.Module,
+        targets: np.ndarray,
+        nuisance: Nuisance,
+        random: Random,
+        noise: Random,
+    ) -> None:
+        if self.encoder == "linear":
+            self._solve(rows, targets, nuisance)
+        else:
+            super()._minimise(rows, encoder, targets, nuisance, random, noise)
+
+    def _solve(self, rows: Rows, targets: np.ndarray, nuisance: Nuisance) -> None:
+        """Fit the linear model in closed form, in float64."""
+        X, n, unit = rows.source, len(rows), rows.scaling["scale"] ** 2
+
+        def tensor(array: np.ndarray) -> Tensor:
+            return to_tensor(array, rows.device, torch.float64)
+
+        def chunks() -> Iterator[tuple[Tensor, Tensor]]:
+            for part in row_slices(*X.shape):
+                yield (
+                    tensor(apply_scaling(X[part], rows.scaling)),
+                    tensor(targets[part]),
+                )
+
+        alphas = n * unit * _RIDGES if self.alpha == "auto" else np.array([self.alpha])
+        weight = 2 * self.strength * n
+        extra = tensor(np.sqrt(weight) * nuisance.factor)
+        ridges = tensor(alphas / unit + weight * nuisance.isotropic)
+        w, best = _closed_form.solve(chunks, n, extra, ridges)
+
+        coef = to_numpy(w)
+        self.alpha_ = alphas[to_numpy(best)].astype(np.float64)
+        self._heads_ = {"head.weight": coef, "head.bias": np.zeros(len(coef))}
+        task = sum(float((y - x @ w.T).square().sum()) for x, y in chunks()) / (2 * n)
+        drift = np.square(nuisance.factor @ coef.T).sum()
+        drift += nuisance.isotropic * np.square(coef).sum()
+        terms = np.array([task, self.strength * drift]) / len(coef)
+        self.history_ = {
+            "loss": terms.sum(keepdims=True),
+            "task": terms[:1],
+            "penalty": terms[1:],
+        }
+
+    @property
+    def _continuing(self) -> bool:
+        # The closed form has nothing to go on from.
+        return super()._continuing and self.encoder != "linear"
+
+    def _head(self) -> tuple[np.ndarray, np.ndarray]:
+        weight, bias = super()._head()
+        return weight * self._y_scale_[:, None], bias * self._y_scale_ + self._y_mean_
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """With ``encoder="linear"``, the weights in the units of X and y."""
+        coef = self._linear_model()[0]
+        return coef[0] if self._y_ndim_ == 1 else coef
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """With ``encoder="linear"``, the intercept of each target."""
+        intercept = self._linear_model()[1]
+        return intercept[0] if self._y_ndim_ == 1 else intercept
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predictions, in float64.
+        """
+        predicted = self._outputs(check_predict_input(self, X))
+        return predicted[:, 0] if self._y_ndim_ == 1 else predicted

@@ -1,0 +1,104 @@
+"""D6: the nuisance is drift along a sequence."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._core import Random
+from ._displacements import differences, sample
+from ._metadata import consecutive, require_pairs
+from ._nuisance import Nuisance
+from ._sigma import SigmaTaskEstimator
+
+
+def _runs(n_rows: int, y: Any, domain: Any, group: Any) -> np.ndarray:
+    """Return a code for the rows of one sequence and class, or -1 for none."""
+    if group is not None:
+        require_pairs(group)
+        sequence = group
+    elif y is None or domain is None:
+        sequence = np.zeros(n_rows, dtype=np.intp)
+    else:
+        sequence = domain
+    if y is None:
+        return sequence
+    label = y + 1 if y.ndim == 1 else np.isnan(y[:, 0]).astype(np.intp)
+    return np.where(sequence < 0, -1, sequence * (label.max() + 1) + label)
+
+
+def _steps(X: Any, y: Any, pairs: np.ndarray) -> np.ndarray:
+    """Return the pairs' differences, less the part that follows a continuous y."""
+    steps = differences(X, pairs)
+    if y is not None and y.ndim == 2:
+        moves = np.nan_to_num(differences(y, pairs))
+        steps -= moves @ np.linalg.lstsq(moves, steps, rcond=None)[0]
+    return steps
+
+
+class D6Temporal(SigmaTaskEstimator):
+    r"""Drift along sequences.
+
+    .. math:: \Sigma = \mathrm{mean} \, (x_t - x_{t-1})(x_t - x_{t-1})^T
+
+    over consecutive rows among those that share a `sample_group` and a class. Rows
+    must be in time order. Without `sample_group`, the labelled rows are one sequence.
+    With a continuous y, the part of each step that follows y linearly is taken out.
+
+    Sigma has the size of one step, but drift builds up. So a PMH model is
+    penalised along Sigma's directions at the sizes in `accumulated_variance_`. See
+    :class:`SigmaTaskEstimator` for the other attributes.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The largest rank to keep. "auto" drops only a flat floor of noise.
+    damping : float or "auto", default="auto"
+        How hard `transform` damps; ``numpy.inf`` projects the nuisance out.
+    device : str, default="auto"
+        Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
+    random_state : int, RandomState instance or None, default=None
+        Seeds the sample of steps taken on large data.
+
+    Attributes
+    ----------
+    accumulated_variance_ : ndarray of shape (n_components_,)
+        Along each direction, the mean square of the difference between any two rows
+        of a sequence and class; at least that of one step.
+
+    Examples
+    --------
+    >>> from sklearn_rep import D6Temporal
+    >>> X = [[0, 0], [0, 1], [0, 2], [5, 0], [5, 1]]
+    >>> D6Temporal().fit(X, sample_group=[0, 0, 0, 1, 1]).components_
+    array([[0., 1.]])
+    """
+
+    _takes_raw_rows: ClassVar[bool] = True
+
+    def displacements(
+        self, X: Any, y: Any, sample_domain: Any, sample_group: Any, rng: Any
+    ) -> np.ndarray:
+        """Return the steps within each sequence and label."""
+        pairs = consecutive(_runs(X.shape[0], y, sample_domain, sample_group))
+        if len(pairs) == 0:
+            return self._no_nuisance(X, "no two rows of a sequence share a label")
+        return _steps(X, y, sample(pairs, X.shape[1], rng))
+
+    def _estimate(
+        self, X: Any, y: Any, domain: Any, group: Any, random: Random
+    ) -> None:
+        super()._estimate(X, y, domain, group, random)
+        # Rows that are neighbours in a random order are any two rows of a run.
+        order = random.numpy.permutation(X.shape[0])
+        pairs = order[consecutive(_runs(X.shape[0], y, domain, group)[order])]
+        moves = _steps(X, y, sample(pairs, X.shape[1], random.numpy))
+        variance = np.square(moves @ self.components_.T).sum(axis=0) / max(
+            len(moves), 1
+        )
+        self.accumulated_variance_ = np.maximum(variance, self.explained_variance_)
+
+    def _nuisance(self, X: Any, domain: Any, group: Any, rng: Any) -> Nuisance:
+        factor = np.sqrt(self.accumulated_variance_)[:, None] * self.components_
+        return Nuisance(factor, self.isotropic_variance_)
