@@ -1,6 +1,7 @@
 """Representation learning for scikit-learn, on a torch backend."""
 
 from .deep_lda import DeepLDATransformer
+from .kernel_vicreg import KernelVICRegEmbedder
 from .pmh import (
     D1Subspace,
     D2Isotropic,
@@ -28,6 +29,7 @@ __all__ = [
     "D6Temporal",
     "D7Adversarial",
     "DeepLDATransformer",
+    "KernelVICRegEmbedder",
     "PMHRobustClassifier",
     "PMHRobustRegressor",
     "SigmaTaskEstimator",

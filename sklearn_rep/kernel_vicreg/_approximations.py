@@ -1,0 +1,39 @@
+"""Features F with F F^T close to a kernel matrix, at a cost linear in the batch."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from ._kernels import Kernel, Radial
+
+
+def nystroem_features(points: Tensor, kernel: Kernel, n_features: int) -> Tensor:
+    """Return K_bm K_mm^(-1/2), with the first `n_features` points as landmarks."""
+    landmarks = points[:, :n_features]
+    gram = kernel.gram(landmarks)
+    # Landmarks may coincide, and a smooth kernel's matrix is singular to rounding.
+    size = gram.detach().diagonal(0, 1, 2).mean() + 1e-12
+    ridge = torch.finfo(gram.dtype).eps ** 0.5 * size
+    identity = torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
+    factor, _ = torch.linalg.cholesky_ex(gram + ridge * identity)
+    # Inverting the small factor is faster than solving for every point.
+    inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
+    return kernel.matrix(points, landmarks) @ inverse.mT
+
+
+def fourier_features(
+    points: Tensor, kernel: Radial, n_features: int, generator: torch.Generator | None
+) -> Tensor:
+    """Return the cosines and sines of `n_features` / 2 fresh random frequencies.
+
+    The frequencies' scales are evenly spaced quantiles rather than draws: the
+    Laplacian's have no finite mean, so that one draw could swamp the gradient.
+    """
+    n = (n_features + 1) // 2
+    quantiles = (torch.arange(n, dtype=points.dtype, device="cpu") + 0.5) / n
+    shape = (points.shape[2], n)
+    normal = torch.randn(shape, generator=generator, dtype=points.dtype, device="cpu")
+    frequencies = normal * kernel.frequency_scale(quantiles)
+    phases = points @ frequencies.to(points.device, non_blocking=True)
+    return torch.cat([phases.cos(), phases.sin()], dim=2) * n**-0.5

@@ -1,0 +1,387 @@
+"""The estimator."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from torch import nn
+
+from .. import _core
+from ._kernels import KernelFunction
+from ._loss import LOSS_CONSTRAINTS, KernelVICRegLoss
+from ._pairs import graph_points, neighbor_pairs, same_row_pairs, with_recent_rows
+from ._quality import (
+    effective_rank,
+    neighbor_agreement,
+    singular_values,
+    warn_of_collapse,
+)
+from ._views import NAMES, Augmentation, TwoViews, Views, checked_augmentations
+
+_PRINCIPAL_AXES = 100
+_RANK_ROWS = 1000
+_SCORE_ROWS = 3000
+_SCORE_NEIGHBORS = 5
+
+
+class KernelVICRegEmbedder(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, _core.NeuralEstimator
+):
+    """Learn features from unlabelled rows with Kernel VICReg.
+
+    Two views of each row, by default the row and a near neighbour, pass an encoder and
+    a projector. With K the kernel matrix of a view's b projections, Kc its double
+    centring and l the eigenvalues of Kc, training minimises a weighted sum of::
+
+        invariance = tr(K_xx + K_x'x' - 2 K_xx') / b
+        variance   = mean_i max(0, 1 - sqrt(l_i / b + 1e-4))^2
+        covariance = sqrt(|Kc|_F^2 - sum_i Kc_ii^2) / b
+
+    The first pulls the views together, and the others keep the rows apart.
+    :meth:`transform` returns the encoder's output.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        The width of a last linear layer of the encoder. None adds no such layer, and
+        suits a linear model best: the features are then the last hidden layer, the
+        last feature map of ``"cnn"``, or the output of your module.
+    kernel : str, callable or None, default="laplacian"
+        ``"laplacian"``, ``"rbf"``, ``"rational_quadratic"``, ``"linear"``, or a
+        function ``kernel(A, B)`` of two tensors that returns their kernel matrix. None
+        is Euclidean VICReg. See :class:`~sklearn_rep.kernel_vicreg.KernelVICRegLoss`.
+    bandwidth : float, default=1.0
+        The kernel's length scale, as a multiple of the root mean squared distance
+        between the batch's projections.
+    loss_weights : tuple of 3 floats, default=None
+        The weights of invariance, variance and covariance; None picks the kernel's
+        own. With a kernel, the second is multiplied by the batch size.
+    approximation : {"nystroem", "rff"} or None, default=None
+        Kernel features that make a step linear in `batch_size`. The exact loss is
+        cubic, and takes at most 4,096 rows. ``"rff"`` needs ``"laplacian"``, ``"rbf"``
+        or ``"rational_quadratic"``.
+    n_kernel_features : int, default=128
+        The number of features of an approximation.
+    augmentation : str, callable or list of them, default="auto"
+        How views are made. A list combines its items.
+
+        - ``"neighbors"``: the second view is a near neighbour of the row.
+        - ``"swap"``: a fifth of the cells come from other rows of the batch.
+        - ``"noise"``: Gaussian noise of half the data's deviation.
+        - ``"image"``: a random zoom, turn, shift, contrast and brightness.
+        - ``"flip"``: half of the images are mirrored, left to right.
+        - A callable ``f(X, rng)`` gets a float64 array of rows in the units of X and a
+          :class:`numpy.random.Generator`, and returns the changed rows.
+        - ``"auto"``: ``"image"`` if `input_shape` is set, else ``"neighbors"``.
+    augmentation_strength : float, default=1.0
+        A factor on the size of ``"swap"``, ``"noise"`` and ``"image"``.
+    n_neighbors : int, default=8
+        The number of nearest rows among which ``"neighbors"`` draws.
+    encoder : {"mlp", "cnn"} or torch.nn.Module, default="mlp"
+        The network. ``"mlp"`` sees at most 100 principal components of X. A module is
+        copied, and gets centred and scaled rows, as images if `input_shape` is set.
+    hidden_layer_sizes : "auto" or tuple of int, default="auto"
+        The dense layers of a built-in encoder. "auto" is (256, 256) for ``"mlp"`` and
+        none for ``"cnn"``.
+    projector_sizes : tuple of int, default=(128, 32)
+        The layers between the encoder and the loss, used only in training.
+    input_shape : tuple of 3 int, default=None
+        (channels, height, width), if the rows are images.
+    channels_last : bool, default=False
+        Whether a row holds each pixel's channels side by side.
+    max_epochs : int or "auto", default="auto"
+        The number of passes over the rows. "auto" is a number of steps that grows with
+        the rows, up to 3,000.
+    batch_size : int, default=64
+        The number of rows in a step, each seen in two views.
+    learning_rate : float, default=0.003
+        The peak of Adam's rate, which warms up and then falls along a cosine.
+    warm_start : bool, default=False
+        Whether `fit` continues from the last fit.
+    callbacks : list of skorch callbacks, default=None
+        They are copied. There is no validation split: monitor ``"train_loss"``.
+    verbose : int, default=0
+        Whether to show a progress bar.
+    device : str or torch.device, default="auto"
+        ``"auto"``, ``"cpu"`` or ``"cuda:N"``. "auto" takes a GPU for large data.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the weights, the batches and the views.
+
+    Attributes
+    ----------
+    effective_rank_ : float
+        The number of directions that the features use: the exponential of the entropy
+        of their normalised singular values, on at most 1,000 training rows. It is 0
+        for constant features. A fit that collapses warns.
+    history_ : dict of str to ndarray of shape (n_epochs,)
+        "loss", and the unweighted "invariance", "variance" and "covariance".
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns, if they are all strings.
+
+    References
+    ----------
+    Sepanj, Ghojogh and Fieguth, "Kernel VICReg", arXiv:2509.07289, 2025.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_rep import KernelVICRegEmbedder
+    >>> X, _ = load_iris(return_X_y=True)
+    >>> embedder = KernelVICRegEmbedder(8, max_epochs=5, random_state=0).fit(X)
+    >>> embedder.transform(X).shape
+    (150, 8)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **_core.NeuralEstimator._parameter_constraints,
+        **LOSS_CONSTRAINTS,
+        "n_components": [_core.Interval(Integral, 1, None, closed="left"), None],
+        "augmentation": [_core.StrOptions({"auto", *NAMES}), callable, list, tuple],
+        "augmentation_strength": [_core.Interval(Real, 0, None, closed="neither")],
+        "n_neighbors": [_core.Interval(Integral, 1, None, closed="left")],
+        "hidden_layer_sizes": [
+            *_core.NeuralEstimator._parameter_constraints["hidden_layer_sizes"],
+            _core.StrOptions({"auto"}),
+        ],
+        "projector_sizes": ["array-like"],
+    }
+    _recent_: np.ndarray | None
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: str | KernelFunction | None = "laplacian",
+        bandwidth: float = 1.0,
+        loss_weights: Sequence[float] | None = None,
+        approximation: str | None = None,
+        n_kernel_features: int = 128,
+        augmentation: Augmentation | Sequence[Augmentation] = "auto",
+        augmentation_strength: float = 1.0,
+        n_neighbors: int = 8,
+        encoder: str | nn.Module = "mlp",
+        hidden_layer_sizes: Sequence[int] | str = "auto",
+        projector_sizes: Sequence[int] = (128, 32),
+        input_shape: Sequence[int] | None = None,
+        channels_last: bool = False,
+        max_epochs: int | str = "auto",
+        batch_size: int = 64,
+        learning_rate: float = 3e-3,
+        warm_start: bool = False,
+        callbacks: Sequence[Any] | None = None,
+        verbose: int = 0,
+        device: str | torch.device = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.bandwidth = bandwidth
+        self.loss_weights = loss_weights
+        self.approximation = approximation
+        self.n_kernel_features = n_kernel_features
+        self.augmentation = augmentation
+        self.augmentation_strength = augmentation_strength
+        self.n_neighbors = n_neighbors
+        self.encoder = encoder
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.projector_sizes = projector_sizes
+        self.input_shape = input_shape
+        self.channels_last = channels_last
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.warm_start = warm_start
+        self.callbacks = callbacks
+        self.verbose = verbose
+        self.device = device
+        self.random_state = random_state
+
+    @_core.fitting
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Train the encoder on unlabelled rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows, at least two.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : KernelVICRegEmbedder
+            The fitted estimator.
+        """
+        X = _core.check_fit_input(self, X, ensure_min_samples=2)
+        self._recent_ = None
+        return self._fit(X, self.max_epochs, X.shape[0], stream=False)
+
+    @_core.fitting
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Train for one pass over a part of the data.
+
+        The first call fixes the centring, the scale and any PCA. Neighbours are sought
+        within the part. So that a small one has them too, the estimator keeps up to
+        1,000 of the latest rows, and draws its batches from those and the part.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows, at least two in the first call.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : KernelVICRegEmbedder
+            The fitted estimator.
+        """
+        X = _core.check_fit_input(
+            self, X, ensure_min_samples=1 if self._continuing else 2
+        )
+        window, self._recent_ = with_recent_rows(X, getattr(self, "_recent_", None))
+        if window.shape[0] < 2:  # one row after `fit`: it waits for the next call
+            return self
+        return self._fit(window, 1, X.shape[0], stream=True)
+
+    def _fit(self, X: Any, n_epochs: int | str, n_new: int, stream: bool) -> Self:
+        """Train on a validated X, for passes of `n_new` rows."""
+        augmentations = checked_augmentations(self.augmentation, self.input_shape)
+        *hidden, n_projected = self._checked_projector_sizes()
+        random = self._random(X)
+        loss = self._make_loss(random)
+        batch_size = min(self.batch_size, X.shape[0])
+        loss._check_batch_size(batch_size)
+        schedule = _core.Schedule.plan(
+            n_epochs, max(n_new, batch_size), batch_size, _auto_steps(n_new)
+        )
+
+        rows, encoder = self._start_encoder(X, random, stream)
+        self._n_outputs_ = _core.output_width(encoder, rows.width)
+        projector = _core.mlp(self._n_outputs_, hidden, n_projected, random)
+        views = Views(
+            rows,
+            augmentations,
+            self.augmentation_strength,
+            self.input_shape,
+            self.channels_last,
+            random,
+        )
+        if "neighbors" in augmentations:
+            pairs = neighbor_pairs(rows, self.n_neighbors, schedule, random)
+        else:
+            pairs = same_row_pairs(len(rows), batch_size, random)
+        objective = TwoViews(views, encoder, projector, loss)
+        self._train(objective, pairs, schedule, random, stream=stream)
+
+        sample = X[random.subset(len(rows), _RANK_ROWS)]
+        self.effective_rank_ = effective_rank(singular_values(self._encode(sample)))
+        warn_of_collapse(self.effective_rank_, self._n_outputs_, sample, rows.scaling)
+        return self
+
+    def _make_loss(self, random: _core.Random) -> KernelVICRegLoss:
+        params = {name: getattr(self, name) for name in LOSS_CONSTRAINTS}
+        if isinstance(self.kernel, nn.Module):  # training must not change the user's
+            params["kernel"] = copy.deepcopy(self.kernel)
+        return KernelVICRegLoss(**params, generator=random.torch)
+
+    def _start_encoder(
+        self, X: Any, random: _core.Random, stream: bool
+    ) -> tuple[_core.Rows, nn.Module]:
+        is_cnn = self.encoder == "cnn"
+        hidden = self.hidden_layer_sizes
+        if isinstance(hidden, str):
+            hidden = (256, 256) if self.encoder == "mlp" else ()
+        # A few first rows of a stream cannot tell which axes matter for the rest.
+        is_few = stream and X.shape[0] < 2 * _PRINCIPAL_AXES
+        rows, encoder = self._start(
+            X,
+            self.n_components,
+            random,
+            hidden=hidden,
+            n_principal=None if is_few else _PRINCIPAL_AXES,
+            batch_norm=is_cnn,
+        )
+        if is_cnn:  # with batch normalisation, a quarter faster on a CPU
+            encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return rows, encoder
+
+    def _checked_projector_sizes(self) -> list[int]:
+        sizes = list(self.projector_sizes)
+        if not sizes or not all(isinstance(s, Integral) and s > 0 for s in sizes):
+            raise ValueError(
+                "projector_sizes must hold one or more positive integers; got "
+                f"{self.projector_sizes!r}."
+            )
+        return [int(size) for size in sizes]
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the encoder's features.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        features : ndarray of shape (n_samples, n_features_out)
+            In float32 for float32 rows, and otherwise in float64.
+        """
+        X = _core.check_predict_input(self, X)
+        dtype = _core.output_dtype(X)
+        return self._encode(X, lambda part: part.astype(dtype, copy=False))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return about how many directions of the features neighbours agree on.
+
+        Each row's five nearest neighbours are found in X. The score is the sum of the
+        squared canonical correlations, with a ridge, between the features of rows and
+        of their neighbours. It needs no labels, and does not depend on the loss or on
+        the features' scale, so it compares any two settings on the same rows. Use rows
+        that `fit` has not seen.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows, at least three. Of many, a fixed sample of 3,000 is used.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        score : float
+            Higher is better. Constant features score 0.
+        """
+        X = _core.check_predict_input(self, X, ensure_min_samples=3)
+        # The graph depends on X alone, so that every candidate meets the same one.
+        random = _core.Random(0)
+        X = X[random.subset(X.shape[0], _SCORE_ROWS)]
+        points = graph_points(X, _core.fit_scaling(X), random).tensor()
+        k = min(_SCORE_NEIGHBORS, (X.shape[0] - 1) // 2)
+        graph = _core.nearest_neighbors(points, k, random).numpy()
+        return neighbor_agreement(self._encode(X), graph)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._n_outputs_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _auto_steps(n_rows: int) -> int:
+    """Return the default number of steps: few on small data, and bounded."""
+    return math.ceil(min(0.6 * n_rows, 12 * math.sqrt(n_rows), 3000))

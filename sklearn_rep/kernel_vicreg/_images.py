@@ -1,0 +1,49 @@
+"""Random changes to a batch of images, each image its own, on their device."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .._core import Random
+
+# The largest change at strength 1.
+_LOG_ZOOM = 0.2
+_SHIFT = 0.1  # of the side
+_TURN = 0.2  # radians
+_LOG_CONTRAST = 0.3
+_BRIGHTNESS = 0.3  # in deviations of the data
+
+
+def random_crop(images: Tensor, strength: float, random: Random) -> Tensor:
+    """Resample (n, c, h, w) images from a zoomed, turned and shifted window."""
+    n, _, height, width = images.shape
+    draws = strength * (2 * random.uniform(6, n) - 1)
+    zoom_x, zoom_y = (_LOG_ZOOM * (draws[0] + draws[1:3] / 2)).exp()
+    shift_x, shift_y = 2 * _SHIFT * draws[3:5]  # the grid runs from -1 to 1
+    # A single row or column is a signal, which cannot turn.
+    turn = _TURN * draws[5] * (min(height, width) > 1)
+    cos, sin = turn.cos(), turn.sin()
+    x_row = [zoom_x * cos, -zoom_y * sin * height / width, shift_x]
+    y_row = [zoom_x * sin * width / height, zoom_y * cos, shift_y]
+    windows = torch.stack(x_row + y_row, dim=1).reshape(n, 2, 3)
+    grid = functional.affine_grid(windows, list(images.shape), align_corners=False)
+    return functional.grid_sample(
+        images, grid, padding_mode="border", align_corners=False
+    )
+
+
+def random_lighting(images: Tensor, strength: float, random: Random) -> Tensor:
+    """Change the contrast and the brightness of (n, c, h, w) images."""
+    contrast, brightness = strength * (2 * random.uniform(2, len(images), 1, 1, 1) - 1)
+    mean = images.mean(dim=(1, 2, 3), keepdim=True)
+    gain = (_LOG_CONTRAST * contrast).exp()
+    return (images - mean) * gain + (mean + _BRIGHTNESS * brightness)
+
+
+def random_flip(images: Tensor, random: Random) -> Tensor:
+    """Mirror half of the (n, c, h, w) images, left to right."""
+    return torch.where(
+        random.uniform(len(images), 1, 1, 1) < 0.5, images.flip(3), images
+    )

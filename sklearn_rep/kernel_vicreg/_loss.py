@@ -1,0 +1,218 @@
+"""The loss as a module."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._core import Interval, StrOptions, validate_params
+from ._approximations import fourier_features, nystroem_features
+from ._kernels import KERNELS, KernelFunction, Linear, Radial, UserKernel, rescale
+from ._terms import euclidean_terms, feature_terms, gram_terms, invariance
+
+MAX_MATRIX_SIDE = 4096
+
+_KERNEL_WEIGHTS = (1.0, 0.05, 0.25)
+_WEIGHTS = {
+    None: (1.0, 0.5, 0.04),
+    "linear": (1.0, 0.05, 0.25),
+    "rbf": (1.0, 0.05, 0.25),
+    "rational_quadratic": (1.0, 0.05, 0.25),
+}
+
+LOSS_CONSTRAINTS: dict[str, Any] = {
+    "kernel": [StrOptions(set(KERNELS)), callable, None],
+    "bandwidth": [Interval(Real, 0, None, closed="neither")],
+    "loss_weights": ["array-like", None],
+    "approximation": [StrOptions({"nystroem", "rff"}), None],
+    "n_kernel_features": [Interval(Integral, 1, None, closed="left")],
+}
+
+
+class KernelVICRegLoss(nn.Module):
+    """The Kernel VICReg loss between two views of a batch.
+
+    For b rows, with K a view's kernel matrix, Kc its double centring and l the
+    eigenvalues of Kc::
+
+        invariance = tr(K_xx + K_x'x' - 2 K_xx') / b
+        variance   = mean_i max(0, 1 - sqrt(l_i / b + 1e-4))^2
+        covariance = sqrt(|Kc|_F^2 - sum_i Kc_ii^2) / b
+        loss       = w_0 invariance + w_1 b variance + w_2 covariance
+
+    The last two terms are summed over the views. The factor b keeps one set of
+    weights valid at any batch size.
+
+    Parameters
+    ----------
+    kernel : str, callable or None, default="laplacian"
+        With r the distance in bandwidths, ``"laplacian"`` is exp(-r), ``"rbf"`` is
+        exp(-r^2) and ``"rational_quadratic"`` is 1 / (1 + r^2). ``"linear"`` is the
+        dot product of the points as they are. A callable ``kernel(A, B)`` takes two
+        tensors of centred points, measured in bandwidths, and returns their positive
+        semi-definite kernel matrix. None is Euclidean VICReg, whose terms are the mean
+        squared difference, the mean of max(0, 1 - std) and the squared off-diagonal
+        covariances over the number of columns; its variance has no factor b.
+    bandwidth : float, default=1.0
+        The kernel's length scale, as a multiple of the root mean squared distance
+        between the points of the batch.
+    loss_weights : tuple of 3 floats, default=None
+        The weights of invariance, variance and covariance. None picks the kernel's own.
+    approximation : {"nystroem", "rff"} or None, default=None
+        Take the variance and covariance from Nystroem or random Fourier features, at a
+        cost linear in b. The exact loss is cubic in b, and takes at most 4,096 rows.
+        Nystroem's landmarks are the first rows, so shuffle the batch. ``"rff"`` needs
+        one of the three named kernels of the distance.
+    n_kernel_features : int, default=128
+        The number of features of an approximation.
+    generator : torch.Generator, default=None
+        A generator on the CPU for the random frequencies; torch's own by default.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from sklearn_rep.kernel_vicreg import KernelVICRegLoss
+    >>> z = torch.linspace(0, 50, 64).reshape(16, 4).sin()
+    >>> loss = KernelVICRegLoss(kernel="rbf")
+    >>> bool(loss(z, z + 0.01) < loss(z, z.flip(0)))
+    True
+    >>> list(loss.terms(z, z))
+    ['loss', 'invariance', 'variance', 'covariance']
+    """
+
+    @validate_params(
+        {**LOSS_CONSTRAINTS, "generator": [torch.Generator, None]},
+        prefer_skip_nested_validation=True,
+    )
+    def __init__(
+        self,
+        kernel: str | KernelFunction | None = "laplacian",
+        *,
+        bandwidth: float = 1.0,
+        loss_weights: Sequence[float] | None = None,
+        approximation: str | None = None,
+        n_kernel_features: int = 128,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__()
+        self.kernel = kernel
+        self.bandwidth = float(bandwidth)
+        self.approximation = approximation
+        self.n_kernel_features = int(n_kernel_features)
+        self.generator = generator
+        self._kernel = UserKernel(kernel) if callable(kernel) else KERNELS.get(kernel)
+        if loss_weights is None:
+            name = "laplacian" if callable(kernel) else kernel
+            loss_weights = _WEIGHTS.get(name, _KERNEL_WEIGHTS)
+        self.loss_weights = _checked_weights(loss_weights)
+        if approximation is not None and kernel is None:
+            raise ValueError(
+                f"approximation={approximation!r} needs a kernel. Euclidean VICReg "
+                "(kernel=None) is already linear in the batch: use approximation=None."
+            )
+        if approximation == "rff" and not isinstance(self._kernel, Radial):
+            raise ValueError(
+                f"kernel={kernel!r} has no random Fourier features: "
+                "approximation='rff' needs 'rbf', 'laplacian' or 'rational_quadratic'. "
+                "approximation='nystroem' takes any kernel."
+            )
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        """Return the loss.
+
+        Parameters
+        ----------
+        first, second : torch.Tensor of shape (batch_size, n_features)
+            The projections of two views of the same rows.
+
+        Returns
+        -------
+        loss : torch.Tensor
+            A scalar.
+        """
+        return self.terms(first, second)["loss"]
+
+    def terms(self, first: Tensor, second: Tensor) -> dict[str, Tensor]:
+        """Return the loss together with its terms.
+
+        Parameters
+        ----------
+        first, second : torch.Tensor of shape (batch_size, n_features)
+            The projections of two views of the same rows.
+
+        Returns
+        -------
+        terms : dict of str to torch.Tensor
+            "loss", and the unweighted "invariance", "variance" and "covariance".
+        """
+        if first.ndim != 2 or first.shape != second.shape or len(first) < 2:
+            raise ValueError(
+                "The views must have one shape (batch_size, n_features), with at least "
+                f"2 rows; got {tuple(first.shape)} and {tuple(second.shape)}."
+            )
+        self._check_batch_size(len(first))
+        views = torch.stack([first, second])
+        # A spectrum needs full precision, also in a user's mixed-precision loop.
+        views = views.to(torch.promote_types(views.dtype, torch.float32))
+        with torch.autocast("cuda" if views.is_cuda else "cpu", enabled=False):
+            pull, spread, overlap = self._unweighted(views)
+        a, b, c = self.loss_weights
+        b *= 1 if self.kernel is None else len(first)
+        return {
+            "loss": a * pull + b * spread + c * overlap,
+            "invariance": pull,
+            "variance": spread,
+            "covariance": overlap,
+        }
+
+    def _unweighted(self, views: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        kernel, n_features = self._kernel, self.n_kernel_features
+        if kernel is None:
+            return euclidean_terms(views)
+        nothing_missing = views.new_zeros(2)
+        if isinstance(kernel, Linear):  # the points are their own exact features
+            return invariance(views, kernel), *feature_terms(views, nothing_missing)
+
+        views = rescale(views, self.bandwidth)
+        iterate = isinstance(kernel, Radial) and not views.is_cpu
+        if self.approximation == "rff" and isinstance(kernel, Radial):
+            features = fourier_features(views, kernel, n_features, self.generator)
+            spread = feature_terms(features, nothing_missing, iterate=iterate)
+        elif self.approximation == "nystroem" and n_features < views.shape[1]:
+            features = nystroem_features(views, kernel, n_features)
+            missing = kernel.diagonal(views) - features.square().sum(dim=2)
+            spread = feature_terms(features, missing.mean(dim=1), iterate=iterate)
+        else:
+            spread = gram_terms(kernel.gram(views), iterate=iterate)
+        return invariance(views, kernel), *spread
+
+    def _check_batch_size(self, batch_size: int) -> None:
+        if self.kernel in (None, "linear") or batch_size <= MAX_MATRIX_SIDE:
+            return
+        if self.approximation is None:
+            raise ValueError(
+                "The exact kernel loss is cubic in batch_size and takes at most "
+                f"{MAX_MATRIX_SIDE} rows; got {batch_size}. Lower batch_size, or use "
+                "approximation='nystroem' or 'rff'."
+            )
+        if self.n_kernel_features > MAX_MATRIX_SIDE:
+            raise ValueError(
+                "An approximation is cubic in n_kernel_features and takes at most "
+                f"{MAX_MATRIX_SIDE} on such a batch; got {self.n_kernel_features}."
+            )
+
+
+def _checked_weights(weights: Any) -> tuple[float, ...]:
+    values = list(weights)
+    usable = all(isinstance(w, Real) and 0 <= float(w) < math.inf for w in values)
+    if len(values) != 3 or not usable or not any(values):
+        raise ValueError(
+            "loss_weights must be three finite numbers, for invariance, variance and "
+            f"covariance, none negative and not all 0; got {weights!r}."
+        )
+    return tuple(float(w) for w in values)
