@@ -1,5 +1,6 @@
 """Representation learning for scikit-learn, on a torch backend."""
 
+from .ddcl import DDCLClusterer
 from .deep_lda import DeepLDATransformer
 from .kernel_vicreg import KernelVICRegEmbedder
 from .pmh import (
@@ -28,6 +29,7 @@ __all__ = [
     "D5Compositional",
     "D6Temporal",
     "D7Adversarial",
+    "DDCLClusterer",
     "DeepLDATransformer",
     "KernelVICRegEmbedder",
     "PMHRobustClassifier",

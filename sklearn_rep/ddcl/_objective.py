@@ -1,0 +1,120 @@
+"""One training step: the encoder, the dual layer and all terms of the loss."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .. import _core
+from ._data import TrainingSet
+from ._layer import DualCompetitiveLayer
+from ._loss import DDCLLoss, attraction, repulsion, squared_distances, standardised
+
+_TERMS = (
+    "quantization",
+    "balance",
+    "entropy",
+    "separation",
+    "quadratic",
+    "neighbors",
+    "start",
+)
+# The neighbour kernel's unit of length is a third of the embedding's, so that a fresh
+# network does not spend its first steps on growing.
+_ZOOM = 3.0
+_NEGATIVES = 64
+_START_SHARE = 0.7
+_VARIANCE_ROWS = 1024
+
+
+def check_loss_weights(weights: Mapping[str, float] | None) -> dict[str, float]:
+    """Return the user's weights, refusing unknown terms and negative values."""
+    for name, value in (weights or {}).items():
+        if name not in _TERMS:
+            raise ValueError(f"loss_weights has the key {name!r}; use only {_TERMS}.")
+        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            raise ValueError(
+                f"loss_weights[{name!r}] must be a number of at least 0; got {value!r}."
+            )
+    return {name: float(value) for name, value in (weights or {}).items()}
+
+
+def check_temperature(temperature: Any) -> tuple[float, float]:
+    """Return the first and the last temperature."""
+    values = list(temperature)
+    if len(values) != 2 or not all(
+        isinstance(t, Real) and 0 < float(t) < math.inf for t in values
+    ):
+        raise ValueError(
+            "temperature must be two positive numbers, for the first and the last "
+            f"step; got {temperature!r}."
+        )
+    return float(values[0]), float(values[1])
+
+
+class JointObjective(_core.Objective):
+    """The published loss, the neighbour term, and a fading pull to the start.
+
+    A batch is one of `data.batches`. `labels` is the starting partition of `data`.
+    """
+
+    anchors: Tensor
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        layer: DualCompetitiveLayer,
+        anchors: Tensor,
+        data: TrainingSet,
+        labels: np.ndarray,
+        *,
+        objective: str,
+        weights: dict[str, float],
+        temperature: tuple[float, float],
+    ) -> None:
+        super().__init__()
+        self.encoder, self.layer = encoder, layer
+        self.register_buffer("anchors", anchors)
+        self.data, self.labels = data, torch.from_numpy(labels)
+        self.temperature = temperature
+        published = dict(weights)
+        self.neighbors = published.pop("neighbors", 1.0)
+        self.start = published.pop("start", 1.0)
+        self.criterion = DDCLLoss(objective, **published)  # type: ignore[arg-type]
+        # More clusters need more room; two or three should each shrink to a lump.
+        self.repulsion = min(6.0 * layer.weight.shape[1], 60.0)
+
+    def forward(self, index: Tensor) -> dict[str, Tensor]:
+        first, last = self.temperature
+        temperature = first * (last / first) ** self.progress
+        features = self.encoder(torch.cat([self.data.take(index), self.anchors]))
+        batch, anchors = features.split([len(index), len(self.anchors)])
+        z, p = standardised(batch, self.layer(anchors))
+        distances = squared_distances(z, p)
+        log_q = (distances / -temperature).log_softmax(dim=1)
+        terms = self.criterion._terms(z, p, distances, log_q)
+
+        if self.data.graph is not None:
+            a, b = (_ZOOM * (batch - batch.detach().mean(dim=0))).chunk(2)
+            apart = repulsion(a, b[:_NEGATIVES])
+            terms["neighbors"] = attraction(a, b) + self.repulsion * apart
+            terms["loss"] = terms["loss"] + self.neighbors * terms["neighbors"]
+        if self.start:
+            labels = self.labels[index].to(z.device, non_blocking=True)
+            terms["start"] = nn.functional.nll_loss(log_q, labels)
+            fade = max(0.0, 1 - self.progress / _START_SHARE)
+            terms["loss"] = terms["loss"] + self.start * fade * terms["start"]
+        return terms
+
+    @torch.no_grad()
+    def summary(self, random: _core.Random) -> tuple[np.ndarray, float]:
+        """Return the prototypes, and the total variance of the embedding."""
+        prototypes = self.layer(self.encoder.eval()(self.anchors))
+        chosen = random.subset(len(self.labels), _VARIANCE_ROWS)
+        z = np.concatenate(list(self.data.embed(self.encoder, chosen)))
+        variance = float(z.var(axis=0, dtype=np.float64).sum()) or 1.0
+        return _core.to_numpy(prototypes).astype(np.float64), variance
