@@ -290,15 +290,12 @@ default="gated"
                 f"learning_rate must be below 1 for encoder='gated'; got {rate}."
             )
         problem = LinearProblem(X, labels, self._random(X), self.verbose)
-        if self.shrinkage == "auto":
-            self.shrinkage_ = problem.choose_shrinkage()
-        else:
-            self.shrinkage_ = float(self.shrinkage or 0)
+        shrinkage = None if self.shrinkage == "auto" else float(self.shrinkage or 0)
         if self.encoder == "identity":
-            fit = problem.fit_identity(self.shrinkage_)
+            fit = problem.fit_identity(shrinkage)
         elif self.encoder == "gated":
             fit = problem.fit_gated(
-                self.shrinkage_,
+                shrinkage,
                 depth=int(self.depth),
                 n_selected=self.n_features_to_select,
                 min_selected=self._n_directions_,
@@ -308,7 +305,7 @@ default="gated"
             self.path_ = fit.path
         else:
             fit = problem.fit_diagonal(
-                self.shrinkage_,
+                shrinkage,
                 depth=int(self.depth),
                 n_selected=self.n_features_to_select,
                 n_steps=_or_auto(self.max_epochs, DIAGONAL_STEPS),
@@ -318,7 +315,8 @@ default="gated"
                 message = f"The loss rose in training. Lower learning_rate={rate}."
                 warnings.warn(message, ConvergenceWarning, stacklevel=2)
         self._head_, self.feature_importances_ = fit.head, fit.importances
-        self.mean_, self.history_ = problem.data.mean, fit.history
+        self.shrinkage_, self.history_ = fit.shrinkage, fit.history
+        self.mean_ = problem.data.mean
         self.scalings_ = np.zeros((X.shape[1], self._n_components_))
         directions = fit.head["directions"][:, : self._n_components_]
         self.scalings_[fit.head["features"]] = directions

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -46,37 +46,66 @@ def gate_gradient(discriminant: Discriminant, gate: Tensor, ridge: Tensor) -> Te
     return 2 * (power / power.sum() * penalty.sum() - penalty)
 
 
-def gate_path(
+@dataclass(frozen=True)
+class Gate:
+    """The gate's layer ``u`` on the surviving features, with their scatter."""
+
+    scatter: Scatter
+    features: Tensor
+    u: Tensor
+    dropped_norm: Tensor  # sum u^2 of the features that are gone
+
+    def keep(self, size: int) -> Gate:
+        """Drop all but the ``size`` strongest features."""
+        if size == len(self.u):
+            return self
+        order = self.u.argsort(descending=True, stable=True)
+        kept, dropped = order[:size], order[size:]
+        norm = self.dropped_norm + self.u[dropped].square().sum()
+        return Gate(self.scatter.select(kept), self.features[kept], self.u[kept], norm)
+
+
+def gate_paths(
     scatter: Scatter,
     sizes: Sequence[int],
     *,
+    stop_at: int,
     shrinkage: float,
     depth: int,
     learning_rate: float,
     n_steps: int = 1,
-) -> Iterator[PathPoint]:
+) -> tuple[list[PathPoint], list[PathPoint]]:
     """Take ``n_steps`` of gradient descent at each size, then drop the weakest gates.
+
+    Returns that path, and one whose training stops on arrival at ``sizes[stop_at]``.
+    Among few features, further steps weed out redundant ones but also fit noise, so
+    either path can be the better one.
 
     All weights share one step size, as conservation of ``sum u^2`` requires. It is
     set at each step so that no gate changes by more than about ``learning_rate``.
     """
-    n_features, features = scatter.n_features, all_features(scatter)
     share, ridge = scatter.shrink(shrinkage)
-    u = torch.ones_like(scatter.center)
-    pruned_norm = u.new_zeros(())
-    for size in sizes:
-        if size < len(u):
-            order = u.argsort(descending=True, stable=True)
-            kept, dropped = order[:size], order[size:]
-            pruned_norm = pruned_norm + u[dropped].square().sum()
-            u, features, scatter = u[kept], features[kept], scatter.select(kept)
+
+    def solve(state: Gate) -> tuple[PathPoint, Tensor]:
+        w = (state.u / state.u.max()) ** depth
+        gate = w * (scatter.n_features / w.square().sum()).sqrt()
+        model = gated_discriminant(state.scatter, state.features, gate, share, ridge)
+        return PathPoint(model, state.dropped_norm + state.u.square().sum()), gate
+
+    ones = torch.ones_like(scatter.center)
+    state = frozen = Gate(scatter, all_features(scatter), ones, ones.new_zeros(()))
+    trained, stopped = [], []
+    for index, size in enumerate(sizes):
+        state = state.keep(size)
+        frozen = state if index <= stop_at else frozen.keep(size)
+        point, gate = solve(state)
+        trained.append(point)
+        stopped.append(point if frozen is state else solve(frozen)[0])
         for step in range(n_steps):
-            w = (u / u.max()) ** depth
-            gate = w * (n_features / w.square().sum()).sqrt()
-            discriminant = gated_discriminant(scatter, features, gate, share, ridge)
-            if step == 0:
-                yield PathPoint(discriminant, pruned_norm + u.square().sum())
-            # d loss / d u = depth * gradient / u, so u changes in proportion to this.
-            change = gate_gradient(discriminant, gate, ridge) / u.square()
+            if step > 0:
+                point, gate = solve(state)
+            # d loss / d u = depth * gradient / u: u changes by a share like this one.
+            change = gate_gradient(point.discriminant, gate, ridge) / state.u.square()
             change = change / change.abs().max().clamp(min=TINY)
-            u = u * (1 - learning_rate / depth * change)
+            state = replace(state, u=state.u * (1 - learning_rate / depth * change))
+    return trained, stopped

@@ -10,28 +10,22 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 from tqdm.auto import tqdm
 
 from .._core import (
     History,
     Random,
-    as_float64,
-    column_moments,
-    row_slices,
     to_numpy,
     to_tensor,
 )
 from ._calibration import Calibration, calibrate, stratified_folds
+from ._data import Standardised
 from ._diagonal import descend, network_discriminant, starting_network
 from ._discriminant import Discriminant, shrinkage_discriminants
-from ._gated import gate_path, path_sizes
+from ._gated import gate_paths, path_sizes
 from ._head import Head, make_head
-from ._scatter import Scatter, TallScatter, WideScatter
-
-MAX_SYSTEM_SIZE = 10_000
-MAX_DENSIFIED_CELLS = 250_000_000
+from ._scatter import Scatter
 
 N_FOLDS = 5
 MAX_HELD_OUT_ROWS = 3_000
@@ -41,46 +35,12 @@ MAX_HELD_OUT_SCORES = 200_000
 # leaving it costs so many nats of held-out likelihood for each factor of e.
 RIDGES = (1.0, 0.1, 0.01, 0.001, 10.0)
 RIDGE_EVIDENCE = 1.5
-FEATURES_PER_ROW = 8
+FEATURES_PER_ROW = 10
 SIZE_EVIDENCE = 4.0
 # The share of the log loss that a list shorter by a factor of e is worth.
 PARSIMONY = 0.01
-
-
-class Standardised:
-    """The standardised rows of a validated X, with their labels, on a device."""
-
-    def __init__(self, X: Any, labels: np.ndarray, device: torch.device) -> None:
-        _check_size(X)
-        self.X, self.labels, self.device = X, labels, device
-        self.n_classes = int(labels.max()) + 1
-        self.mean, variance = column_moments(X)
-        self.inverse_scale = np.where(variance > 0, variance, np.inf) ** -0.5
-
-    def __getitem__(self, rows: slice | np.ndarray) -> tuple[Tensor, Tensor]:
-        values = as_float64(self.X[rows])
-        values -= self.mean
-        values *= self.inverse_scale
-        labels = to_tensor(self.labels[rows], self.device, torch.int64)
-        return torch.from_numpy(values).to(self.device), labels
-
-    def scatter(self) -> Scatter:
-        n_rows, n_features = self.X.shape
-        if n_features > n_rows:
-            return WideScatter.from_rows(*self[:], self.n_classes)
-        chunks = row_slices(n_rows, max(n_features, self.n_classes))
-        return TallScatter.from_chunks((self[rows] for rows in chunks), self.n_classes)
-
-
-def _check_size(X: Any) -> None:
-    too_dense = sparse.issparse(X) and min(X.shape) * X.shape[1] > MAX_DENSIFIED_CELLS
-    if min(X.shape) > MAX_SYSTEM_SIZE or too_dense:
-        raise ValueError(
-            f"X of shape {X.shape} is too large for the linear encoders, which take at "
-            f"most {MAX_SYSTEM_SIZE:,} rows or at most {MAX_SYSTEM_SIZE:,} features, "
-            f"and make at most {MAX_DENSIFIED_CELLS:,} cells of a wide sparse X dense. "
-            "Use encoder='mlp', or first drop features with SelectKBest."
-        )
+# Where the second path stops training.
+STOP_FEATURES_PER_ROW = 4
 
 
 @dataclass(frozen=True)
@@ -89,6 +49,7 @@ class LinearFit:
 
     head: Head
     importances: np.ndarray  # of all features
+    shrinkage: float
     history: History
     path: dict[str, Any] = field(default_factory=dict)
 
@@ -117,30 +78,34 @@ class LinearProblem:
             labels.append(y)
         return calibrate(torch.cat(scores, 1), torch.cat(labels), self.scatter.priors)
 
-    def choose_shrinkage(self) -> float:
-        """Return the shrinkage that suits the discriminant on all features."""
+    def shortlist(self, shrinkage: float | None) -> list[float]:
+        """Return the shrinkage given; or the favoured one, then any that beats it.
+
+        They are compared on the discriminant of all features.
+        """
+        if shrinkage is not None:
+            return [shrinkage]
         n_rows, n_features = self.data.X.shape
         odds = np.array(RIDGES) * n_features / n_rows
-        shrinkages = (odds / (1 + odds)).tolist()
-        cv = self.cross_validate(lambda rest: shrinkage_discriminants(rest, shrinkages))
+        grid = (odds / (1 + odds)).tolist()
+        cv = self.cross_validate(partial(shrinkage_discriminants, shrinkages=grid))
         cost = cv.log_loss * cv.n_rows + RIDGE_EVIDENCE * np.abs(np.log(RIDGES))
-        return shrinkages[cost.argmin()]
+        return grid[:1] if cost.argmin() == 0 else [grid[0], grid[cost.argmin()]]
 
-    def fit_identity(self, shrinkage: float) -> LinearFit:
+    def fit_identity(self, shrinkage: float | None) -> LinearFit:
         """Fit shrinkage LDA."""
-        (discriminant,) = shrinkage_discriminants(self.scatter, [shrinkage])
+        best = self.shortlist(shrinkage)[-1]
+        solve = partial(shrinkage_discriminants, shrinkages=[best])
+        (discriminant,) = solve(self.scatter)
         history = {"loss": to_numpy(discriminant.loss()[None])}
         n_rows, n_features = self.data.X.shape
-        if shrinkage == 0 and n_rows - self.data.n_classes >= n_features:
-            return LinearFit(*self._finish(discriminant), history)  # textbook LDA
-        cv = self.cross_validate(
-            partial(shrinkage_discriminants, shrinkages=[shrinkage])
-        )
-        return LinearFit(*self._finish(discriminant, cv), history)
+        is_textbook = best == 0 and n_rows - self.data.n_classes >= n_features
+        cv = None if is_textbook else self.cross_validate(solve)
+        return LinearFit(*self._finish(discriminant, cv), best, history)
 
     def fit_gated(
         self,
-        shrinkage: float,
+        shrinkage: float | None,
         *,
         depth: int,
         n_selected: int | None,
@@ -148,35 +113,46 @@ class LinearProblem:
         n_steps: int | None,
         learning_rate: float,
     ) -> LinearFit:
-        """Trace the path, and stop at ``n_selected`` or where the folds say."""
-        sizes = path_sizes(self.scatter.n_features, n_selected)
-        options: dict[str, Any] = {
-            "shrinkage": shrinkage,
-            "depth": depth,
-            "learning_rate": learning_rate,
-            "n_steps": math.ceil((n_steps or 1) / len(sizes)),
-        }
-        cv = self.cross_validate(
-            lambda rest: (p.discriminant for p in gate_path(rest, sizes, **options))
+        """Trace the paths, and take the point on them that the folds prefer."""
+        n_rows, n_features = self.data.X.shape
+        sizes = np.array(path_sizes(n_features, n_selected))
+        paths = partial(
+            gate_paths,
+            sizes=sizes.tolist(),
+            stop_at=max(1, int(np.sum(sizes > STOP_FEATURES_PER_ROW * n_rows))),
+            depth=depth,
+            learning_rate=learning_rate,
+            n_steps=math.ceil((n_steps or 1) / len(sizes)),
         )
-        if n_selected is None:
-            n_selected = choose_size(sizes, cv, len(self.data.labels), min_selected)
-        chosen = sizes.index(n_selected)
-        points = list(gate_path(self.scatter, sizes, **options))
+        # What suits all features can be too little shrinkage for few, so both compete.
+        shrinkages = self.shortlist(shrinkage)
+        cv = self.cross_validate(
+            lambda rest: (
+                point.discriminant
+                for value in shrinkages
+                for path in paths(rest, shrinkage=value)
+                for point in path
+            )
+        )
+        allowed = sizes >= min_selected if n_selected is None else sizes == n_selected
+        index = choose_point(sizes, allowed, cv, n_rows)
+        row, chosen = divmod(index, len(sizes))
+        best, is_stopped = shrinkages[row // 2], row % 2
+        points = paths(self.scatter, shrinkage=best)[is_stopped]
         path = {
-            "n_features": np.array(sizes),
-            "log_loss": cv.log_loss,
-            "accuracy": cv.accuracy,
+            "n_features": sizes,
+            "log_loss": cv.log_loss.reshape(-1, len(sizes))[row].copy(),
+            "accuracy": cv.accuracy.reshape(-1, len(sizes))[row].copy(),
             "features": [to_numpy(p.discriminant.features) for p in points],
             "importances": [to_numpy(p.discriminant.importances()) for p in points],
         }
         history = _history((p.discriminant.loss(), p.quasi_norm) for p in points)
-        head, importances = self._finish(points[chosen].discriminant, cv, chosen)
-        return LinearFit(head, importances, history, path)
+        fit = self._finish(points[chosen].discriminant, cv, index)
+        return LinearFit(*fit, best, history, path)
 
     def fit_diagonal(
         self,
-        shrinkage: float,
+        shrinkage: float | None,
         *,
         depth: int,
         n_selected: int | None,
@@ -184,24 +160,22 @@ class LinearProblem:
         step_size: float | None,
     ) -> LinearFit:
         """Train the published network, on all rows and again in each fold."""
+        best = self.shortlist(shrinkage)[-1]
 
         def train(scatter: Scatter) -> tuple[Discriminant, History]:
-            network = starting_network(scatter, shrinkage, depth)
+            network = starting_network(scatter, best, depth)
             history = _history(descend(network, scatter, n_steps, step_size))
-            weights = network.weights.detach()
-            finite = np.isfinite(history["loss"])
+            weights, finite = network.weights.detach(), np.isfinite(history["loss"])
             if not (finite.all() and weights.square().sum().isfinite()):
                 raise ValueError(
                     f"Training reached NaN or infinity in epoch {finite.sum()}. Lower "
                     f"learning_rate (now {step_size}), or leave it at 'auto'."
                 )
-            return network_discriminant(
-                weights, scatter, shrinkage, n_selected
-            ), history
+            return network_discriminant(weights, scatter, best, n_selected), history
 
         discriminant, history = train(self.scatter)
         cv = self.cross_validate(lambda rest: train(rest)[:1])
-        return LinearFit(*self._finish(discriminant, cv), history)
+        return LinearFit(*self._finish(discriminant, cv), best, history)
 
     def _finish(
         self, discriminant: Discriminant, cv: Calibration | None = None, index: int = 0
@@ -217,13 +191,19 @@ class LinearProblem:
         return head, importances
 
 
-def choose_size(sizes: list[int], cv: Calibration, n_rows: int, smallest: int) -> int:
-    """Return the number of features with the least penalised held-out log loss."""
+def choose_point(
+    sizes: np.ndarray, allowed: np.ndarray, cv: Calibration, n_rows: int
+) -> int:
+    """Return the candidate with the least penalised held-out loss.
+
+    The candidates run over shrinkages, then the two paths, then the sizes.
+    """
     logs = np.log(sizes)
     favoured = min(math.log(FEATURES_PER_ROW * n_rows), logs[0])
-    cost = cv.log_loss * cv.n_rows * (1 + PARSIMONY * logs)
+    cost = cv.log_loss.reshape(-1, 2, len(sizes)) * cv.n_rows * (1 + PARSIMONY * logs)
     cost += SIZE_EVIDENCE * np.abs(logs - favoured)
-    return sizes[np.where(np.array(sizes) >= smallest, cost, np.inf).argmin()]
+    cost[1:] += RIDGE_EVIDENCE * math.log(10)
+    return int(np.where(allowed, cost, np.inf).argmin())
 
 
 def _history(steps: Iterator[tuple[Tensor, Tensor]]) -> History:

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from .._core import CPU, Objective, Random, Rows, to_tensor
 from ._calibration import calibrate
+from ._data import Standardised
 from ._discriminant import shrinkage_discriminants
 from ._head import Head, make_head
-from ._linear import Standardised
 from ._scatter import TINY, class_sums, identity_like
 
 MIN_SHRINKAGE = 1e-6
