@@ -70,7 +70,7 @@ class DDCLClusterer(
         Weights that replace the defaults: "quantization", "balance", "entropy",
         "separation" and "quadratic" as in :class:`~sklearn_rep.ddcl.DDCLLoss`;
         "neighbors" (1); and "start" (1), the cross-entropy between q and the starting
-        partition, which fades to 0 over the first 70% of training.
+        partition, which fades to 0 in the course of training.
     hidden_layer_sizes : tuple of int, default=(96, 96, 96)
         The widths of the hidden layers of "mlp", and of those that end "cnn".
     input_shape : tuple of int, default=None

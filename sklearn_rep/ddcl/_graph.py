@@ -44,6 +44,12 @@ def modularity(graph: Graph, labels: np.ndarray) -> float:
     return float(np.trace(between) - np.square(between.sum(axis=1)).sum())
 
 
+def cut(graph: Graph, labels: np.ndarray) -> float:
+    """The weight of the edges between different clusters."""
+    crosses = np.repeat(labels, np.diff(graph.indptr)) != labels[graph.indices]
+    return float(graph.data[crosses].sum())
+
+
 def conductance(graph: Graph, labels: np.ndarray) -> float:
     """The share of a cluster's weight that leaves it, averaged over the clusters."""
     between = flows(graph, labels, labels.max() + 1)

@@ -27,7 +27,6 @@ _TERMS = (
 # network does not spend its first steps on growing.
 _ZOOM = 3.0
 _NEGATIVES = 64
-_START_SHARE = 0.7
 _VARIANCE_ROWS = 1024
 
 
@@ -106,7 +105,7 @@ class JointObjective(_core.Objective):
         if self.start:
             labels = self.labels[index].to(z.device, non_blocking=True)
             terms["start"] = nn.functional.nll_loss(log_q, labels)
-            fade = max(0.0, 1 - self.progress / _START_SHARE)
+            fade = 1 - self.progress
             terms["loss"] = terms["loss"] + self.start * fade * terms["start"]
         return terms
 

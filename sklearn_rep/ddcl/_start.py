@@ -10,15 +10,13 @@ from scipy.sparse import csgraph, csr_array
 from sklearn.cluster import kmeans_plusplus
 
 from .. import _core
-from ._graph import Graph, conductance, flows, modularity, transitions, vote
+from ._graph import Graph, conductance, cut, flows, modularity, transitions, vote
 
 _KMEANS_ROWS = 3000
 _DIFFUSION_WIDTH = 32
 _MERGES_PER_START = 8
-# How much more than the best partition a plain one may cut, and still be preferred.
-_PLAIN_TOLERANCE = 1.5
-# A connected component under this share of an average cluster is taken for outliers.
-_SMALLEST_COMPONENT = 0.05
+# A cluster under this share of the average size may be a group of outliers.
+_SMALLEST_SHARE = 0.1
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -125,6 +123,22 @@ def _graph_partitions(
             yield tidied if len(np.unique(tidied)) == k else labels
 
 
+def _has_no_splinter(labels: np.ndarray, k: int) -> bool:
+    return np.bincount(labels, minlength=k).min() >= _SMALLEST_SHARE * len(labels) / k
+
+
+def _cuts_as_little(graph: Graph, plain: np.ndarray, best: np.ndarray, k: int) -> bool:
+    """Whether `plain` cuts about as little as `best`, for each cluster or in all.
+
+    `best` was chosen on this graph and follows its noise, the more so the fewer rows.
+    """
+    tolerance = 1.25 + 9 / math.sqrt(len(plain))
+    if conductance(graph, plain) <= tolerance * conductance(graph, best):
+        return True
+    is_less = cut(graph, plain) <= tolerance * cut(graph, best)
+    return is_less and _has_no_splinter(plain, k)
+
+
 def starting_partition(
     points: np.ndarray,
     graph: Graph | None,
@@ -142,14 +156,13 @@ def starting_partition(
     best = plain = kmeans(points, k, max(n_init, 10), 50, random)
     if graph is not None and k > 1:
         n_parts, parts = csgraph.connected_components(graph, directed=False)
-        smallest = np.bincount(parts).min() * k / len(parts)
-        if n_parts == k and smallest >= _SMALLEST_COMPONENT:
+        if n_parts == k and _has_no_splinter(parts, k):
             best = parts.astype(np.int64)
         else:
             found = [plain, *_graph_partitions(graph, k, n_init, random)]
             found += [] if current is None else [current]
             best = max(found, key=lambda labels: modularity(graph, labels))
-            if conductance(graph, plain) <= _PLAIN_TOLERANCE * conductance(graph, best):
+            if _cuts_as_little(graph, plain, best, k):
                 best = plain
     if current is None:
         return best
