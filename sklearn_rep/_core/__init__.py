@@ -9,7 +9,7 @@ from ._networks import RowsToImages, get_weights, linear, mlp, output_width, set
 from ._neural import NeuralEstimator
 from ._random import Random
 from ._rows import Rows
-from ._scaling import Scaling, add_pca, apply_scaling, fit_scaling
+from ._scaling import Scaling, ScalingLayer, add_pca, apply_scaling, fit_scaling
 from ._sklearn import (
     HasMethods,
     Interval,
