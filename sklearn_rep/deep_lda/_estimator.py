@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -15,7 +14,6 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -37,12 +35,17 @@ from .._core import (
 )
 from .._core._scaling import ScalingLayer
 from ._calibration import stratified_folds
+from ._checks import (
+    check_classes,
+    count_directions,
+    warn_if_collapsed,
+    warn_if_unstable,
+)
 from ._head import Head, project
 from ._linear import LinearProblem
 from ._network import EigenvalueObjective, fit_head, stratified_batches
 
 LINEAR_ENCODERS = ("gated", "diagonal", "identity")
-MAX_CLASSES = 2_000
 
 GATED_RATE = 0.15
 DIAGONAL_STEPS = 200
@@ -232,58 +235,28 @@ default="gated"
                 delattr(self, name)
         X, y = check_fit_input(self, X, y)
         classes, labels = encode_classes(y)
-        self._check_classes(classes, len(labels))
+        check_classes(classes, len(labels), getattr(self, "classes_", classes))
+        selects = self.encoder in ("gated", "diagonal")
+        if self.n_features_to_select is not None and not selects:
+            raise ValueError(
+                "n_features_to_select needs encoder='gated' or 'diagonal'; other "
+                "encoders use every feature."
+            )
+        n_directions = count_directions(
+            len(classes),
+            X.shape[1] if _is_linear(self) else None,
+            self.n_features_to_select,
+            self.n_components,
+        )
         self.classes_ = classes
-        self._n_components_ = self._checked_n_components(X.shape[1], len(classes))
+        self._n_components_ = int(self.n_components or n_directions)
         if _is_linear(self):
-            self._fit_linear(X, labels)
+            self._fit_linear(X, labels, n_directions)
         else:
             self._fit_network(X, labels)
         return self
 
-    def _check_classes(self, classes: np.ndarray, n_rows: int) -> None:
-        if len(classes) == n_rows:
-            raise ValueError(
-                f"Each of the {n_rows} samples has a class of its own in y. There must "
-                "be more samples than classes."
-            )
-        if len(classes) > MAX_CLASSES:
-            raise ValueError(
-                f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
-                "Merge rare classes, or use NearestCentroid."
-            )
-        if self._continuing and not np.array_equal(classes, self.classes_):
-            raise ValueError(
-                f"warm_start needs the classes of the first fit, {self.classes_}; got "
-                f"{classes}."
-            )
-
-    def _checked_n_components(self, n_features: int, n_classes: int) -> int:
-        limits = {"n_classes - 1": n_classes - 1}
-        if _is_linear(self):
-            limits["n_features"] = n_features
-        if self.n_features_to_select is not None:
-            if self.encoder not in ("gated", "diagonal"):
-                raise ValueError(
-                    "n_features_to_select needs encoder='gated' or 'diagonal'; other "
-                    "encoders use every feature."
-                )
-            if self.n_features_to_select > n_features:
-                raise ValueError(
-                    f"n_features_to_select={self.n_features_to_select} is more than "
-                    f"the {n_features} feature(s) of X."
-                )
-            limits["n_features_to_select"] = self.n_features_to_select
-        name, limit = min(limits.items(), key=lambda item: item[1])
-        if self.n_components is not None and self.n_components > limit:
-            raise ValueError(
-                f"n_components={self.n_components} cannot be larger than {name}, "
-                f"which is {limit}."
-            )
-        self._n_directions_ = int(limit)
-        return int(self.n_components or limit)
-
-    def _fit_linear(self, X: Any, labels: np.ndarray) -> None:
+    def _fit_linear(self, X: Any, labels: np.ndarray, n_directions: int) -> None:
         rate = _or_auto(self.learning_rate, None)
         if self.encoder == "gated" and (rate or 0) >= 1:
             raise ValueError(
@@ -298,7 +271,7 @@ default="gated"
                 shrinkage,
                 depth=int(self.depth),
                 n_selected=self.n_features_to_select,
-                min_selected=self._n_directions_,
+                min_selected=n_directions,
                 n_steps=_or_auto(self.max_epochs, None),
                 learning_rate=float(rate or GATED_RATE),
             )
@@ -311,9 +284,7 @@ default="gated"
                 n_steps=_or_auto(self.max_epochs, DIAGONAL_STEPS),
                 step_size=rate and float(rate),
             )
-            if rate and fit.history["loss"][-1] > 1.01 * fit.history["loss"][0]:
-                message = f"The loss rose in training. Lower learning_rate={rate}."
-                warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn_if_unstable(fit.history, self.learning_rate)
         self._head_, self.feature_importances_ = fit.head, fit.importances
         self.shrinkage_, self.history_ = fit.shrinkage, fit.history
         self.mean_ = problem.data.mean
@@ -344,12 +315,7 @@ default="gated"
             learning_rate=_or_auto(self.learning_rate, NETWORK_RATE),
         )
         self._head_ = fit_head(self._encode(X), labels, held_out, random.device)
-        if not self._head_["directions"].any():
-            message = (
-                "The network collapsed: its output does not tell the classes apart. "
-                "Check that X varies, or lower learning_rate."
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn_if_collapsed(self._head_)
 
     def _project(self, X: Any) -> np.ndarray:
         is_network = hasattr(self, "_encoder_")

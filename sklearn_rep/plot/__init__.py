@@ -1,6 +1,16 @@
 """Pictures of fitted estimators. Drawing one needs matplotlib."""
 
+from ._deep_lda import SelectionPathDisplay
 from ._history import HistoryDisplay
 from ._kernel_vicreg import EmbeddingSpectrumDisplay
+from ._pmh import ArmsDisplay, SigmaSpectrumDisplay
+from ._varpro import SeparableFitDisplay
 
-__all__ = ["EmbeddingSpectrumDisplay", "HistoryDisplay"]
+__all__ = [
+    "ArmsDisplay",
+    "EmbeddingSpectrumDisplay",
+    "HistoryDisplay",
+    "SelectionPathDisplay",
+    "SeparableFitDisplay",
+    "SigmaSpectrumDisplay",
+]

@@ -1,0 +1,82 @@
+"""What is refused before training, and what is warned of after it."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._core import History
+from ._head import Head
+
+MAX_CLASSES = 2_000
+
+
+def check_classes(classes: np.ndarray, n_rows: int, earlier: np.ndarray) -> None:
+    """Refuse classes that cannot be learnt, or that differ from an earlier fit's."""
+    if len(classes) == n_rows:
+        raise ValueError(
+            f"Each of the {n_rows} samples has a class of its own in y. There must be "
+            "more samples than classes."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Merge "
+            "rare classes, or use NearestCentroid."
+        )
+    if not np.array_equal(classes, earlier):
+        raise ValueError(
+            f"warm_start needs the classes of the first fit, {earlier}; got {classes}."
+        )
+
+
+def count_directions(
+    n_classes: int,
+    n_features: int | None,
+    n_selected: int | None,
+    n_components: int | None,
+) -> int:
+    """Return how many directions exist; ``n_features`` is None for a network."""
+    if n_selected and n_features and n_selected > n_features:
+        raise ValueError(
+            f"n_features_to_select={n_selected} is more than the {n_features} "
+            "feature(s) of X."
+        )
+    limits = {
+        "n_classes - 1": n_classes - 1,
+        "n_features": n_features,
+        "n_features_to_select": n_selected,
+    }
+    limit, name = min((int(value), name) for name, value in limits.items() if value)
+    if n_components and n_components > limit:
+        raise ValueError(
+            f"n_components={n_components} cannot be larger than {name}, which is "
+            f"{limit}."
+        )
+    return limit
+
+
+def warn_if_unstable(history: History, learning_rate: float | str) -> None:
+    """Warn if the diagonal network overshot.
+
+    Its loss ignores scale, so a step that is too large mostly shows as a jump in the
+    quasi-norm, after which the weights hardly move.
+    """
+    loss, norm = history["loss"], history["quasi_norm"]
+    if loss[-1] > 1.01 * loss[0] + 1e-9 or norm[-1] > 2 * norm[0]:
+        message = (
+            "The steps were too large to follow the gradient flow: the loss or the "
+            f"quasi-norm grew. Lower learning_rate (now {learning_rate!r})."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+
+
+def warn_if_collapsed(head: Head) -> None:
+    """Warn if a network's output has no discriminant direction."""
+    if not head["directions"].any():
+        message = (
+            "The network collapsed: its output does not tell the classes apart. Check "
+            "that X varies, or lower learning_rate."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)

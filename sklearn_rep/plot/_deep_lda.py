@@ -1,0 +1,146 @@
+"""The path of a gated discriminant, from all features to one."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from ._base import get_axes, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class SelectionPathDisplay:
+    """The importance of the features that last longest, as the others are dropped.
+
+    Parameters
+    ----------
+    path : dict
+        The ``path_`` of a :class:`~sklearn_rep.DeepLDATransformer`.
+    feature_names : sequence of str
+        The name of every column.
+    n_selected : int
+        The number of features at the chosen point.
+    n_curves : int, default=10
+        The number of features to draw.
+
+    Attributes
+    ----------
+    lines_ : list of matplotlib.lines.Line2D
+        The curves, starting with the feature that lasts longest.
+    accuracy_line_ : matplotlib.lines.Line2D
+        The accuracy of inner cross-validation, on a second vertical axis.
+    ax_ : matplotlib.axes.Axes
+        The axes drawn on.
+    figure_ : matplotlib.figure.Figure
+        The figure that holds them.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn_rep import DeepLDATransformer
+    >>> from sklearn_rep.plot import SelectionPathDisplay
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> model = DeepLDATransformer(random_state=0).fit(X, y)
+    >>> len(SelectionPathDisplay.from_estimator(model, n_curves=5).lines_)
+    5
+    """
+
+    def __init__(
+        self,
+        path: Mapping[str, Any],
+        feature_names: Sequence[str],
+        n_selected: int,
+        n_curves: int = 10,
+    ) -> None:
+        self.path = path
+        self.feature_names = feature_names
+        self.n_selected = n_selected
+        self.n_curves = n_curves
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        feature_names: Sequence[str] | None = None,
+        n_curves: int = 10,
+        ax: "Axes | None" = None,
+    ) -> Self:
+        """Draw the path of a fitted estimator.
+
+        Parameters
+        ----------
+        estimator : DeepLDATransformer
+            Fitted with ``encoder="gated"``.
+        feature_names : sequence of str, default=None
+            The name of every column; by default those seen in ``fit``, or x0, x1, ...
+        n_curves : int, default=10
+            The number of features to draw.
+        ax : matplotlib.axes.Axes, default=None
+            The axes to draw on; those of a new figure by default.
+
+        Returns
+        -------
+        display : SelectionPathDisplay
+            The display, drawn.
+        """
+        check_is_fitted(estimator)
+        if not hasattr(estimator, "path_"):
+            raise ValueError(
+                "Only a DeepLDATransformer with encoder='gated' has a path to draw."
+            )
+        n_features = estimator.n_features_in_
+        if feature_names is None:
+            numbered = [f"x{column}" for column in range(n_features)]
+            feature_names = getattr(estimator, "feature_names_in_", numbered)
+        if len(feature_names) != n_features:
+            raise ValueError(
+                f"feature_names has {len(feature_names)} names; X has {n_features}."
+            )
+        n_selected = int(estimator.get_support().sum())
+        return cls(estimator.path_, list(feature_names), n_selected, n_curves).plot(ax)
+
+    def plot(self, ax: "Axes | None" = None) -> Self:
+        """Draw the path.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            The axes to draw on; those of a new figure by default.
+
+        Returns
+        -------
+        display : SelectionPathDisplay
+            This display.
+        """
+        check_scalar(self.n_curves, "n_curves", Integral, min_val=1)
+        ax, sizes = get_axes(ax), self.path["n_features"]
+        points = list(zip(self.path["features"], self.path["importances"], strict=True))
+        survivors = np.concatenate(self.path["features"][::-1])
+        shown = list(dict.fromkeys(survivors.tolist()))[: self.n_curves]
+        self.lines_ = []
+        for feature in shown:
+            curve = [shares[kept == feature].sum() for kept, shares in points]
+            self.lines_ += ax.plot(sizes, curve, marker="." if len(sizes) < 20 else "")
+        chosen = ax.axvline(self.n_selected, color="black", linestyle=":")
+        ax.set(xscale="log", xlabel="Features kept", ylabel="Importance")
+        ax.xaxis.set_inverted(True)
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+
+        right = ax.twinx()
+        (self.accuracy_line_,) = right.plot(sizes, self.path["accuracy"], "k--")
+        right.set(ylabel="Accuracy of inner cross-validation", ylim=(-0.05, 1.05))
+        names = [literal(self.feature_names[feature]) for feature in shown]
+        right.legend(
+            [*self.lines_, self.accuracy_line_, chosen],
+            [*names, "accuracy", f"chosen: {self.n_selected:,}"],
+            loc="center left",
+            fontsize="small",
+        )
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
