@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, clone, is_regressor
+from sklearn.base import MetaEstimatorMixin, clone, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -18,6 +18,7 @@ from .._core import (
     Random,
     check_fit_input,
     check_predict_input,
+    encode_classes,
     fitting,
 )
 from ._choice import METADATA, SIGMA_CONSTRAINT, HasSigma, inner_copy
@@ -133,6 +134,8 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         group = encode(sample_group, "sample_group", n_samples)
         labelled = require_labelled_rows(domain, n_samples)
         labels = check_targets(self, take_labels(y, labelled, n_samples), len(labelled))
+        if is_classifier(self):
+            encode_classes(labels)  # Refuse bad labels before Sigma is estimated.
         targets = encode_targets(y, domain, n_samples, continuous=is_regressor(self))
         sigma = inner_copy(self.sigma, self, Random(self.random_state))
         self.sigma_ = sigma._fit_for(self, X, targets, domain, group)

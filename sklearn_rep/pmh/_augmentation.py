@@ -81,7 +81,7 @@ class D3Augmentation(SigmaTaskEstimator):
     channels_last : bool, default=False
         Whether a row is laid out as (height, width, channels).
     n_components : int or "auto", default="auto"
-        The largest rank to keep. "auto" drops only a flat floor of noise.
+        The largest rank to keep. "auto" cuts only at a flat floor of noise.
     damping : float or "auto", default="auto"
         How hard `transform` damps; ``numpy.inf`` projects the nuisance out.
     device : str, default="auto"

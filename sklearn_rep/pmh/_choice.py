@@ -15,7 +15,7 @@ from ._augmentation import D3Augmentation
 from ._domains import D1Subspace, D4DomainShift
 from ._given import GivenSigma
 from ._nuisance import Nuisance
-from ._sigma import SigmaTaskEstimator
+from ._sigma import RANKLESS_CONSTRAINTS, SigmaTaskEstimator
 from ._structure import D2Isotropic, D5Compositional
 from ._temporal import D6Temporal
 
@@ -97,7 +97,7 @@ class SigmaSum(SigmaTaskEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **SigmaTaskEstimator._parameter_constraints,
+        **RANKLESS_CONSTRAINTS,
         "first": SIGMA_CONSTRAINT,
         "second": SIGMA_CONSTRAINT,
     }
@@ -134,6 +134,8 @@ class SigmaSum(SigmaTaskEstimator):
         self.isotropic_variance_ = sum(t.isotropic_variance_ for t in self.terms_)
         rows = self.displacements(X, y, domain, group, random.numpy)
         self._decompose(rows, random, None)
+        self.spectrum_ = self.spectrum_ + self.isotropic_variance_
+        self.explained_variance_ = self.explained_variance_ + self.isotropic_variance_
 
     def _nuisance(self, X: Any, domain: Any, group: Any, rng: Any) -> Nuisance:
         first, second = (t._nuisance(X, domain, group, rng) for t in self.terms_)

@@ -30,8 +30,11 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         `fit`; one of "D1" to "D7" for that estimator's defaults; Sigma itself, a
         positive semi-definite matrix in the units of X; or a list of estimators and
         names to add up. The default assumes only slight white noise.
-    strength : float, default=1.0
-        The weight of the penalty; 0 is plain training. It has no units.
+    strength : float or "auto", default="auto"
+        The weight of the penalty; 0 is plain training. It has no units. "auto" is 1,
+        or 10 where Sigma tells the nuisance's directions but not its size: for D5,
+        and for D4 from the shift of the mean alone. It is lower for a D1 that overlaps
+        the signal.
     encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
         The network before the linear head. A module is copied.
     penalty_on : {"output", "layers"}, default="output"
@@ -55,8 +58,8 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         8,000.
     batch_size : int, default=128
         Rows in a step.
-    learning_rate : float, default=0.005
-        The peak rate of AdamW.
+    learning_rate : float or "auto", default="auto"
+        The peak rate of AdamW. "auto" falls with the root of the number of columns.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted weights. Sigma is estimated anew.
     callbacks : list of skorch callbacks, default=None
@@ -74,6 +77,8 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         The classes of the labelled rows.
     sigma_ : SigmaTaskEstimator
         The fitted estimator of Sigma, also under a `control`.
+    strength_ : float
+        The strength used.
     history_ : dict of str to ndarray
         By epoch, "loss" and its two terms, "task" and "penalty".
     n_features_in_ : int

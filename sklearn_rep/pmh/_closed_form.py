@@ -10,6 +10,7 @@ from torch import Tensor
 from ._spectrum import second_moment
 
 Chunks = Callable[[], Iterator[tuple[Tensor, Tensor]]]
+Units = Iterator[tuple[Tensor, Tensor, Tensor]]
 
 MAX_SIDE = 8192
 MAX_WIDE_CELLS = 2**27
@@ -42,24 +43,25 @@ def _eigenbasis(chunks: Chunks, extra: Tensor, n_rows: int) -> tuple[Tensor, Ten
 
 
 def solve(
-    chunks: Chunks, n_rows: int, extra: Tensor, ridges: Tensor
+    chunks: Chunks, n_rows: int, extra: Tensor, ridges: Tensor, units: Units
 ) -> tuple[Tensor, Tensor]:
     """Minimise |y - X w|^2 + |extra w|^2 + ridge |w|^2, for centred X and y.
 
-    Each target takes the one of `ridges` with the least leave-one-out error. Return
+    Each target takes the one of `ridges` with the least error on `units`, each left
+    out in turn. A unit is the mean x and y of some rows, and their number. Return
     the weights, a row for each target, and the position of each target's ridge.
     """
     values, vectors = _eigenbasis(chunks, extra, n_rows)
     projected = vectors.T @ torch.stack([x.T @ y for x, y in chunks()]).sum(dim=0)
     inverse = 1 / (values + ridges[:, None])
     errors = projected.new_zeros(len(ridges), projected.shape[1])
-    for x, y in chunks() if len(ridges) > 1 else ():
+    for x, y, size in units if len(ridges) > 1 else ():
         scores = x @ vectors
-        freedom = (1 - 1 / n_rows - inverse @ scores.square().T).clamp(min=1e-12)
+        leverage = size * (1 / n_rows + inverse @ scores.square().T)
         residuals = (
             (y - scores @ (row[:, None] * projected)) / free[:, None]
-            for row, free in zip(inverse, freedom, strict=True)
+            for row, free in zip(inverse, (1 - leverage).clamp(min=1e-12), strict=True)
         )
-        errors = errors + torch.stack([r.square().sum(dim=0) for r in residuals])
+        errors = errors + torch.stack([size @ r.square() for r in residuals])
     best = errors.argmin(dim=0)
     return (inverse.index_select(0, best) * projected.T) @ vectors.T, best

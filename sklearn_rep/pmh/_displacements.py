@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._core import as_float64, dense_chunks
+from .._core import as_float64, dense_chunks, row_slices
 from ._spectrum import max_displacements
 
 
@@ -29,7 +30,8 @@ def differences(X: Any, pairs: np.ndarray) -> np.ndarray:
 def weighted_sums(weights: Any, X: Any) -> np.ndarray:
     """Return ``weights @ (X - X[0])``; that origin keeps an offset from rounding."""
     origin = as_float64(X[:1])
-    return sum(weights[:, rows] @ (chunk - origin) for rows, chunk in dense_chunks(X))
+    parts = (weights[:, rows] @ (chunk - origin) for rows, chunk in dense_chunks(X))
+    return sum(parts, np.zeros((weights.shape[0], X.shape[1])))
 
 
 def cell_means(X: Any, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -39,6 +41,21 @@ def cell_means(X: Any, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     shape = len(cells), X.shape[0]
     weights = sparse.csc_array((1 / size[index], (index, rows)), shape=shape)
     return cells, weighted_sums(weights, X)
+
+
+def group_means(X: Any, y: np.ndarray, group: Any) -> Iterator[tuple[Any, ...]]:
+    """Yield by chunks each group's mean row, mean target and size.
+
+    A row in no group stands alone.
+    """
+    rows = np.arange(X.shape[0])
+    unit = rows if group is None else np.where(group >= 0, group, ~rows)
+    _, index, size = np.unique(unit, return_inverse=True, return_counts=True)
+    weights = sparse.csr_array((1 / size[index], (index, rows)))
+    for part in row_slices(len(size), X.shape[1] * int(size.max())):
+        members = weights[part].indices
+        mean = weights[part][:, members]
+        yield mean @ as_float64(X[members]), mean @ y[members], size[part]
 
 
 def spread(means: np.ndarray) -> np.ndarray:
@@ -52,21 +69,32 @@ def spread(means: np.ndarray) -> np.ndarray:
 def same_label_shifts(X: Any, y: np.ndarray, domain: np.ndarray) -> np.ndarray:
     """Return the differences between labelled domains' means, at equal labels."""
     if y.ndim == 2:
-        return spread(_means_at_equal_targets(X, y, domain))
+        return spread(_regress_on_targets(X, y, domain)[0])
     width = domain.max() + 1
     cells, means = cell_means(X, np.where(domain >= 0, y * width + domain, -1))
     label = cells // width
     return np.vstack([spread(means[label == c]) for c in np.unique(label)])
 
 
-def _means_at_equal_targets(X: Any, y: np.ndarray, domain: np.ndarray) -> np.ndarray:
-    """Return each labelled domain's intercept in the regression of X on y."""
+def _regress_on_targets(
+    X: Any, y: np.ndarray, domain: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Regress X on y; return each labelled domain's intercept, and the slopes."""
     known = (domain >= 0)[:, None]
     y = np.where(known, y - y[known[:, 0]][0], 0.0)
     cells, means = cell_means(X, domain)
     y_means = np.array([y[domain == cell].mean(axis=0) for cell in cells])
     within = known * (y - y_means[np.searchsorted(cells, domain)])
-    return means - y_means @ weighted_sums(np.linalg.pinv(within), X)
+    slopes = weighted_sums(np.linalg.pinv(within), X)
+    return means - y_means @ slopes, slopes
+
+
+def same_domain_signal(X: Any, y: np.ndarray, domain: np.ndarray) -> np.ndarray:
+    """Return the directions in which X follows the label within a domain."""
+    if y.ndim == 2:
+        return _regress_on_targets(X, y, domain)[1]
+    # The shifts of the same cells, with labels and domains exchanged.
+    return same_label_shifts(X, domain, y)
 
 
 def mean_shifts(X: Any, domain: np.ndarray) -> np.ndarray:

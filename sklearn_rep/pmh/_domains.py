@@ -7,9 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._core import Random
-from ._displacements import differences, mean_shifts, same_label_shifts, sample
+from ._displacements import (
+    differences,
+    mean_shifts,
+    same_domain_signal,
+    same_label_shifts,
+    sample,
+)
 from ._metadata import find_pairs, require_pairs
-from ._nuisance import Nuisance
+from ._nuisance import FIRM_STRENGTH, Nuisance
 from ._sigma import SigmaTaskEstimator
 from ._spectrum import rank_at_widest_gap
 
@@ -25,7 +31,7 @@ class D1Subspace(SigmaTaskEstimator):
     a continuous y, the domains are compared at equal targets by a linear fit.
 
     `fit` needs y and a `sample_domain` with two or more labelled domains. See
-    :class:`SigmaTaskEstimator` for the attributes.
+    :class:`SigmaTaskEstimator` for the other attributes.
 
     Parameters
     ----------
@@ -37,6 +43,13 @@ class D1Subspace(SigmaTaskEstimator):
         Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
         Seeds the sample of pairs taken on large data.
+
+    Attributes
+    ----------
+    signal_share_ : float
+        The share of the signal that lies in the subspace too: of the squared
+        differences between class means within a domain. Ignoring the subspace costs
+        that signal, so ``strength="auto"`` is ``1e-4 ** signal_share_``.
 
     Examples
     --------
@@ -66,6 +79,19 @@ class D1Subspace(SigmaTaskEstimator):
             )
         return np.vstack(parts)
 
+    def _estimate(
+        self, X: Any, y: Any, domain: Any, group: Any, random: Random
+    ) -> None:
+        super()._estimate(X, y, domain, group, random)
+        self.signal_share_ = 0.0
+        if y is not None and domain is not None:
+            signal = same_domain_signal(X, y, domain)
+            inside = np.square(signal @ self.components_.T).sum()
+            self.signal_share_ = float(inside / (np.square(signal).sum() or 1.0))
+
+    def _nuisance(self, X: Any, domain: Any, group: Any, rng: Any) -> Nuisance:
+        return Nuisance(self._factor(), strength=1e-4**self.signal_share_)
+
     def _auto_rank(self, spectrum: np.ndarray, shape: tuple[int, ...]) -> int:
         return rank_at_widest_gap(spectrum)
 
@@ -74,6 +100,7 @@ class D1Subspace(SigmaTaskEstimator):
         rank = self.n_components_
         mean = self.explained_variance_.sum() / max(rank, 1)
         self.explained_variance_ = np.full(rank, mean)
+        self.isotropic_variance_ = 0.0
 
 
 class D4DomainShift(SigmaTaskEstimator):
@@ -91,7 +118,7 @@ class D4DomainShift(SigmaTaskEstimator):
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The largest rank to keep. "auto" drops only a flat floor of noise.
+        The largest rank to keep. "auto" cuts only at a flat floor of noise.
     per_layer : bool, default=False
         Inside a PMH model with ``encoder="mlp"``, also estimate a Sigma at each hidden
         layer from the pairs' activations, and penalise the output's response to it.
@@ -159,8 +186,21 @@ class D4DomainShift(SigmaTaskEstimator):
 
     def _nuisance(self, X: Any, domain: Any, group: Any, rng: Any) -> Nuisance:
         if not self.per_layer:
-            return super()._nuisance(X, domain, group, rng)
+            firm = (
+                group is None
+                and domain is not None
+                and len(set(domain[domain >= 0])) < 2
+            )
+            return Nuisance(
+                self._factor(),
+                self.isotropic_variance_,
+                strength=FIRM_STRENGTH if firm else 1.0,
+            )
         if group is None:
             raise ValueError("per_layer=True needs true pairs: pass sample_group.")
         pairs = sample(find_pairs(group, domain), X.shape[1], rng)
-        return Nuisance(self._factor(), pairs=(X[pairs[:, 0]], X[pairs[:, 1]]))
+        return Nuisance(
+            self._factor(),
+            self.isotropic_variance_,
+            pairs=(X[pairs[:, 0]], X[pairs[:, 1]]),
+        )

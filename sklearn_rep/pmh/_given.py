@@ -40,6 +40,10 @@ class GivenSigma(SigmaTaskEstimator):
     array([4.])
     """
 
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **SigmaTaskEstimator._parameter_constraints,
+        "matrix": ["array-like", "sparse matrix", None],
+    }
     _takes_raw_rows: ClassVar[bool] = True
     _reads_y: ClassVar[bool] = False
 

@@ -34,8 +34,6 @@ from ._metadata import encode, labelled_score, require_labelled_rows, take_label
 from ._nuisance import Nuisance
 from ._objective import Penalty, PMHObjective
 
-_WEIGHT_DECAY = 0.1
-
 
 def _auto_steps(n_rows: int) -> int:
     return round(min(8000, max(20 * math.sqrt(n_rows), n_rows / 4)))
@@ -51,8 +49,12 @@ class PMHModel(
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **NeuralEstimator._parameter_constraints,
         "sigma": SIGMA_CONSTRAINT,
-        "strength": [Interval(Real, 0, None, closed="left")],
+        "strength": [StrOptions({"auto"}), Interval(Real, 0, None, closed="left")],
         "encoder": [StrOptions({"mlp", "cnn", "linear"}), nn.Module],
+        "learning_rate": [
+            StrOptions({"auto"}),
+            Interval(Real, 0, None, closed="neither"),
+        ],
         "penalty_on": [StrOptions({"output", "layers"})],
         "control": [StrOptions({"wrong", "signal", "isotropic"}), None],
         "warmup": [Interval(Real, 0, 1, closed="both")],
@@ -63,7 +65,7 @@ class PMHModel(
         self,
         sigma: Any = "D2",
         *,
-        strength: float = 1.0,
+        strength: float | str = "auto",
         encoder: Any = "mlp",
         penalty_on: str = "output",
         control: str | None = None,
@@ -74,7 +76,7 @@ class PMHModel(
         channels_last: bool = False,
         max_epochs: int | str = "auto",
         batch_size: int = 128,
-        learning_rate: float = 0.005,
+        learning_rate: float | str = "auto",
         warm_start: bool = False,
         callbacks: Any = None,
         device: str = "auto",
@@ -144,6 +146,9 @@ class PMHModel(
         self.sigma_ = sigma._fit_for(self, X, y, domain, group)
 
         nuisance = self._matched(X, domain, group, noise)
+        self.strength_ = float(
+            nuisance.strength if self.strength == "auto" else self.strength
+        )
         if self.control == "isotropic":
             nuisance = nuisance.isotropic_control()
         elif self.control == "wrong":
@@ -151,7 +156,8 @@ class PMHModel(
         elif self.control == "signal":
             nuisance = nuisance.signal_control(X_labelled, targets)
         nuisance = nuisance.scaled(rows.scaling["scale"])
-        self._minimise(rows, encoder, targets, nuisance, random, noise)
+        group = None if group is None else group[labelled]
+        self._minimise(rows, encoder, targets, group, nuisance, random, noise)
         return self
 
     def _fit_targets(self, y: Any, X: Any) -> np.ndarray:
@@ -170,6 +176,7 @@ class PMHModel(
         rows: Rows,
         encoder: nn.Module,
         targets: np.ndarray,
+        group: Any,
         nuisance: Nuisance,
         random: Random,
         noise: Random,
@@ -190,12 +197,30 @@ class PMHModel(
                 targets, random.device, torch.int64 if classes else torch.float32
             ),
             nuisance,
-            Penalty(self.strength, self.penalty_on == "layers", self.warmup, self.cap),
+            Penalty(self.strength_, self.penalty_on == "layers", self.warmup, self.cap),
             schedule.batch_size,
             noise,
         )
         batches = shuffled_batches(n_rows, schedule.batch_size, random)
-        self._train(objective, batches, schedule, random, weight_decay=_WEIGHT_DECAY)
+        rate, decay = self._rate_and_decay(rows.width, schedule)
+        self._train(
+            objective, batches, schedule, random, learning_rate=rate, weight_decay=decay
+        )
+
+    def _rate_and_decay(self, width: int, schedule: Schedule) -> tuple[float, float]:
+        """Return AdamW's rate and weight decay.
+
+        Adam moves each weight by about the rate, so a wide first layer needs a lower
+        one. A built-in network decays by a set amount over a run, which fades the
+        random start in directions that no training row corrects.
+        """
+        rate = self.learning_rate
+        if rate == "auto":
+            rate = min(0.06 / width**0.5, 0.005)
+            rate = 0.3 / width**0.5 if self.encoder == "linear" else rate
+        if self.encoder not in ("mlp", "cnn"):
+            return rate, 0.01
+        return rate, min(1.0, 2 / (rate * schedule.n_epochs * schedule.steps_per_epoch))
 
     def _head(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the weights and bias from features to logits or predictions."""
@@ -270,7 +295,7 @@ class PMHModel(
     def _network(self, dtype: torch.dtype) -> nn.Sequential:
         network = super().get_encoder()
         weight, bias = self._head()
-        head = nn.Linear(*weight.shape[::-1], device="meta")
+        head = nn.Linear(weight.shape[1], len(weight), device="meta")
         head.weight = nn.Parameter(to_tensor(weight, dtype=dtype))
         head.bias = nn.Parameter(to_tensor(bias, dtype=dtype))
         network.append(head).eval()

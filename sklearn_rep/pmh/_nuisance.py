@@ -10,6 +10,9 @@ from scipy.linalg import orth
 
 from ._displacements import cell_means, weighted_sums
 
+# For a Sigma whose directions are sure, but whose size may be far under the real one.
+FIRM_STRENGTH = 10.0
+
 
 @dataclass(frozen=True)
 class Nuisance:
@@ -17,12 +20,14 @@ class Nuisance:
 
     `epsilon` is the size of each row's own worst-case perturbation. `pairs` holds
     two arrays of rows, in the user's units, whose hidden activations are compared.
+    `strength` is what ``strength="auto"`` stands for.
     """
 
     factor: np.ndarray
     isotropic: float = 0.0
     epsilon: float = 0.0
     pairs: tuple[Any, Any] | None = None
+    strength: float = 1.0
 
     @property
     def trace(self) -> float:
@@ -36,6 +41,7 @@ class Nuisance:
             self.isotropic + other.isotropic,
             float(np.hypot(self.epsilon, other.epsilon)),
             self.pairs or other.pairs,
+            min(self.strength, other.strength),
         )
 
     def scaled(self, scale: float) -> Nuisance:

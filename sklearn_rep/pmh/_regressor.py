@@ -24,6 +24,7 @@ from .._core import (
     to_tensor,
 )
 from . import _closed_form
+from ._displacements import group_means
 from ._metadata import check_targets
 from ._model import PMHModel
 from ._nuisance import Nuisance
@@ -51,8 +52,11 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         `fit`; one of "D1" to "D7" for that estimator's defaults; Sigma itself, a
         positive semi-definite matrix in the units of X; or a list of estimators and
         names to add up. The default assumes only slight white noise.
-    strength : float, default=1.0
-        The weight of the penalty; 0 is plain training. It has no units.
+    strength : float or "auto", default="auto"
+        The weight of the penalty; 0 is plain training. It has no units. "auto" is 1,
+        or 10 where Sigma tells the nuisance's directions but not its size: for D5,
+        and for D4 from the shift of the mean alone. It is lower for a D1 that overlaps
+        the signal.
     encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
         The network before the linear head. A module is copied. "linear" is solved in
         closed form, for at most 8,192 columns or rows, and ignores what concerns
@@ -69,7 +73,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         Scale the penalty down to at most this multiple of the task loss.
     alpha : float or "auto", default="auto"
         With ``encoder="linear"``, the penalty of :class:`~sklearn.linear_model.Ridge`.
-        "auto" chooses one for each target by leave-one-out error.
+        "auto" chooses one for each target by leaving out each row, or each
+        `sample_group`, in turn.
     hidden_layer_sizes : tuple of int, default=(128, 128)
         The widths of the dense hidden layers of "mlp" and "cnn".
     input_shape : tuple of (channels, height, width), default=None
@@ -81,8 +86,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         8,000.
     batch_size : int, default=128
         Rows in a step.
-    learning_rate : float, default=0.005
-        The peak rate of AdamW.
+    learning_rate : float or "auto", default="auto"
+        The peak rate of AdamW. "auto" falls with the root of the number of columns.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted weights. Sigma is estimated anew.
     callbacks : list of skorch callbacks, default=None
@@ -100,6 +105,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         With ``encoder="linear"``, the ridge penalty of each target.
     sigma_ : SigmaTaskEstimator
         The fitted estimator of Sigma, also under a `control`.
+    strength_ : float
+        The strength used.
     history_ : dict of str to ndarray
         By epoch, "loss" and its two terms, "task" and "penalty".
     n_features_in_ : int
@@ -127,7 +134,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         self,
         sigma: Any = "D2",
         *,
-        strength: float = 1.0,
+        strength: float | str = "auto",
         encoder: Any = "mlp",
         penalty_on: str = "output",
         control: str | None = None,
@@ -139,7 +146,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         channels_last: bool = False,
         max_epochs: int | str = "auto",
         batch_size: int = 128,
-        learning_rate: float = 0.005,
+        learning_rate: float | str = "auto",
         warm_start: bool = False,
         callbacks: Any = None,
         device: str = "auto",
@@ -195,16 +202,19 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         rows: Rows,
         encoder: nn.Module,
         targets: np.ndarray,
+        group: Any,
         nuisance: Nuisance,
         random: Random,
         noise: Random,
     ) -> None:
         if self.encoder == "linear":
-            self._solve(rows, targets, nuisance)
+            self._solve(rows, targets, group, nuisance)
         else:
-            super()._minimise(rows, encoder, targets, nuisance, random, noise)
+            super()._minimise(rows, encoder, targets, group, nuisance, random, noise)
 
-    def _solve(self, rows: Rows, targets: np.ndarray, nuisance: Nuisance) -> None:
+    def _solve(
+        self, rows: Rows, targets: np.ndarray, group: Any, nuisance: Nuisance
+    ) -> None:
         """Fit the linear model in closed form, in float64."""
         X, n, unit = rows.source, len(rows), rows.scaling["scale"] ** 2
 
@@ -219,10 +229,14 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
                 )
 
         alphas = n * unit * _RIDGES if self.alpha == "auto" else np.array([self.alpha])
-        weight = 2 * self.strength * n
+        weight = 2 * self.strength_ * n
         extra = tensor(np.sqrt(weight) * nuisance.factor)
         ridges = tensor(alphas / unit + weight * nuisance.isotropic)
-        w, best = _closed_form.solve(chunks, n, extra, ridges)
+        units = (
+            (tensor(apply_scaling(x, rows.scaling)), tensor(y), tensor(size))
+            for x, y, size in group_means(X, targets, group)
+        )
+        w, best = _closed_form.solve(chunks, n, extra, ridges, units)
 
         coef = to_numpy(w)
         self.alpha_ = alphas[to_numpy(best)].astype(np.float64)
@@ -230,7 +244,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         task = sum(float((y - x @ w.T).square().sum()) for x, y in chunks()) / (2 * n)
         drift = np.square(nuisance.factor @ coef.T).sum()
         drift += nuisance.isotropic * np.square(coef).sum()
-        terms = np.array([task, self.strength * drift]) / len(coef)
+        terms = np.array([task, self.strength_ * drift]) / len(coef)
         self.history_ = {
             "loss": terms.sum(keepdims=True),
             "task": terms[:1],

@@ -35,6 +35,11 @@ from ._nuisance import Nuisance
 MAX_COVARIANCE_FEATURES = 16_384
 _AUTO_DAMPING = 10.0
 _OPEN = ("auto", None)
+# For the estimators that have no rank to choose.
+RANKLESS_CONSTRAINTS = {
+    **Estimator._parameter_constraints,
+    "damping": [StrOptions({"auto"}), Interval(Real, 0, np.inf, closed="both")],
+}
 
 
 class SigmaTaskEstimator(
@@ -55,11 +60,11 @@ class SigmaTaskEstimator(
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The largest rank to keep. "auto" keeps every direction, except for a flat
-        floor of noise under a clear gap.
+        The largest rank to keep. "auto" keeps every direction, except that a flat
+        floor of noise under a clear gap is kept as one number.
     damping : float or "auto", default="auto"
-        How hard `transform` damps. ``numpy.inf`` projects the nuisance out. "auto"
-        does that if Sigma's rank is at most a tenth of the columns, and else is 10.
+        How hard `transform` damps. ``numpy.inf`` projects `components_` out. "auto"
+        does that if they are at most a tenth of the columns, and else is 10.
     device : str, default="auto"
         Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
@@ -70,10 +75,10 @@ class SigmaTaskEstimator(
     components_ : ndarray of shape (n_components_, n_features)
         Orthonormal directions of the nuisance.
     explained_variance_ : ndarray of shape (n_components_,)
-        Sigma's eigenvalue along each, on top of `isotropic_variance_`.
+        Sigma's eigenvalue along each.
     isotropic_variance_ : float
-        The multiple of the identity in Sigma. It is zero unless there is isotropic
-        noise, or more directions than the automatic rank can hold.
+        Sigma's eigenvalue in all other directions: that of white noise, or the mean
+        of what the automatic rank has cut.
     n_components_ : int
         The rank kept.
     spectrum_ : ndarray
@@ -105,12 +110,11 @@ class SigmaTaskEstimator(
         "sample_group": True,
     }
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Estimator._parameter_constraints,
+        **RANKLESS_CONSTRAINTS,
         "n_components": [
             StrOptions({"auto"}),
             Interval(Integral, 1, None, closed="left"),
         ],
-        "damping": [StrOptions({"auto"}), Interval(Real, 0, np.inf, closed="both")],
     }
     # The built-in estimators read the rows that they need from X as it was validated.
     _takes_raw_rows: ClassVar[bool] = False
@@ -213,7 +217,7 @@ class SigmaTaskEstimator(
         random = Random(self.random_state, self._fit_device(X))
         self._estimate(X, y, domain, group, random)
 
-        small = not self.isotropic_variance_ and 10 * self.n_components_ <= n_features
+        small = 0 < 10 * self.n_components_ <= n_features
         auto = np.inf if small else _AUTO_DAMPING
         self.damping_ = auto if self.damping == "auto" else float(self.damping)
         if self.eigengap_ < _spectrum.IDENTIFIED_GAP:
@@ -262,10 +266,10 @@ class SigmaTaskEstimator(
         rank = int(np.count_nonzero(spectrum))
         if wanted == "auto":
             rank = self._auto_rank(spectrum, rows.shape)
-            if not exact and rank == size:
-                # What the sketch cannot hold is spread evenly: the range stays covered.
-                left = np.vdot(rows, rows) / len(rows) - spectrum.sum()
-                self.isotropic_variance_ = max(float(left), 0.0) / rows.shape[1]
+            if rank < np.count_nonzero(spectrum) or (not exact and rank == size):
+                # What is cut is spread evenly, so that the range stays covered.
+                left = max(np.vdot(rows, rows) / len(rows) - spectrum[:rank].sum(), 0)
+                self.isotropic_variance_ = float(left) / (rows.shape[1] - rank)
         elif wanted is not None:
             rank = min(rank, int(wanted))
         self.spectrum_, self.n_components_ = spectrum, rank
@@ -290,17 +294,12 @@ class SigmaTaskEstimator(
         """Return F such that Sigma = F.T @ F + isotropic_variance_ * I."""
         if self.components_ is None:
             return np.empty((0, self.n_features_in_))
-        return np.sqrt(self.explained_variance_)[:, None] * self.components_
+        excess = np.maximum(self.explained_variance_ - self.isotropic_variance_, 0)
+        return np.sqrt(excess)[:, None] * self.components_
 
     def _nuisance(self, X: Any, domain: Any, group: Any, rng: Any) -> Nuisance:
         """Return what a network that trains on these rows is penalised along."""
         return Nuisance(self._factor(), self.isotropic_variance_)
-
-    def _shrinkage(self, variance: Any) -> Any:
-        """Return what `transform` multiplies a direction of this variance by."""
-        if np.isinf(self.damping_):
-            return np.where(variance > 0, 0.0, 1.0)
-        return (1 + self.damping_ * variance / self._unit_) ** -0.5
 
     def transform(self, X: Any) -> np.ndarray:
         """Damp the nuisance in X.
@@ -318,14 +317,17 @@ class SigmaTaskEstimator(
         return self._damp(check_predict_input(self, X))
 
     def _damp(self, X: Any) -> np.ndarray:
-        across = self._shrinkage(self.isotropic_variance_)
+        if np.isinf(self.damping_):
+            along, across = 0.0, 1.0
+        else:
+            along, across = (
+                (1 + self.damping_ * variance / self._unit_) ** -0.5
+                for variance in (self.explained_variance_, self.isotropic_variance_)
+            )
         damped = np.empty(X.shape, dtype=output_dtype(X))
         for rows, chunk in dense_chunks(X):
             result = across * chunk
             if self.n_components_:
-                along = self._shrinkage(
-                    self.explained_variance_ + self.isotropic_variance_
-                )
                 scores = chunk @ self.components_.T
                 result += (scores * (along - across)) @ self.components_
             damped[rows] = result

@@ -10,7 +10,8 @@ import numpy as np
 from .._core import Interval, Random, as_float64, column_moments, dense_chunks
 from ._displacements import differences, sample
 from ._metadata import require_pairs
-from ._sigma import SigmaTaskEstimator
+from ._nuisance import FIRM_STRENGTH, Nuisance
+from ._sigma import RANKLESS_CONSTRAINTS, SigmaTaskEstimator
 from ._spectrum import EXACT_SIZE
 
 # Of noise whose size nobody gave: its deviation over that of an average column.
@@ -48,7 +49,7 @@ class D2Isotropic(SigmaTaskEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **SigmaTaskEstimator._parameter_constraints,
+        **RANKLESS_CONSTRAINTS,
         "noise_std": [Interval(Real, 0, None, closed="left"), None],
     }
     _reads_y: ClassVar[bool] = False
@@ -179,5 +180,8 @@ class D5Compositional(SigmaTaskEstimator):
                 f"n_features={n_features} columns of X; got {self.columns!r}."
             ) from error
 
-    def _auto_rank(self, spectrum: np.ndarray, shape: tuple[int, ...]) -> int:
-        return int(np.count_nonzero(spectrum))
+    def _nuisance(self, X: Any, domain: Any, group: Any, rng: Any) -> Nuisance:
+        return Nuisance(self._factor(), strength=FIRM_STRENGTH)
+
+    def _decompose(self, rows: np.ndarray, random: Random, wanted: Any) -> None:
+        super()._decompose(rows, random, None if wanted == "auto" else wanted)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 
-from .._core import Random
+from .._core import Interval, Random
 from ._displacements import differences, sample
 from ._metadata import consecutive, require_pairs
 from ._nuisance import Nuisance
@@ -46,14 +47,18 @@ class D6Temporal(SigmaTaskEstimator):
     must be in time order. Without `sample_group`, the labelled rows are one sequence.
     With a continuous y, the part of each step that follows y linearly is taken out.
 
-    Sigma has the size of one step, but drift builds up. So a PMH model is
-    penalised along Sigma's directions at the sizes in `accumulated_variance_`. See
-    :class:`SigmaTaskEstimator` for the other attributes.
+    Sigma has the size of one step, but drift builds up. So along each direction, a PMH
+    model is penalised for one step plus `horizon` times what builds up within a
+    sequence. White noise does not build up. See :class:`SigmaTaskEstimator` for the
+    other attributes.
 
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The largest rank to keep. "auto" drops only a flat floor of noise.
+        The largest rank to keep. "auto" cuts only at a flat floor of noise.
+    horizon : float, default=10.0
+        How many times longer than a training sequence the drift may go on. At 0 a
+        PMH model is penalised with Sigma itself, as published.
     damping : float or "auto", default="auto"
         How hard `transform` damps; ``numpy.inf`` projects the nuisance out.
     device : str, default="auto"
@@ -75,7 +80,25 @@ class D6Temporal(SigmaTaskEstimator):
     array([[0., 1.]])
     """
 
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **SigmaTaskEstimator._parameter_constraints,
+        "horizon": [Interval(Real, 0, None, closed="left")],
+    }
     _takes_raw_rows: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        horizon: float = 10.0,
+        damping: float | str = "auto",
+        device: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            n_components, damping=damping, device=device, random_state=random_state
+        )
+        self.horizon = horizon
 
     def displacements(
         self, X: Any, y: Any, sample_domain: Any, sample_group: Any, rng: Any
@@ -100,5 +123,8 @@ class D6Temporal(SigmaTaskEstimator):
         self.accumulated_variance_ = np.maximum(variance, self.explained_variance_)
 
     def _nuisance(self, X: Any, domain: Any, group: Any, rng: Any) -> Nuisance:
-        factor = np.sqrt(self.accumulated_variance_)[:, None] * self.components_
+        step = self.explained_variance_
+        variance = step + self.horizon * (self.accumulated_variance_ - step)
+        excess = np.maximum(variance - self.isotropic_variance_, 0)
+        factor = np.sqrt(excess)[:, None] * self.components_
         return Nuisance(factor, self.isotropic_variance_)
