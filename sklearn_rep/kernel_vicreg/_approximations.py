@@ -27,13 +27,14 @@ def fourier_features(
 ) -> Tensor:
     """Return the cosines and sines of `n_features` / 2 fresh random frequencies.
 
-    The frequencies' scales are evenly spaced quantiles rather than draws: the
-    Laplacian's have no finite mean, so that one draw could swamp the gradient.
+    The frequencies' scales are evenly spaced quantiles rather than draws, under a cap
+    that rises slowly with their number. The Laplacian's have no finite mean: without
+    the cap the largest would swamp the gradient, however many there are.
     """
     n = (n_features + 1) // 2
     quantiles = (torch.arange(n, dtype=points.dtype, device="cpu") + 0.5) / n
     shape = (points.shape[2], n)
     normal = torch.randn(shape, generator=generator, dtype=points.dtype, device="cpu")
-    frequencies = normal * kernel.frequency_scale(quantiles)
+    frequencies = normal * kernel.frequency_scale(quantiles).clamp_max(2 * n**0.25)
     phases = points @ frequencies.to(points.device, non_blocking=True)
     return torch.cat([phases.cos(), phases.sin()], dim=2) * n**-0.5

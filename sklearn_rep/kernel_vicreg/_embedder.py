@@ -262,8 +262,9 @@ class KernelVICRegEmbedder(
         loss = self._make_loss(random)
         batch_size = min(self.batch_size, X.shape[0])
         loss._check_batch_size(batch_size)
+        n_steps = _auto_steps(n_new, self.encoder == "cnn")
         schedule = _core.Schedule.plan(
-            n_epochs, max(n_new, batch_size), batch_size, _auto_steps(n_new)
+            n_epochs, max(n_new, batch_size), batch_size, n_steps
         )
 
         rows, encoder = self._start_encoder(X, random, stream)
@@ -342,7 +343,7 @@ class KernelVICRegEmbedder(
         dtype = _core.output_dtype(X)
         return self._encode(X, lambda part: part.astype(dtype, copy=False))
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return about how many directions of the features neighbours agree on.
 
         Each row's five nearest neighbours are found in X. The score is the sum of the
@@ -357,6 +358,8 @@ class KernelVICRegEmbedder(
             The rows, at least three. Of many, a fixed sample of 3,000 is used.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row in the correlations. Any row can be a neighbour.
 
         Returns
         -------
@@ -364,13 +367,17 @@ class KernelVICRegEmbedder(
             Higher is better. Constant features score 0.
         """
         X = _core.check_predict_input(self, X, ensure_min_samples=3)
+        weights = _core.check_sample_weight(sample_weight, X, ensure_non_negative=True)
         # The graph depends on X alone, so that every candidate meets the same one.
         random = _core.Random(0)
-        X = X[random.subset(X.shape[0], _SCORE_ROWS)]
+        chosen = random.subset(X.shape[0], _SCORE_ROWS)
+        X, weights = X[chosen], weights[chosen]
+        if not weights.any():
+            raise ValueError("sample_weight is zero for all the rows that are scored.")
         points = graph_points(X, _core.fit_scaling(X), random).tensor()
         k = min(_SCORE_NEIGHBORS, (X.shape[0] - 1) // 2)
         graph = _core.nearest_neighbors(points, k, random).numpy()
-        return neighbor_agreement(self._encode(X), graph)
+        return neighbor_agreement(self._encode(X), graph, weights)
 
     @property
     def _n_features_out(self) -> int:
@@ -382,6 +389,7 @@ class KernelVICRegEmbedder(
         return tags
 
 
-def _auto_steps(n_rows: int) -> int:
+def _auto_steps(n_rows: int, is_cnn: bool) -> int:
     """Return the default number of steps: few on small data, and bounded."""
-    return math.ceil(min(0.6 * n_rows, 12 * math.sqrt(n_rows), 3000))
+    rate = 6 if is_cnn else 12  # a step of the cnn costs ten of the mlp
+    return math.ceil(min(0.6 * n_rows, rate * math.sqrt(n_rows), 3000))

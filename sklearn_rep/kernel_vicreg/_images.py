@@ -19,16 +19,17 @@ _BRIGHTNESS = 0.3  # in deviations of the data
 def random_crop(images: Tensor, strength: float, random: Random) -> Tensor:
     """Resample (n, c, h, w) images from a zoomed, turned and shifted window."""
     n, _, height, width = images.shape
-    draws = strength * (2 * random.uniform(6, n) - 1)
-    zoom_x, zoom_y = (_LOG_ZOOM * (draws[0] + draws[1:3] / 2)).exp()
-    shift_x, shift_y = 2 * _SHIFT * draws[3:5]  # the grid runs from -1 to 1
+    draws = strength * (2 * random.uniform(6, n, 1, 1) - 1)
+    zoom = (_LOG_ZOOM * (draws[0] + draws[1:3] / 2)).exp()  # along x and along y
+    shift = 2 * _SHIFT * draws[3:5]  # the grid runs from -1 to 1
     # A single row or column is a signal, which cannot turn.
     turn = _TURN * draws[5] * (min(height, width) > 1)
     cos, sin = turn.cos(), turn.sin()
-    x_row = [zoom_x * cos, -zoom_y * sin * height / width, shift_x]
-    y_row = [zoom_x * sin * width / height, zoom_y * cos, shift_y]
-    windows = torch.stack(x_row + y_row, dim=1).reshape(n, 2, 3)
-    grid = functional.affine_grid(windows, list(images.shape), align_corners=False)
+    x = zoom[0] * _pixel_centres(width, images)
+    y = zoom[1] * _pixel_centres(height, images)[:, None]
+    grid_x = cos * x - sin * (height / width) * y + shift[0]
+    grid_y = sin * (width / height) * x + cos * y + shift[1]
+    grid = torch.stack([grid_x, grid_y], dim=3)
     return functional.grid_sample(
         images, grid, padding_mode="border", align_corners=False
     )
@@ -36,10 +37,10 @@ def random_crop(images: Tensor, strength: float, random: Random) -> Tensor:
 
 def random_lighting(images: Tensor, strength: float, random: Random) -> Tensor:
     """Change the contrast and the brightness of (n, c, h, w) images."""
-    contrast, brightness = strength * (2 * random.uniform(2, len(images), 1, 1, 1) - 1)
+    draws = strength * (2 * random.uniform(2, len(images), 1, 1, 1) - 1)
     mean = images.mean(dim=(1, 2, 3), keepdim=True)
-    gain = (_LOG_CONTRAST * contrast).exp()
-    return (images - mean) * gain + (mean + _BRIGHTNESS * brightness)
+    gain = (_LOG_CONTRAST * draws[0]).exp()
+    return (images - mean) * gain + (mean + _BRIGHTNESS * draws[1])
 
 
 def random_flip(images: Tensor, random: Random) -> Tensor:
@@ -47,3 +48,7 @@ def random_flip(images: Tensor, random: Random) -> Tensor:
     return torch.where(
         random.uniform(len(images), 1, 1, 1) < 0.5, images.flip(3), images
     )
+
+
+def _pixel_centres(side: int, like: Tensor) -> Tensor:
+    return (2 * torch.arange(side, dtype=like.dtype, device=like.device) + 1) / side - 1

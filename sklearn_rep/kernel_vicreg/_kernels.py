@@ -35,8 +35,9 @@ class Kernel:
 
     def paired(self, a: Tensor, b: Tensor) -> Tensor:
         """Return k(a_i, b_i) for each view, at a cost linear in the points."""
-        blocks = zip(a.split(64, dim=1), b.split(64, dim=1), strict=True)
-        return torch.cat([self.matrix(*ab).diagonal(0, 1, 2) for ab in blocks], dim=1)
+        parts = (slice(start, start + 64) for start in range(0, a.shape[1], 64))
+        blocks = (self.matrix(a[:, part], b[:, part]) for part in parts)
+        return torch.cat([block.diagonal(0, 1, 2) for block in blocks], dim=1)
 
     def diagonal(self, a: Tensor) -> Tensor:
         """Return k(a_i, a_i) for each view."""
@@ -60,7 +61,7 @@ class UserKernel(Kernel):
         self.function = function
 
     def matrix(self, a: Tensor, b: Tensor) -> Tensor:
-        return torch.stack([self._call(*view) for view in zip(a, b, strict=True)])
+        return torch.stack([self._call(a[view], b[view]) for view in range(len(a))])
 
     def _call(self, a: Tensor, b: Tensor) -> Tensor:
         needs_torch = (

@@ -12,17 +12,25 @@ from torch import Tensor, nn
 
 from .._core import Interval, StrOptions, validate_params
 from ._approximations import fourier_features, nystroem_features
-from ._kernels import KERNELS, KernelFunction, Linear, Radial, UserKernel, rescale
+from ._kernels import (
+    KERNELS,
+    Kernel,
+    KernelFunction,
+    Linear,
+    Radial,
+    UserKernel,
+    rescale,
+)
 from ._terms import euclidean_terms, feature_terms, gram_terms, invariance
 
 MAX_MATRIX_SIDE = 4096
 
-_KERNEL_WEIGHTS = (1.0, 0.05, 0.25)
 _WEIGHTS = {
-    None: (1.0, 0.5, 0.04),
-    "linear": (1.0, 0.05, 0.25),
+    None: (1.0, 0.5, 0.3),
+    "linear": (1.0, 0.15, 0.25),
     "rbf": (1.0, 0.05, 0.25),
-    "rational_quadratic": (1.0, 0.05, 0.25),
+    "laplacian": (1.0, 0.1, 0.05),
+    "rational_quadratic": (1.0, 0.05, 0.1),
 }
 
 LOSS_CONSTRAINTS: dict[str, Any] = {
@@ -62,7 +70,10 @@ class KernelVICRegLoss(nn.Module):
         The kernel's length scale, as a multiple of the root mean squared distance
         between the points of the batch.
     loss_weights : tuple of 3 floats, default=None
-        The weights of invariance, variance and covariance. None picks the kernel's own.
+        The weights of invariance, variance and covariance. None picks (1, 0.1, 0.05)
+        for ``"laplacian"``, (1, 0.05, 0.1) for ``"rational_quadratic"``, (1, 0.05,
+        0.25) for ``"rbf"`` or a callable, (1, 0.15, 0.25) for ``"linear"``, and (1,
+        0.5, 0.3) for Euclidean VICReg.
     approximation : {"nystroem", "rff"} or None, default=None
         Take the variance and covariance from Nystroem or random Fourier features, at a
         cost linear in b. The exact loss is cubic in b, and takes at most 4,096 rows.
@@ -105,10 +116,11 @@ class KernelVICRegLoss(nn.Module):
         self.approximation = approximation
         self.n_kernel_features = int(n_kernel_features)
         self.generator = generator
-        self._kernel = UserKernel(kernel) if callable(kernel) else KERNELS.get(kernel)
+        self._kernel: Kernel | None = None
+        if kernel is not None:
+            self._kernel = UserKernel(kernel) if callable(kernel) else KERNELS[kernel]
         if loss_weights is None:
-            name = "laplacian" if callable(kernel) else kernel
-            loss_weights = _WEIGHTS.get(name, _KERNEL_WEIGHTS)
+            loss_weights = _WEIGHTS["rbf" if callable(kernel) else kernel]
         self.loss_weights = _checked_weights(loss_weights)
         if approximation is not None and kernel is None:
             raise ValueError(

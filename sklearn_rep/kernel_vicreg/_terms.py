@@ -18,8 +18,7 @@ _NEWTON_SCHULZ_STEPS = 16
 
 def invariance(views: Tensor, kernel: Kernel) -> Tensor:
     """Return tr(K_xx + K_x'x' - 2 K_xx') / b, from the diagonals alone."""
-    first, second = views.split(1)
-    across = kernel.paired(first, second)
+    across = kernel.paired(views[:1], views[1:])
     return 2 * (kernel.diagonal(views).mean() - across.mean())
 
 

@@ -139,4 +139,5 @@ class TwoViews(_core.Objective):
 
     def forward(self, pairs: Tensor) -> dict[str, Tensor]:
         projections = self.projector(self.encoder(self.views(pairs)))
-        return self.loss.terms(*projections.chunk(2))
+        half = len(pairs) // 2
+        return self.loss.terms(projections[:half], projections[half:])

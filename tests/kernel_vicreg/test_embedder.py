@@ -104,8 +104,9 @@ def test_a_kernel_that_is_a_module_is_not_trained_in_place(X):
         {"approximation": "nystroem", "n_kernel_features": 8},
         {"approximation": "rff", "n_kernel_features": 8},
         {"augmentation": ["image", "flip", "swap", "noise"], "input_shape": (1, 4, 4)},
+        {"kernel": Polynomial()},
     ],
-    ids=["nystroem", "rff", "views"],
+    ids=["nystroem", "rff", "views", "user's kernel"],
 )
 def test_another_device_gives_the_losses_of_the_cpu(X, lazy_device, params):
     cpu, other = (quick(device=d, **params).fit(X) for d in ("cpu", lazy_device))
@@ -186,8 +187,11 @@ def test_the_agreement_counts_directions_that_neighbours_share():
     graph = (np.arange(200) ^ 1)[:, None]
     noise = np.random.default_rng(0).normal(size=(200, 4))
     expected = 3 * (1 / (1 + 3 * 0.03)) ** 2
-    assert neighbor_agreement(1e4 * groups + 3, graph) == pytest.approx(expected)
-    assert neighbor_agreement(noise, graph) < 0.2
+    equal = np.ones(200)
+    assert neighbor_agreement(1e4 * groups + 3, graph, equal) == pytest.approx(expected)
+    assert neighbor_agreement(noise, graph, equal) < 0.2
+    two_groups = groups[:, :2].sum(axis=1)
+    assert neighbor_agreement(groups, graph, two_groups) == pytest.approx(1.03**-2)
 
 
 def test_a_search_without_labels_prefers_the_trained_encoder():
