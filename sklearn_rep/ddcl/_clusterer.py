@@ -64,7 +64,7 @@ class DDCLClusterer(
     n_init : int, default=6
         The number of partitions of the graph to choose the start from. k-means is run
         as often, and at least 10 times.
-    temperature : tuple of two floats, default=(0.5, 0.1)
+    temperature : tuple of two floats, default=(0.2, 0.05)
         T at the first and the last step, in units of the embedding's variance.
     loss_weights : dict of str to float, default=None
         Weights that replace the defaults: "quantization", "balance", "entropy",
@@ -146,7 +146,7 @@ class DDCLClusterer(
         objective: str = "soft",
         n_neighbors: int = 10,
         n_init: int = 6,
-        temperature: tuple[float, float] = (0.5, 0.1),
+        temperature: tuple[float, float] = (0.2, 0.05),
         loss_weights: dict[str, float] | None = None,
         hidden_layer_sizes: tuple[int, ...] = (96, 96, 96),
         input_shape: tuple[int, int, int] | None = None,
@@ -329,7 +329,7 @@ class DDCLClusterer(
         q = self._encode(X, lambda z: special.softmax(self._logits(z), axis=1))
         return q.astype(_core.output_dtype(X), copy=False)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the modularity of the predicted labels on the neighbour graph of X.
 
         The graph has min(10, n_samples - 1) neighbours and does not depend on the
@@ -341,6 +341,8 @@ class DDCLClusterer(
             The rows. Of more than 100,000, a sample of that size is used.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each edge is multiplied by the weights of its two rows.
 
         Returns
         -------
@@ -348,20 +350,24 @@ class DDCLClusterer(
             About 0 for random labels, and at most 1 - 1 / n_clusters.
         """
         X = _core.check_predict_input(self, X)
+        weights = _core.check_sample_weight(
+            sample_weight, X, dtype=np.float64, ensure_non_negative=True
+        )
         random = _core.Random(0, self._predict_device(X))
         scaling = _core.add_pca(X, _core.fit_scaling(X), N_PRINCIPAL, random)
         rows = _core.Rows(X, scaling, random.device)
         data = TrainingSet.build(rows, _SCORE_NEIGHBORS, random)
         if data.graph is None:
             return 0.0
-        return _graph.modularity(data.graph, self._predict(X)[data.sample])
+        graph = _graph.reweighted(data.graph, weights[data.sample])
+        return _graph.modularity(graph, self._predict(X)[data.sample])
 
     def _check_settings(self, n_rows: int) -> None:
         k = self.n_clusters
         if k > _MAX_CLUSTERS:
             raise ValueError(
                 f"n_clusters={k} is over the limit of {_MAX_CLUSTERS}: the cost "
-                "of the start grows with its square. Use MiniBatchKMeans."
+                "of the start grows with its cube. Use MiniBatchKMeans."
             )
         if n_rows < k:
             raise ValueError(f"n_samples={n_rows} should be >= n_clusters={k}.")

@@ -14,6 +14,7 @@ from ._graph import Graph, neighbor_graph, walks
 N_PRINCIPAL = 50
 
 _MAX_ROWS = 100_000
+_MAX_EDGES = 20_000_000
 _EMBED_ROWS = 1024
 
 
@@ -33,6 +34,11 @@ class TrainingSet:
     def build(cls, rows: _core.Rows, n_neighbors: int, random: _core.Random) -> Self:
         """Draw the sample and link its rows; without neighbours there is no graph."""
         sample = random.subset(len(rows), _MAX_ROWS)
+        if len(sample) * min(n_neighbors, len(sample)) > _MAX_EDGES:
+            raise ValueError(
+                f"n_neighbors={n_neighbors} gives more than {_MAX_EDGES:,} edges. "
+                f"Use at most {_MAX_EDGES // len(sample)} for this X."
+            )
         narrow = rows
         if rows.width > N_PRINCIPAL:
             scaling = _core.add_pca(rows.source, rows.scaling, N_PRINCIPAL, random)

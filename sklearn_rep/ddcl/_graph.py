@@ -1,6 +1,7 @@
 """The weighted neighbour graph: building it, walking on it and scoring partitions."""
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from .. import _core
 
-Graph = sparse.csr_array
+Graph: TypeAlias = sparse.csr_array
 
 _MUTUAL_FACTOR = 3
 _WALK_LENGTH = 4
@@ -30,6 +31,13 @@ def neighbor_graph(points: Tensor, n_neighbors: int, random: _core.Random) -> Gr
     is_mutual = directed.multiply(directed.T).sign()
     graph = Graph(both + (_MUTUAL_FACTOR - 1) * both.multiply(is_mutual))
     return graph / graph.sum()
+
+
+def reweighted(graph: Graph, weights: np.ndarray) -> Graph:
+    """Multiply each edge by the weights of its rows, and restore the sum of 1."""
+    factors = sparse.diags_array(weights)
+    graph = Graph(factors @ graph @ factors)
+    return graph / (graph.sum() or 1.0)
 
 
 def flows(graph: Graph, labels: np.ndarray, n_labels: int) -> np.ndarray:

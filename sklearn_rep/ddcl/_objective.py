@@ -91,14 +91,15 @@ class JointObjective(_core.Objective):
         first, last = self.temperature
         temperature = first * (last / first) ** self.progress
         features = self.encoder(torch.cat([self.data.take(index), self.anchors]))
-        batch, anchors = features.split([len(index), len(self.anchors)])
+        batch, anchors = features[: len(index)], features[len(index) :]
         z, p = standardised(batch, self.layer(anchors))
         distances = squared_distances(z, p)
         log_q = (distances / -temperature).log_softmax(dim=1)
         terms = self.criterion._terms(z, p, distances, log_q)
 
         if self.data.graph is not None:
-            a, b = (_ZOOM * (batch - batch.detach().mean(dim=0))).chunk(2)
+            zoomed, half = _ZOOM * (batch - batch.detach().mean(dim=0)), len(batch) // 2
+            a, b = zoomed[:half], zoomed[half:]
             apart = repulsion(a, b[:_NEGATIVES])
             terms["neighbors"] = attraction(a, b) + self.repulsion * apart
             terms["loss"] = terms["loss"] + self.neighbors * terms["neighbors"]

@@ -1,0 +1,300 @@
+"""DDCLClusterer against k-means, spectral clustering and UMAP with a mixture."""
+
+import warnings
+from importlib.metadata import version
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from sklearn import datasets
+from sklearn.cluster import KMeans, MiniBatchKMeans, SpectralClustering
+from sklearn.decomposition import PCA
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from sklearn.metrics.cluster import contingency_matrix
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import scale
+
+from sklearn_rep import DDCLClusterer, _core
+from sklearn_rep.ddcl import DDCLLoss, DualCompetitiveLayer
+from sklearn_rep.ddcl._data import N_PRINCIPAL, TrainingSet
+from sklearn_rep.ddcl._start import starting_partition
+
+from ._common import load, main, table, timed
+
+SEEDS = (0, 1, 2)
+SETS = ("digits", "coil20", "mnist10k", "usps", "pendigits", "fashion10k")
+GENES = ("colon", "leukemia", "lymphoma", "prostate", "tox171")
+PUBLISHED = {"n_neighbors": 0, "loss_weights": {"start": 0}}
+
+
+def data(name):
+    if name == "digits":
+        return datasets.load_digits(return_X_y=True)
+    arrays = load(name)
+    return arrays["X"], arrays["y"]
+
+
+def matched(y, labels):
+    """Accuracy after the best one-to-one matching of clusters to classes."""
+    counts = contingency_matrix(y, labels)
+    return counts[linear_sum_assignment(counts, maximize=True)].sum() / len(y)
+
+
+def reduced(X, seed):
+    """Give a peer the 50 principal components that DDCLClusterer works on."""
+    return PCA(50, random_state=seed).fit_transform(X) if X.shape[1] > 50 else X
+
+
+def ddcl(X, k, seed, **params):
+    return DDCLClusterer(k, random_state=seed, **params).fit_predict(X)
+
+
+def kmeans(X, k, seed):
+    return KMeans(k, n_init=10, random_state=seed).fit_predict(X)
+
+
+def spectral(X, k, seed):
+    model = SpectralClustering(
+        k, affinity="nearest_neighbors", eigen_solver="lobpcg", random_state=seed
+    )
+    return model.fit_predict(reduced(X, seed))
+
+
+def umap_mixture(X, k, seed):
+    from umap import UMAP
+
+    umap = UMAP(n_components=10, n_neighbors=20, min_dist=0, random_state=seed)
+    embedding = umap.fit_transform(reduced(X, seed)).astype(np.float64)
+    return GaussianMixture(k, n_init=3, random_state=seed).fit_predict(embedding)
+
+
+def start_alone(X, k, seed):
+    """The partition of the graph that DDCLClusterer starts from."""
+    random = _core.Random(seed)
+    scaling = _core.add_pca(X, _core.fit_scaling(X), N_PRINCIPAL, random)
+    rows = TrainingSet.build(_core.Rows(X, scaling, _core.CPU), 10, random)
+    return starting_partition(rows.points, rows.graph, k, 6, random)
+
+
+def mean_accuracy(method, X, y, **params):
+    k = len(np.unique(y))
+    return np.mean([matched(y, method(X, k, seed, **params)) for seed in SEEDS])
+
+
+def accuracy():
+    """Six real data sets: quality and seconds, each the mean of three seeds."""
+    print(f"umap-learn {version('umap-learn')}\n")
+    X, _ = data("pendigits")
+    for n_rows in (300, 4200):  # compile both of UMAP's neighbour searches
+        umap_mixture(X[:n_rows], 10, 0)
+    methods = {
+        "DDCL": ddcl,
+        "UMAP + mixture": umap_mixture,
+        "spectral": spectral,
+        "k-means": lambda X, k, seed: kmeans(reduced(X, seed), k, seed),
+    }
+    scores = matched, normalized_mutual_info_score, adjusted_rand_score
+    results = np.empty((len(methods), len(SETS), len(SEEDS), 4))
+    for column, name in enumerate(SETS):
+        X, y = data(name)
+        for row, method in enumerate(methods.values()):
+            for seed in SEEDS:
+                labels, seconds = timed(method, X, len(np.unique(y)), seed)
+                results[row, column, seed] = *(f(y, labels) for f in scores), seconds
+    for position, title in enumerate(["accuracy", "NMI", "ARI", "seconds"]):
+        means = results[..., position].mean(axis=2)
+        table(
+            [
+                {title: method, **dict(zip(SETS, row, strict=True)), "mean": row.mean()}
+                for method, row in zip(methods, means, strict=True)
+            ]
+        )
+    seconds = results[..., 3].mean(axis=2)
+    extras = {
+        "time, DDCL / UMAP + mixture": seconds[0] / seconds[1],
+        "accuracy of DDCL's worst seed": results[0, ..., 0].min(axis=1),
+    }
+    table([{"": k, **dict(zip(SETS, v, strict=True))} for k, v in extras.items()])
+
+
+def unseen():
+    """Accuracy on the 80% of rows that were fitted, and on the other 20%."""
+    rows = []
+    for name in SETS:
+        X, y = data(name)
+        scores = []
+        for seed in SEEDS:
+            X_fit, X_new, y_fit, y_new = train_test_split(
+                X, y, test_size=0.2, stratify=y, random_state=seed
+            )
+            model = DDCLClusterer(len(np.unique(y)), random_state=seed).fit(X_fit)
+            counts = np.zeros((model.n_clusters, model.n_clusters))
+            np.add.at(counts, (model.labels_, y_fit), 1)
+            classes = linear_sum_assignment(counts, maximize=True)[1]
+            right = (
+                classes[model.labels_] == y_fit,
+                classes[model.predict(X_new)] == y_new,
+            )
+            scores.append([part.mean() for part in right])
+        fitted, new = np.mean(scores, axis=0)
+        rows.append({"data": name, "fitted": fitted, "new": new, "gap": fitted - new})
+    table(rows)
+
+
+def stream():
+    """Accuracy on all rows after one pass over shuffled chunks of 500."""
+    rows = []
+    for name in ("pendigits", "usps"):
+        X, y = data(name)
+        row = {"data": name}
+        for cls in (DDCLClusterer, MiniBatchKMeans):
+            scores = []
+            for seed in SEEDS:
+                model = cls(10, random_state=seed)
+                order = np.random.default_rng(seed).permutation(len(X))
+                chunks = np.split(X[order], range(500, len(X), 500))
+                seconds = sum(timed(model.partial_fit, chunk)[1] for chunk in chunks)
+                scores.append((matched(y, model.predict(X)), seconds))
+            row[cls.__name__], row[f"{cls.__name__}, s"] = np.mean(scores, axis=0)
+        rows.append(row)
+    table(rows)
+
+
+def beside_kmeans(cases):
+    return [
+        {
+            "data": name,
+            "DDCL": mean_accuracy(ddcl, X, y),
+            "k-means": mean_accuracy(kmeans, X, y),
+        }
+        for name, (X, y) in cases.items()
+    ]
+
+
+def simple():
+    """Accuracy where k-means is right, and on shapes where it is not."""
+    blobs, seeded = datasets.make_blobs, {"random_state": 7}
+    wine, cultivars = datasets.load_wine(return_X_y=True)
+    cases = {
+        "5 blobs in 10-D": blobs(1500, 10, centers=5, cluster_std=4, **seeded),
+        "3 blobs that overlap": blobs(900, centers=[[0, 0], [3, 0], [0, 3]], **seeded),
+        "blobs of 1000 and 100": blobs([1000, 100], centers=[[0, 0], [5, 0]], **seeded),
+        "iris": datasets.load_iris(return_X_y=True),
+        "wine, scaled": (scale(wine), cultivars),
+        "two moons": datasets.make_moons(1000, noise=0.07, **seeded),
+        "two circles": datasets.make_circles(1000, noise=0.05, factor=0.5, **seeded),
+        "moons of 800 and 200": datasets.make_moons((800, 200), noise=0.1, **seeded),
+    }
+    table(beside_kmeans(cases))
+
+
+def genes():
+    """Accuracy with far more columns than rows, as given and standardised."""
+    for title, prepare in {"as given": np.asarray, "standardised": scale}.items():
+        sets = {name: data(name) for name in GENES}
+        rows = beside_kmeans({name: (prepare(X), y) for name, (X, y) in sets.items()})
+        means = {
+            key: np.mean([row[key] for row in rows]) for key in ("DDCL", "k-means")
+        }
+        table([*rows, {"data": f"mean, {title}", **means}])
+
+
+def ablation():
+    """Accuracy with parts of the method taken away."""
+    terms = "quantization", "balance", "entropy", "separation", "quadratic"
+    variants = {
+        "default": (ddcl, {}),
+        "L_OLS for L_q": (ddcl, {"objective": "ols"}),
+        "no training: the start alone": (start_alone, {}),
+        "no published term": (ddcl, {"loss_weights": dict.fromkeys(terms, 0)}),
+        "no neighbour term": (ddcl, {"loss_weights": {"neighbors": 0}}),
+        "no start term": (ddcl, {"loss_weights": {"start": 0}}),
+        "no graph (k-means start)": (ddcl, {"n_neighbors": 0}),
+        "published terms only, L_q": (ddcl, PUBLISHED),
+        "published terms only, L_OLS": (ddcl, PUBLISHED | {"objective": "ols"}),
+        "frozen features (identity)": (ddcl, {"encoder": "identity"}),
+    }
+    sets = {name: data(name) for name in ("digits", "usps")}
+    table(
+        [
+            {"variant": variant}
+            | {name: mean_accuracy(f, *Xy, **params) for name, Xy in sets.items()}
+            for variant, (f, params) in variants.items()
+        ]
+    )
+
+
+def _descend(X, labels, encoder, objective, temperature, normalize):
+    """Minimise L_q or L_OLS alone on all rows; return the last features and terms."""
+    layer = DualCompetitiveLayer(len(X), 10).start_from(torch.from_numpy(labels))
+    others = dict.fromkeys(("balance", "entropy", "separation", "quadratic"), 0)
+    criterion = DDCLLoss(objective, normalize=normalize, **others)
+    groups = [
+        {"params": layer.parameters(), "lr": 0.05},
+        {"params": encoder.parameters()},
+    ]
+    optimizer = torch.optim.Adam(groups, lr=0.01)
+    for _ in range(300):
+        optimizer.zero_grad()
+        z = encoder(X)
+        terms = criterion(z, layer(z), temperature)
+        terms["loss"].backward()
+        optimizer.step()
+    return z.detach(), {name: value.item() for name, value in terms.items()}
+
+
+def claims():
+    """The paper's claims on collapse and on separation against concentration."""
+    digits, _ = data("digits")
+    labels = kmeans(digits, 10, 0)
+    X = torch.tensor(digits - digits.mean(axis=0), dtype=torch.float32)
+    X /= X.var(dim=0).sum().sqrt()
+
+    rows = []
+    for temperature in (0.03, 0.1, 0.3, 1.0, 3.0):
+        row = {"frozen features, T": temperature}
+        for objective in ("soft", "ols"):
+            _, terms = _descend(
+                X, labels, torch.nn.Identity(), objective, temperature, False
+            )
+            row |= {
+                f"{key}, {objective}": terms[key]
+                for key in ("separation", "concentration")
+            }
+        rows.append(row)
+    table(rows)
+
+    rows = []
+    for objective in ("soft", "ols"):
+        torch.manual_seed(0)
+        encoder = torch.nn.Linear(64, 10)
+        before = encoder(X).var(dim=0).sum().item()
+        z, _ = _descend(X, labels, encoder, objective, before / 10, False)
+        ratio = z.var(dim=0).sum().item() / before
+        rows.append(
+            {"trained encoder": objective, "variance, last / first": f"{ratio:.1e}"}
+        )
+    table(rows)
+
+    rows = []
+    modes = {
+        "default": {},
+        "published terms": PUBLISHED,
+        "identity": {"encoder": "identity"},
+    }
+    for mode, params in modes.items():
+        row = {"correlation over epochs": mode}
+        for seed in SEEDS:
+            history = (
+                DDCLClusterer(10, random_state=seed, **params).fit(digits).history_
+            )
+            curves = history["separation"], history["concentration"]
+            row[f"seed {seed}"] = np.corrcoef(*curves)[0, 1]
+        rows.append(row)
+    table(rows)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    main(accuracy, unseen, stream, simple, genes, ablation, claims)
