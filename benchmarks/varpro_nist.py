@@ -1,6 +1,7 @@
 """NIST's nonlinear regression problems that are separable, as bases for the regressor.
 
-Of the 27 problems only Chwirut1 and Chwirut2 have no linear parameter as NIST writes them.
+Of the 27 problems only Chwirut1 and Chwirut2 have no linear parameter as NIST writes
+them.
 """
 
 import re
@@ -37,8 +38,8 @@ def _cycles(m, x, *periods):
     return [x**0, *waves]
 
 
-# For each problem, the numbers of NIST's linear parameters, and their columns as a function
-# of numpy or torch, x and the other parameters.
+# For each problem, the numbers of NIST's linear parameters, and their columns as a
+# function of numpy or torch, x and the other parameters.
 MODELS = {
     "Bennett5": ([1], lambda m, x, a, b: [(a + x) ** (-1 / b)]),
     "BoxBOD": ([1], lambda m, x, a: [1 - m.exp(-a * x)]),

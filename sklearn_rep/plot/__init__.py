@@ -1,5 +1,6 @@
 """Pictures of fitted estimators. Drawing one needs matplotlib."""
 
+from ._ddcl import ClusterDisplay
 from ._deep_lda import SelectionPathDisplay
 from ._history import HistoryDisplay
 from ._kernel_vicreg import EmbeddingSpectrumDisplay
@@ -7,6 +8,7 @@ from ._pmh import ArmsDisplay, SigmaSpectrumDisplay
 from ._varpro import SeparableFitDisplay
 
 __all__ = [
+    "ClusterDisplay",
     "ArmsDisplay",
     "EmbeddingSpectrumDisplay",
     "HistoryDisplay",

@@ -30,7 +30,7 @@ from .._core import (
 from ._constraints import ConstraintSet
 from ._data import Data
 from ._given import GivenBasis
-from ._hidden import N_STEPS, HiddenBasis, hidden_layer
+from ._hidden import HiddenBasis, hidden_layer
 from ._models import Function, ModuleBasis
 from ._parameters import Theta
 from ._problem import Point, Problem, check_jacobian_size
@@ -41,7 +41,6 @@ from ._solve import SOLVERS, Solver
 _BUILT: WeakKeyDictionary[Any, tuple[Theta, torch.device, Function]] = (
     WeakKeyDictionary()
 )
-_N_MODULE_STEPS = 200
 
 
 class SeparableEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -141,7 +140,7 @@ class SeparableEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
                 n * n_targets * m, "Fit the targets in groups, or use noise='constant'."
             )
         if max_iter is None and self._is_network and not setup.is_small:
-            max_iter = N_STEPS if self.basis is None else _N_MODULE_STEPS
+            max_iter = setup.budget
         return Solver(name, region, max_iter, self.tol)
 
     def _search(
@@ -163,14 +162,15 @@ class SeparableEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
             self._is_network and self.max_iter is None
         ):
             message = (
-                f"solver={self.solver_!r} did not converge in max_iter={self.n_iter_} steps. "
-                "Raise max_iter or tol, or give a better start."
+                f"solver={self.solver_!r} did not converge in max_iter={self.n_iter_} "
+                "steps. Raise max_iter or tol, or give a better start."
             )
         elif result.status == "stalled" and not (self._is_network and self.n_iter_):
             message = (
-                f"The fit stalled after {self.n_iter_} steps: no step lowers the loss, but it did "
-                "not converge. The basis may not be smooth or finite nearby, or components may "
-                "have merged. Try another theta0, n_init, a constraint or fewer components."
+                f"The fit stalled after {self.n_iter_} steps: no step lowers the loss, "
+                "but it did not converge. The basis may not be smooth or finite "
+                "nearby, or components may have merged. Try another theta0, n_init, a "
+                "constraint or fewer components."
             )
         else:
             return

@@ -50,7 +50,8 @@ class _Peaks(ComponentBasis):
 class GaussianPeaks(_Peaks):
     """Peaks ``exp(-(x - center)^2 / (2 width^2))``, from left to right.
 
-    theta is a dict of ``"center"`` and ``"width"``, and the coefficients are the heights.
+    theta is a dict of ``"center"`` and ``"width"``, and the coefficients are the
+    heights.
 
     Parameters
     ----------
@@ -91,7 +92,8 @@ class LorentzianPeaks(_Peaks):
     >>> from sklearn_rep import CRVarProRegressor
     >>> from sklearn_rep.varpro import LorentzianPeaks
     >>> x = np.linspace(0, 10, 100)
-    >>> model = CRVarProRegressor(LorentzianPeaks()).fit(x[:, None], 1 / (4 + (x - 3) ** 2))
+    >>> y = 1 / (4 + (x - 3) ** 2)
+    >>> model = CRVarProRegressor(LorentzianPeaks()).fit(x[:, None], y)
     >>> model.theta_["width"].round(3)
     array([2.])
     """
@@ -104,9 +106,10 @@ class LorentzianPeaks(_Peaks):
 class Sinusoids(ComponentBasis):
     """A cosine and then a sine of ``2 pi frequency x``, in order of rising frequency.
 
-    theta is the array of frequencies, in cycles per unit of x. The start is sought up to
-    half the median sampling rate. If the data start more than a tenth of their range away
-    from 0, phases are measured from the least x, which is the estimator's ``origin_``.
+    theta is the array of frequencies, in cycles per unit of x. The start is sought up
+    to half the median sampling rate. If the data start more than a tenth of their range
+    away from 0, phases are measured from the least x, which is the estimator's
+    ``origin_``.
 
     Parameters
     ----------
@@ -133,7 +136,7 @@ class Sinusoids(ComponentBasis):
     def _candidates(
         self, x: np.ndarray, residual: np.ndarray, found: np.ndarray
     ) -> np.ndarray:
-        """Propose the summits of the periodogram, and neighbours of known frequencies."""
+        """Propose the periodogram's summits, and neighbours of known frequencies."""
         step, span = extent(x)
         # A grid finer than the sampling takes uneven x with little error in phase.
         binned = _binned(np.rint((x - x.min()) / (step / 4)).astype(np.intp), residual)

@@ -18,10 +18,10 @@ from ._data import Data
 
 
 class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
-    """Features trained under a constraint, with a ridge classifier solved exactly on them.
+    """Features trained under a constraint, with an exact ridge classifier on top.
 
-    With T holding 1 for a row's class and -1 for the others, it minimises over theta in its
-    constraint and over W::
+    With T holding 1 for a row's class and -1 for the others, it minimises over theta in
+    its constraint and over W::
 
         |basis(X, theta) W + intercept - T|^2 / 2 + alpha |W|^2 / 2
 
@@ -30,16 +30,16 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
     Parameters
     ----------
     basis : callable, torch.nn.Module or None, default=None
-        A module, whose trainable parameters are theta, or a function ``basis(X, theta)`` of
-        float64 tensors. None is a hidden layer on the standardised columns, with a linear
-        term.
+        A module, whose trainable parameters are theta, or a function ``basis(X,
+        theta)`` of float64 tensors. None is a hidden layer on the standardised columns,
+        with a linear term.
     theta0 : array-like, dict of array-like or None, default=None
         The start, which only a function needs.
     constraint : ConstraintSet, dict of ConstraintSet or None, default=None
         One set for all of theta, or a set for each named block. Other blocks are free.
     alpha : float, default=None
-        The ridge penalty. None is 0 for a given basis; the default basis chooses it on a
-        fifth of the rows.
+        The ridge penalty. None is 0 for a given basis; the default basis chooses it on
+        a fifth of the rows.
     n_hidden : int, default=None
         The hidden units of the default basis. None grows with the rows.
     solver : {"auto", "gauss-newton", "lbfgs", "frank-wolfe"}, default="auto"
@@ -133,8 +133,9 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row's squared error.
         validation_mask : array-like of bool of shape (n_samples,), default=None
-            Makes the fit bilevel: the coefficients come from the unmarked rows (the support
-            set), and theta minimises the error on the marked ones (the query set).
+            Makes the fit bilevel: the coefficients come from the unmarked rows (the
+            support set), and theta minimises the error on the marked ones (the query
+            set).
 
         Returns
         -------

@@ -16,8 +16,8 @@ from ._parameters import Theta
 class ComponentBasis(BaseEstimator, ABC):
     """`n` components, each with the parameters `_names`, and perhaps some shared ones.
 
-    As a flat vector, theta holds all components' first parameter, then their second, then
-    the shared ones. The first parameter orders the components.
+    As a flat vector, theta holds all components' first parameter, then their second,
+    then the shared ones. The first parameter orders the components.
     """
 
     _names: ClassVar[tuple[str, ...]]
@@ -33,7 +33,7 @@ class ComponentBasis(BaseEstimator, ABC):
 
     @abstractmethod
     def _columns(self, x: Tensor, *parameters: Tensor) -> Tensor:
-        """Return (n_samples, n_components), with a third axis for several columns each."""
+        """Return (n_samples, n_components), or a third axis for several columns."""
 
     @abstractmethod
     def _candidates(
@@ -94,8 +94,8 @@ class ComponentBasis(BaseEstimator, ABC):
         elif theta0.ndim <= 1 and theta0.size == sum(sizes.values()):
             return theta0.reshape(-1)
         raise ValueError(
-            f"theta0 for {self!r} must be a dict of blocks with the sizes {sizes}, or a "
-            "vector of those values in that order."
+            f"theta0 for {self!r} must be a dict of blocks with the sizes {sizes}, or "
+            "a vector of those values in that order."
         )
 
 

@@ -40,8 +40,8 @@ class Box(ConstraintSet):
     Parameters
     ----------
     lower, upper : float or array-like, default=-inf and inf
-        They are broadcast to the block's shape. None means no bound. Equal bounds hold a
-        parameter fixed.
+        They are broadcast to the block's shape. None means no bound. Equal bounds hold
+        a parameter fixed.
 
     Examples
     --------
@@ -124,9 +124,9 @@ class L1Ball(_Ball):
     def project(self, point: Tensor) -> Tensor:
         """Return the point soft-thresholded onto the ball."""
         size = point.abs()
-        return point.sign() * (size - _threshold(size, self.radius).clamp(min=0)).clamp(
-            min=0
-        )
+        size = (size - _threshold(size, self.radius).clamp(min=0)).clamp(min=0)
+        # Rounding in the threshold of a distant point can leave it just outside.
+        return point.sign() * size / (size.sum() / self.radius).clamp(min=1)
 
 
 class L2Ball(_Ball):
@@ -206,6 +206,7 @@ class Simplex(ConstraintSet):
 
     def project(self, point: Tensor) -> Tensor:
         """Return the point shifted and clipped onto the simplex."""
+        point = point - point.max()  # which keeps the digits of a distant point
         return (point - _threshold(point, 1.0)).clamp(min=0)
 
 

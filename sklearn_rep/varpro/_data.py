@@ -39,7 +39,8 @@ class Data(NamedTuple):
             upper = mask.astype(bool)
             if not (weights[upper].any() and weights[~upper].any()):
                 raise ValueError(
-                    "validation_mask must mark some rows of positive weight, and not all."
+                    "validation_mask must mark some rows of positive weight, and not "
+                    "all."
                 )
         if not np.isfinite(np.einsum("ij,ij->", Y, Y)):
             raise ValueError(
@@ -83,7 +84,7 @@ class Data(NamedTuple):
         return Data(table[:, 1 : d + 1], table[:, d + 1 :], weights, table[:, 0] > 0)
 
     def standardisation(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return each column's weighted mean, and 1 / deviation or 0 if it is constant."""
+        """Return each column's weighted mean, and 1 / deviation (0 if constant)."""
         share, chunks = (
             self.weights / self.weights.sum(),
             list(row_slices(*self.X.shape)),
@@ -107,7 +108,7 @@ class Data(NamedTuple):
 def checked_equality(
     coef_constraint: Any, n_basis: int, positive: bool, device: torch.device
 ) -> tuple[Tensor, Tensor] | None:
-    """Return ``coef_constraint=(A, b)`` as tensors, once some coefficients can meet it."""
+    """Return ``coef_constraint=(A, b)`` as tensors, if it can be met."""
     if coef_constraint is None:
         return None
     try:
@@ -125,8 +126,9 @@ def checked_equality(
         or not np.isfinite(A.sum() + b.sum())
     ):
         raise ValueError(
-            f"coef_constraint needs a finite A of shape (k, {n_basis}), with a column for each "
-            f"column of the basis, and b of shape (k,); got {A.shape} and {b.shape}."
+            f"coef_constraint needs a finite A of shape (k, {n_basis}), with a column "
+            f"for each column of the basis, and b of shape (k,); got {A.shape} and "
+            f"{b.shape}."
         )
     nearest = nnls(A, b)[0] if positive else np.linalg.lstsq(A, b, rcond=None)[0]
     if np.linalg.norm(A @ nearest - b) > 1e-8 * np.linalg.norm(b):

@@ -33,7 +33,8 @@ def estimate_errors(
 ) -> Errors:
     """Return the errors, with the entries of theta marked by `held` taken as known.
 
-    The noise's variance is estimated from the residual, unless the weights are Poisson's.
+    The noise's variance is estimated from the residual, unless the weights are
+    Poisson's.
     """
     solution = point.solution
     assert isinstance(solution, QRSolution)
@@ -90,7 +91,7 @@ def _spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def prediction_std(
     design: Tensor, derivatives: Tensor, coef: Tensor, spread: Spread
 ) -> Tensor:
-    """Return the (n, n_targets) standard errors of the fitted values, by the delta method.
+    """Return the (n, n_targets) errors of the fitted values, by the delta method.
 
     `design` and `coef` end with the offset's column, if there is one.
     """

@@ -117,7 +117,7 @@ class Exponentials(ComponentBasis):
 
 
 def gaussian_response(x: Tensor, lifetime: Tensor, width: Tensor) -> Tensor:
-    """Convolve decays with a normal density, in logarithms so that nothing overflows."""
+    """Convolve decays with a normal density, in logarithms against overflow."""
     ratio = width / lifetime
     return torch.exp(
         ratio**2 / 2 - x / lifetime + torch.special.log_ndtr(x / width - ratio)

@@ -1,4 +1,4 @@
-"""Solvers that need only the reduced gradient: block Frank-Wolfe and projected L-BFGS."""
+"""Solvers that need only the gradient: block Frank-Wolfe and projected L-BFGS."""
 
 import math
 from collections import deque
@@ -19,7 +19,7 @@ def frank_wolfe(
     tol: float,
     observer: Observer | None = None,
 ) -> Result:
-    """Step towards the vertex until the gap has fallen to `tol` times its first value."""
+    """Step towards the vertex until the gap is `tol` times its first value."""
     point, step = problem.evaluate(theta), 0.5
     result = Result(point, observer)
     while True:
@@ -47,8 +47,8 @@ def projected_lbfgs(
 ) -> Result:
     """Run L-BFGS on the part of the gradient that the constraints let through.
 
-    Each step is projected onto the region. One that then fails to descend gives way to a
-    projected gradient step. With no constraint this is plain L-BFGS.
+    Each step is projected onto the region. One that then fails to descend gives way to
+    a projected gradient step. With no constraint this is plain L-BFGS.
     """
     point = problem.evaluate(theta)
     result, gradient = Result(point, observer), problem.gradient(point)
@@ -96,7 +96,7 @@ class _Curvature:
             if sy > 1e-8 * math.sqrt(yy * float(s @ s)) and yy > 0:
                 self.pairs.append((s, y, 1 / sy))
                 self.scale = sy / yy
-            else:  # The loss is concave along the last step, so that step was too short.
+            else:  # The loss is concave along the last step, so it was too short.
                 self.pairs.clear()
                 self.scale *= 2
         self.last = x, gradient
@@ -127,7 +127,8 @@ def _line_search(
         if not -slope * step > noise:
             break
         theta = point.theta + step * direction
-        # Rounding can carry a step to a bound just past it, where the basis may not exist.
+        # Rounding can carry a step to a bound just past it, where the basis may not
+        # exist.
         trial = problem.evaluate(
             region.project(theta) if region.parts and region.is_box else theta
         )

@@ -21,10 +21,11 @@ def gauss_newton(
     tol: float,
     observer: Observer | None = None,
 ) -> Result:
-    """Iterate until a full step would move the fit by less than `tol` times the residual.
+    """Iterate until a full step would move the fit by under `tol` of the residual.
 
-    That test, Bates and Watts's relative offset, does not depend on the units or the origin
-    of theta. Steps are measured in the Jacobian's largest column norms so far (More 1978).
+    That test, Bates and Watts's relative offset, does not depend on the units or the
+    origin of theta. Steps are measured in the Jacobian's largest column norms so far
+    (More 1978).
     """
     point = problem.evaluate(theta)
     result = Result(point, observer)
@@ -116,7 +117,7 @@ class _Steps:
         return step
 
     def _damping(self, radius: float) -> float:
-        """Find the damping whose step has about this length, by Newton on 1 / length."""
+        """Find the damping whose step has this length, by Newton on 1 / length."""
         damping = 0.0
         for _ in range(50):
             shifted = self.values**2 + damping

@@ -28,14 +28,17 @@ _MAX_UNCROSSED = 12
 
 
 class GivenBasis:
-    """The reduced problem, region and starts that an estimator's parameters describe."""
+    """The reduced problem, region and starts of an estimator's parameters."""
+
+    budget = 200  # the steps that a large module gets
 
     def __init__(self, estimator: Any, data: Data, random: Random) -> None:
         self.estimator, self.data, self.random = estimator, data, random
         if data.X.shape[0] * data.X.shape[1] > MAX_DENSE_CELLS:
             raise ValueError(
-                f"A given basis gets X as one float64 tensor, of at most {MAX_DENSE_CELLS:,} "
-                "cells. Pass only the columns that it reads, or a sample of the rows."
+                "A given basis gets X as one float64 tensor, of at most "
+                f"{MAX_DENSE_CELLS:,} cells. Pass only the columns that it reads, or a "
+                "sample of the rows."
             )
         basis, offset = estimator.basis, estimator.offset
         self.X = torch.from_numpy(as_float64(data.X)).to(random.device)
@@ -111,7 +114,7 @@ class GivenBasis:
             yield self.region.project(self.X.new_tensor(theta))
 
     def ordered(self, theta: Tensor) -> Tensor:
-        """Put interchangeable components in a fixed order, unless something tells them apart."""
+        """Put components in a fixed order, unless something tells them apart."""
         basis = self.estimator.basis
         if self.problem.rules.equality or self.problem.offset or self.is_module:
             return theta
@@ -125,7 +128,7 @@ class GivenBasis:
         return result if self.region.contains(result) else theta
 
     def _uncrossed(self, theta: Tensor) -> Tensor:
-        """Swap back parameters that passed each other, if that only permutes the columns."""
+        """Swap back parameters that crossed, if that only permutes the columns."""
         start, values = to_numpy(self.start), to_numpy(theta)
 
         def columns(values: np.ndarray) -> Tensor:
@@ -135,7 +138,7 @@ class GivenBasis:
             if start[i] < start[j] and values[i] > values[j]:
                 swapped = values.copy()
                 swapped[[i, j]] = values[[j, i]]
-                if torch.allclose(
+                if self.region.contains(theta.new_tensor(swapped)) and torch.allclose(
                     columns(swapped), columns(values), rtol=1e-12, atol=0
                 ):
                     values = swapped
@@ -156,7 +159,8 @@ class GivenBasis:
             return matching(theta, self.function.start())
         if theta is None:
             raise ValueError(
-                "A basis function needs theta0, the start of its parameters. Pass [] if it has none."
+                "A basis function needs theta0, the start of its parameters. Pass [] "
+                "if it has none."
             )
         return theta
 
@@ -184,14 +188,15 @@ class GivenBasis:
             check_inside(self.region, theta)
         elif self.is_module and not self.region.contains(theta):
             warnings.warn(
-                "The parameters of basis start outside their constraint, and were projected onto it.",
+                "The parameters of basis start outside their constraint, and were "
+                "projected onto it.",
                 UserWarning,
                 stacklevel=2,
             )
         return self.region.project(theta)
 
     def _separated(self, theta: Tensor) -> Tensor:
-        """Part components that start equal: they have equal gradients, and would stay so."""
+        """Part components that start equal, which equal gradients would keep so."""
         if (
             self.estimator.max_iter == 0
             or not self.is_small
@@ -238,6 +243,6 @@ def matching(theta: Theta | None, own: Theta) -> Theta:
 def check_inside(region: Region, theta: Tensor) -> None:
     if not region.contains(theta):
         raise ValueError(
-            "theta0 is outside its constraint. Move it inside; the set's `project` method "
-            "gives the nearest point."
+            "theta0 is outside its constraint. Move it inside; the set's `project` "
+            "method gives the nearest point."
         )

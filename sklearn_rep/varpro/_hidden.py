@@ -17,21 +17,19 @@ from ._linear import Rules
 from ._parameters import Layout, Region, Theta, as_theta
 from ._problem import Problem
 
-N_STEPS = 60
 MAX_COLUMNS = 5_000
 # theta is trained on a sample of this size; the coefficients are solved on all rows.
 _MAX_TRAINING_ROWS = 30_000
 _MAX_TRAINING_CELLS = 20_000_000
-_FIRST_ALPHA = 0.03
-ACT = torch.tanh
-GAIN = 1.0
-STAGE, FIRST, DECAY = 10, 25, 1.0
+# The path of penalties: its first value, and the steps at that and each later one.
+_FIRST_ALPHA = 0.05
+_PATH_STEPS = (20, *9 * [8])
 
 
 def hidden_layer(X: Tensor, theta: dict[str, Tensor]) -> Tensor:
     """Return the hidden units, then the columns of the standardised X."""
     units = torch.addmm(theta["bias"].to(X.dtype), X, theta["weight"].to(X.dtype))
-    return torch.cat([ACT(units), X], dim=1)
+    return torch.cat([units.tanh(), X], dim=1)
 
 
 class HiddenBasis:
@@ -47,15 +45,16 @@ class HiddenBasis:
             )
         if min(data.X.shape) > MAX_COLUMNS:
             raise ValueError(
-                f"The default basis takes at most {MAX_COLUMNS:,} columns when there are more "
-                f"rows than that, and X has the shape {data.X.shape}. Reduce it first, for "
-                "example with TruncatedSVD, or give an nn.Module as basis."
+                f"The default basis takes at most {MAX_COLUMNS:,} columns when there "
+                f"are more rows than that, and X has the shape {data.X.shape}. Reduce "
+                "it first, for example with TruncatedSVD, or give an nn.Module as "
+                "basis."
             )
         self.estimator, self.data, self.random = estimator, data.merged(), random
         n, d = self.data.X.shape
         self.mean, self.scale = self.data.standardisation()
         self.n_hidden = estimator.n_hidden or min(8 + round(1.5 * math.sqrt(n)), 64)
-        self.n_basis = self.n_hidden + d
+        self.n_basis, self.budget = self.n_hidden + d, min(60 + n // 100, 200)
 
         theta0 = None if estimator.theta0 is None else as_theta(estimator.theta0)
         theta = matching(theta0, self._draw())
@@ -103,7 +102,7 @@ class HiddenBasis:
         )
 
     def final(self, problem: Problem, theta: Tensor) -> Problem:
-        """Return the problem that gives the coefficients, in y's units and from all rows."""
+        """Return the problem that gives the coefficients: all rows, in y's units."""
         if self.sample is self.data:
             return replace(problem, Y=theta.new_tensor(self.data.Y))
         lower, named = (
@@ -151,25 +150,27 @@ class HiddenBasis:
                 scoring.lowered(self.dtype),
             )
         alpha, theta, limit = _FIRST_ALPHA * weight, self.start, self.estimator.max_iter
-        best = math.inf, alpha, theta
-        for n_steps in [FIRST] + 9 * [STAGE]:
+        best, weights = (math.inf, alpha, theta), self.sample.weights[rows]
+        odds = weights[n_lower:].sum() / weights[:n_lower].sum()
+        for n_steps in _PATH_STEPS:
             n_steps = n_steps if limit is None else min(limit, n_steps)
             problem = self._penalised(training, alpha)
-            theta = projected_lbfgs(
-                problem, self.region, theta, n_steps, 1e-3
-            ).point.theta
+            point = projected_lbfgs(problem, self.region, theta, n_steps, 1e-3).point
+            theta = point.theta
             error = replace(scoring, rules=problem.rules).evaluate(theta).loss
-            if error > 1.05 * best[0]:
-                break
             if error < best[0]:
                 best = error, alpha, theta
+            # The training error only rises from here, and the held-out one lies above
+            # it.
+            if (point.loss - point.penalty) * odds > best[0]:
+                break
             alpha *= 4
         return best[1:]
 
     def _draw(self) -> Theta:
         d, normal = self.data.X.shape[1], self.random.numpy.normal
         return {
-            "weight": GAIN * normal(size=(d, self.n_hidden)) / math.sqrt(d),
+            "weight": normal(size=(d, self.n_hidden)) / math.sqrt(d),
             "bias": normal(size=self.n_hidden),
         }
 
@@ -191,8 +192,8 @@ class HiddenBasis:
         )
 
     def _penalised(self, problem: Problem, alpha: float) -> Problem:
-        """Put the ridge on the coefficients, and the same one on theta in y's units."""
-        decay = DECAY * alpha * self.variance / self.unit**2
+        """Put the ridge on the coefficients, and a quarter of it on theta."""
+        decay = alpha / 4 * self.variance / self.unit**2
         return replace(problem, rules=replace(self.rules, alpha=alpha), decay=decay)
 
 

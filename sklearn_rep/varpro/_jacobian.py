@@ -34,8 +34,8 @@ def linearise(problem: Problem, point: Point, exact: bool = True) -> Linearisati
     pull = einsum("nmp,nt->tmp", D, problem.weigh(solution.residual))
     along = absorbed + _each(K.mT, pull[:, : K.shape[1]]) if exact else absorbed
     rows = [outside.flatten(0, 1), (inside - _each(U, along)).flatten(0, 1)]
-    # The residual is orthogonal to the basis only to rounding. Taking that rounding out of
-    # the gradient is what gives the last digits when the fit is nearly exact.
+    # The residual is orthogonal to the basis only to rounding. Taking that rounding out
+    # of the gradient is what gives the last digits when the fit is nearly exact.
     stray = apply(U.mT, solution.rotate(solution.full_residual))
     gradient = einsum("tmp,tm->p", pull, w) - einsum("tkp,tk->p", absorbed, stray)
     if problem.decay:

@@ -1,8 +1,9 @@
 """The lower level: the linear coefficients for a fixed basis.
 
-Both solvers take a weighted design A of shape (1 or n_targets, n, m), whose last column is
-the intercept's if there is one, and weighted targets Y of shape (n, n_targets). They leave
-``coef`` (n_targets, m) and ``residual`` = A coef - Y, and apply the inverse Hessian.
+Both solvers take a weighted design A of shape (1 or n_targets, n, m), whose last column
+is the intercept's if there is one, and weighted targets Y of shape (n, n_targets). They
+leave ``coef`` (n_targets, m) and ``residual`` = A coef - Y, and apply the inverse
+Hessian.
 """
 
 from dataclasses import dataclass
@@ -47,7 +48,7 @@ class Subspace(NamedTuple):
 
 
 class QRSolution:
-    """Least squares by a rank-revealing factorisation, for all digits and every rule."""
+    """Least squares by a rank-revealing factorisation: all digits, every rule."""
 
     def __init__(self, A: Tensor, Y: Tensor, rules: Rules) -> None:
         self.rules, n = rules, len(Y)
@@ -152,12 +153,11 @@ class CholeskySolution:
         A, self.rules = A[0], rules
         self.wide = A.shape[1] > A.shape[0] + 1
         # A ridge at the level of rounding keeps a rank-deficient basis solvable.
-        jitter = max(torch.finfo(A.dtype).eps, 1e-13)
-        precise = A.double()
+        jitter = max(4 * torch.finfo(A.dtype).eps, 1e-13)
         if self.wide:
-            coef = self._solve_dual(precise, Y.double(), max(jitter, 1e-10))
+            coef = self._solve_dual(A.double(), Y.double(), max(jitter, 1e-10))
         else:
-            gram = precise.T @ precise
+            gram = _gram(A)
             ridge = (
                 rules.alpha * rules.penalised(gram) + jitter * gram.diagonal() + 1e-300
             )
@@ -199,6 +199,15 @@ class CholeskySolution:
         if self.rules.intercept:
             v = torch.cat([v, last / self.total - self.means @ v])
         return v.T.to(gradient.dtype)
+
+
+def _gram(A: Tensor) -> Tensor:
+    """Return A^T A in float64. Over many blocks, float32's rounding averages out."""
+    if A.dtype == torch.float64 or len(A) < 4096:
+        A = A.double()
+        return A.T @ A
+    blocks = [block.T @ block for block in A.chunk(16)]
+    return torch.stack(blocks).sum(dim=0, dtype=torch.float64)
 
 
 def apply(matrices: Tensor, rows: Tensor) -> Tensor:

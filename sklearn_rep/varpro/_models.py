@@ -17,7 +17,7 @@ _MAX_PROMOTED = 10_000
 
 
 class ModuleBasis:
-    """A private copy of the user's module, in evaluation mode so that rows stay apart."""
+    """A copy of the user's module, in evaluation mode so that rows stay apart."""
 
     def __init__(self, module: nn.Module, device: torch.device) -> None:
         if any(map(nn.parameter.is_lazy, module.parameters())):
@@ -41,7 +41,7 @@ class ModuleBasis:
         return torch.func.functional_call(self.module, values, X.to(self.dtype))
 
     def fixed_at(self, theta: dict[str, Any]) -> Function:
-        """Load theta for good. Unlike a call, the result is safe to share between threads."""
+        """Load theta for good. Unlike a call, the result is safe under threads."""
         with torch.no_grad():
             for name, block in theta.items():
                 parameter = self.module.get_parameter(name)
@@ -56,8 +56,8 @@ def check_at_start(function: Function, X: Tensor, theta: Any, name: str) -> Tens
         values = function(X, theta)
     except Exception as error:
         error.add_note(
-            f"Raised by {name} at the start. It gets tensors, X of shape {tuple(X.shape)}, "
-            "and must compute with torch functions, not numpy's."
+            f"Raised by {name} at the start. It gets tensors, X of shape "
+            f"{tuple(X.shape)}, and must compute with torch functions, not numpy's."
         )
         raise
     wanted = f"({len(X)}, n_basis)" if name == "basis" else f"({len(X)},)"
@@ -75,8 +75,8 @@ def check_at_start(function: Function, X: Tensor, theta: Any, name: str) -> Tens
     if bad.any():
         row, column = bad.nonzero()[0].tolist()
         raise ValueError(
-            f"{name} is not finite at the start: column {column} has NaN or infinity where "
-            f"X is {X[row, :5].tolist()}. Choose another theta0, or rescale X."
+            f"{name} is not finite at the start: column {column} has NaN or infinity "
+            f"where X is {X[row, :5].tolist()}. Choose another theta0, or rescale X."
         )
     return values.detach()
 
@@ -99,8 +99,8 @@ def check_rows_apart(
     except (RuntimeError, IndexError, ValueError):
         pass  # It cannot take a subset at all, which is the same fault.
     warnings.warn(
-        f"{name} gives other values on a subset of the rows. Each row must come from that "
-        "row of X alone, or predictions and cross-validation will be wrong.",
+        f"{name} gives other values on a subset of the rows. Each row must come from "
+        "that row of X alone, or predictions and cross-validation will be wrong.",
         UserWarning,
         stacklevel=2,
     )

@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 from scipy.optimize import nnls
 
-# Up to this many columns, trying every support on all targets at once beats a call a target.
+# Up to this many columns, trying every support on all targets at once beats a call a
+# target.
 _MAX_ENUMERATED = 6
 
 

@@ -114,8 +114,8 @@ class Region:
     def direction(self, theta: Tensor, gradient: Tensor) -> Tensor:
         """Return the block Frank-Wolfe direction.
 
-        It leads to the vertex on compact blocks, and down the normalised gradient on free
-        ones and on the open sides of a box.
+        It leads to the vertex on compact blocks, and down the normalised gradient on
+        free ones and on the open sides of a box.
         """
         if not self.parts:
             return -unit(gradient)
@@ -140,7 +140,7 @@ class Region:
         return lower, upper
 
     def on_boundary(self, theta: Tensor) -> np.ndarray:
-        """Mark the entries on a bound, and whole blocks on the surface of another set."""
+        """Mark entries on a bound, and whole blocks on another set's surface."""
         lower, upper = self.bounds()
         values = theta.cpu().numpy()
         marked = (values <= lower) | (values >= upper)

@@ -1,4 +1,4 @@
-"""The reduced problem: the loss as a function of theta alone, and its exact gradient."""
+"""The reduced problem: the loss of theta alone, and its exact gradient."""
 
 import math
 from collections.abc import Callable
@@ -10,14 +10,15 @@ from torch import Tensor
 
 from ._linear import CholeskySolution, QRSolution, Rules
 
-# Past this many rows, compressing the targets costs more than the iterations it shortens.
+# Past this many rows, compressing the targets costs more than the iterations it
+# shortens.
 _MAX_COMPRESSED_ROWS = 1024
 MAX_JACOBIAN_ENTRIES = 200_000_000
 
 
 @dataclass
 class Point:
-    """The reduced problem at one theta. Where the basis is not finite, nor is the loss."""
+    """The problem at one theta. Where the basis is not finite, nor is the loss."""
 
     theta: Tensor
     leaf: Tensor  # theta as autograd knows it
@@ -46,7 +47,7 @@ class Problem:
     precise: bool = True  # asks for QR even where Cholesky would do
 
     def design(self, theta: Tensor) -> Tensor:
-        """Return the basis, with a column of ones and the offset where there are any."""
+        """Return the basis, with the intercept's and offset's columns if any."""
         columns = [self.basis(theta.to(self.Y.dtype)).to(self.Y.dtype)]
         if self.rules.intercept:
             columns.append(self.Y.new_ones(len(self.Y), 1))
@@ -96,7 +97,8 @@ class Problem:
         """Return the derivative of the reduced loss by the design matrix M.
 
         With one level it is r w^T, since w is optimal. With two, the adjoint
-        v = (M_L^T M_L + alpha I)^-1 M_U^T r_U adds -(r_L v^T + M_L v w^T) on the lower rows.
+        v = (M_L^T M_L + alpha I)^-1 M_U^T r_U adds -(r_L v^T + M_L v w^T) on the lower
+        rows.
         """
         assert point.solution is not None
         lower, upper = slice(self.n_lower), slice(self.n_lower, None)
@@ -149,7 +151,7 @@ class Problem:
         return torch.where(result.isfinite(), result, self._differences(point))
 
     def _differences(self, point: Point) -> Tensor:
-        """Stand in where a finite basis has a NaN derivative, as (x / a)^b has at x = 0."""
+        """Stand in for a finite basis's NaN derivative, as of (x / a)^b at x = 0."""
         steps = 1e-7 * torch.where(point.theta == 0, 1.0, point.theta)
         moved = torch.stack(
             [self.design(point.theta + row) for row in torch.diag(steps)], dim=2
@@ -162,7 +164,7 @@ class Problem:
         )
 
     def compressed(self) -> "Problem":
-        """Return a problem with the same loss and no more targets than rows, if there is one."""
+        """Return a problem with the same loss and fewer targets, if there is one."""
         n, n_targets = self.Y.shape
         linear_in_y = self.rules.unconstrained and self.offset is None
         shared = self.root is None or self.root.shape[1] == 1
@@ -174,7 +176,7 @@ class Problem:
         return replace(self, Y=torch.linalg.qr(self.Y.T, mode="r").R.T.contiguous())
 
     def lowered(self, dtype: torch.dtype) -> "Problem":
-        """Return the problem in a quicker precision, with the level of Y taken out first."""
+        """Return the problem in a quicker precision, with Y centred first."""
         if dtype == self.Y.dtype:
             return self
         Y = self.Y - self.Y.mean(dim=0) if self.rules.intercept else self.Y

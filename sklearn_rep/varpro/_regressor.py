@@ -36,16 +36,17 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
 
         |basis(X, theta) w + intercept + offset(X, theta) - y|^2 / 2 + alpha |w|^2 / 2
 
-    w is solved exactly at every theta, so only theta needs a start and a search. Several
-    targets share one theta. Read more in :doc:`/methods/varpro`.
+    w is solved exactly at every theta, so only theta needs a start and a search.
+    Several targets share one theta. Read more in :doc:`/methods/varpro`.
 
     Parameters
     ----------
     basis : callable, torch.nn.Module or None, default=None
-        A function ``basis(X, theta)`` of float64 tensors that returns a matrix with a row
-        for each row of X; a built-in one, such as
-        :class:`~sklearn_rep.varpro.Exponentials`; or a module, whose trainable parameters
-        are theta. None is a hidden layer on the standardised columns, with a linear term.
+        A function ``basis(X, theta)`` of float64 tensors that returns a matrix with a
+        row for each row of X; a built-in one, such as
+        :class:`~sklearn_rep.varpro.Exponentials`; or a module, whose trainable
+        parameters are theta. None is a hidden layer on the standardised columns, with a
+        linear term.
     theta0 : array-like, dict of array-like or None, default=None
         The start, which only a function needs.
     offset : callable, default=None
@@ -57,8 +58,8 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
     positive : bool, default=False
         Keeps the coefficients, but not the intercept, non-negative.
     alpha : float, default=None
-        The ridge penalty. None is 0 for a given basis. The default basis chooses it on a
-        fifth of the rows, and adds ``alpha var(y) |theta|^2 / 2`` to the loss.
+        The ridge penalty. None is 0 for a given basis. The default basis chooses it on
+        a fifth of the rows, and adds ``alpha var(y) |theta|^2 / 8`` to the loss.
     fit_intercept : bool, default=True
         Whether to add a constant to each target.
     noise : {"constant", "poisson"}, default="constant"
@@ -66,17 +67,18 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
     n_hidden : int, default=None
         The hidden units of the default basis. None grows with the rows.
     solver : {"auto", "gauss-newton", "lbfgs", "frank-wolfe"}, default="auto"
-        "auto" is "gauss-newton" for up to 100 parameters that are free or in a box, with no
-        `validation_mask`, and otherwise "lbfgs", which projects onto the constraint.
+        "auto" is "gauss-newton" for up to 100 parameters that are free or in a box,
+        with no `validation_mask`, and otherwise "lbfgs", which projects onto the
+        constraint.
     n_init : int, default=1
         The number of starts. Those after the first are random; the least loss wins.
     max_iter : int, default=None
-        The most steps from a start; 0 keeps theta fixed. None is 300 for "gauss-newton" and
-        1000 otherwise, or a smaller budget for a network.
+        The most steps from a start; 0 keeps theta fixed. None is 300 for "gauss-newton"
+        and 1000 otherwise, or a smaller budget for a network.
     tol : float, default=None
-        "gauss-newton" stops when a step would move the fit by less than `tol` (1e-10) times
-        the residual. "lbfgs" (1e-8) and "frank-wolfe" (1e-6) stop when the gap has fallen to
-        `tol` times its first value.
+        "gauss-newton" stops when a step would move the fit by less than `tol` (1e-10)
+        times the residual. "lbfgs" (1e-8) and "frank-wolfe" (1e-6) stop when the gap
+        has fallen to `tol` times its first value.
     device : str or torch.device, default="auto"
         "cpu", "cuda:N", or "auto", which takes a GPU for large data.
     random_state : int, RandomState or None, default=None
@@ -93,8 +95,8 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
     intercept_ : float or ndarray of shape (n_targets,)
         The constant term.
     theta_stderr_, coef_stderr_, intercept_stderr_ : like the values, or None
-        Standard errors; NaN for a value on a bound or not identified. They are None for a
-        network, for more than 100 parameters, and with `validation_mask`.
+        Standard errors; NaN for a value on a bound or not identified. They are None for
+        a network, for more than 100 parameters, and with `validation_mask`.
     theta_covariance_ : ndarray of shape (n_parameters, n_parameters) or None
         The covariance of theta, with its blocks flattened in order.
     origin_ : float
@@ -190,11 +192,11 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets; for curves, one curve a column.
         sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row's squared error, such as 1 / its variance. With constant
-            noise, the errors do not depend on the scale of the weights.
+            The weight of each row's squared error, such as 1 / its variance. With
+            constant noise, the errors do not depend on the scale of the weights.
         validation_mask : array-like of bool of shape (n_samples,), default=None
-            Makes the fit bilevel: the coefficients come from the unmarked rows, and theta
-            minimises the error on the marked ones.
+            Makes the fit bilevel: the coefficients come from the unmarked rows, and
+            theta minimises the error on the marked ones.
 
         Returns
         -------
@@ -246,8 +248,8 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
         causes = []
         if len(vanished):
             causes.append(
-                f"the basis is zero on every row in columns {vanished.tolist()} (shift X "
-                "towards 0, or change theta0)"
+                f"the basis is zero on every row in columns {vanished.tolist()} (shift "
+                "X towards 0, or change theta0)"
             )
         elif len(lost):
             names = [int(j) if j < setup.n_basis else "intercept" for j in lost[:20]]
@@ -263,8 +265,8 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
             )
         if causes:
             warnings.warn(
-                f"The model is not identified: {'; '.join(causes)}. The standard errors "
-                "concerned are NaN.",
+                f"The model is not identified: {'; '.join(causes)}. The standard "
+                "errors concerned are NaN.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
@@ -295,8 +297,9 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
     def _std(self, X: Any) -> np.ndarray:
         if (spread := self._spread_) is None:
             raise ValueError(
-                "return_std needs standard errors, which are not offered for a network basis, "
-                f"more than {MAX_FEW_PARAMETERS} parameters, a very large Jacobian, or validation_mask."
+                "return_std needs standard errors, which are not offered for a "
+                f"network basis, more than {MAX_FEW_PARAMETERS} parameters, a very "
+                "large Jacobian, or validation_mask."
             )
         layout, basis = Layout(self.theta_), self._fitted_basis(self._predict_device(X))
         coef = np.atleast_2d(self.coef_)
@@ -328,7 +331,8 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
         Returns
         -------
         table : str
-            A line for each of the first 40 values of theta, ``coef_`` and ``intercept_``.
+            A line for each of the first 40 values of theta, ``coef_`` and
+            ``intercept_``.
         """
         check_is_fitted(self)
         return summary(self)

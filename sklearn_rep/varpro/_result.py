@@ -12,7 +12,7 @@ Observer = Callable[[Point], object]
 
 @dataclass
 class Result:
-    """The last iterate, why the solver stopped, and a record of the start and each step."""
+    """The last iterate, why the solver stopped, and a record of every iterate."""
 
     point: Point
     observer: Observer | None = None
@@ -39,7 +39,7 @@ class Result:
         return self
 
     def after(self, earlier: "Result") -> "Result":
-        """Count an earlier run, which ended where this one began, as part of this one."""
+        """Count an earlier run, which ended at this one's start, as part of it."""
         self.n_iter += earlier.n_iter
         self.history = {
             name: earlier.history[name][:-1] + values

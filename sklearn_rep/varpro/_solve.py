@@ -37,7 +37,7 @@ class Solver:
         return method(problem, self.region, theta, max_iter - done, tol, self.observer)
 
     def best_of(self, problem: Problem, starts: Iterable[Tensor]) -> Result:
-        """Return the run with the least loss, passing over starts that are not finite."""
+        """Return the run with the least loss, among starts that are finite."""
         small = problem.compressed() if self.max_iter != 0 else problem
         usable = (start for start in starts if small.evaluate(start).solution)
         runs = (self.run(small, start) for start in usable)
@@ -52,11 +52,12 @@ class Solver:
     ) -> tuple[Problem, Result]:
         """Weigh each cell by 1 / fitted count and refit, until the weights settle.
 
-        The fixed point solves the Poisson likelihood equations. Returns the problem with
-        its last weights.
+        The fixed point solves the Poisson likelihood equations. Returns the problem
+        with its last weights.
         """
         root = problem.weigh(torch.ones_like(problem.Y[:, :1]))
-        # A floor on the variance keeps a fitted count at or below zero from ruling the fit.
+        # A floor on the variance keeps a fitted count at or below zero from ruling the
+        # fit.
         floor = 0.01 * problem.Y.mean(dim=0).clamp(1e-3, 1.0)
         variance = problem.Y.mean(dim=1, keepdim=True) + 1
         problem = replace(problem, root=root / variance.sqrt())

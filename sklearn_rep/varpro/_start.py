@@ -18,7 +18,8 @@ _MAX_ROWS = 20_000
 class StartSearch:
     """Add components one at a time, then exchange them while that lowers the loss.
 
-    It works on the host, on a sample of the rows and the leading directions of the targets.
+    It works on the host, on a sample of the rows and the leading directions of the
+    targets.
     """
 
     def __init__(

@@ -18,7 +18,8 @@ def summary(model: Any) -> str:
         None if model.theta_stderr_ is None else layout.flatten(model.theta_stderr_)
     )
     lines = [
-        f"{model.solver_}, {model.n_iter_} steps, loss {model.history_['loss'][-1]:.6g}",
+        f"{model.solver_}, {model.n_iter_} steps, loss "
+        f"{model.history_['loss'][-1]:.6g}",
         f"{'parameter':<20}{'value':>18}{'std. error':>14}",
         *_block(
             layout.labels() if theta.size <= 10_000 else None, "theta", theta, errors

@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+from sklearn_rep import CRVarProRegressor
+from sklearn_rep.plot import SeparableFitDisplay
+from sklearn_rep.varpro import Exponentials
+
+
+@pytest.fixture(scope="module")
+def curves():
+    rng = np.random.default_rng(0)
+    x = rng.permutation(np.linspace(0, 10, 40))[:, None]
+    Y = rng.normal(np.exp(-x / [0.5, 3]) @ [[1, 3], [2, 1]], 0.01)
+    return pd.DataFrame({"$a_b$": x[:, 0]}), pd.DataFrame(Y, columns=["u", "$v^$"])
+
+
+def test_draws_the_chosen_target_with_components_band_and_residuals(curves):
+    X, Y = curves
+    model = CRVarProRegressor(Exponentials(2), [0.4, 4]).fit(X, Y)
+    shown = SeparableFitDisplay.from_estimator(
+        model, X, Y, target=1, ax=Figure().subplots()
+    )
+    order = np.argsort(X.to_numpy()[:, 0])
+    fitted, std = (part[order, 1] for part in model.predict(X, return_std=True))
+
+    assert_allclose(shown.line_.get_ydata(), fitted)
+    parts = sum(line.get_ydata() for line in shown.component_lines_)
+    assert_allclose(parts + model.intercept_[1], fitted)
+    assert_allclose(
+        shown.residual_ax_.lines[0].get_ydata(), Y.to_numpy()[order, 1] - fitted
+    )
+    assert_allclose(
+        shown.band_.get_paths()[0].vertices[:, 1].max(), max(fitted + 1.96 * std)
+    )
+    assert shown.residual_ax_.get_xlabel() == r"\$a_b\$"
+    shown.figure_.draw_without_rendering()  # "$v^$" would fail as mathematics
+
+
+def test_network_has_no_band_and_no_components(curves):
+    X, Y = curves
+    model = CRVarProRegressor(alpha=0.1, random_state=0).fit(X, Y["u"])
+    shown = SeparableFitDisplay.from_estimator(model, X, Y["u"], ax=Figure().subplots())
+    assert shown.band_ is None
+    assert shown.component_lines_ == []
+
+
+def test_refuses_what_it_cannot_draw(curves):
+    X, Y = curves
+    model = CRVarProRegressor(Exponentials(2), [0.4, 4]).fit(X, Y)
+    with pytest.raises(ValueError, match="target=2"):
+        SeparableFitDisplay.from_estimator(model, X, Y, target=2)
+    with pytest.raises(ValueError, match="y must have the shape"):
+        SeparableFitDisplay.from_estimator(model, X, Y["u"])
+    wide = CRVarProRegressor(alpha=1.0, max_iter=0).fit(Y, Y["u"])
+    with pytest.raises(ValueError, match="one column"):
+        SeparableFitDisplay.from_estimator(wide, Y, Y["u"])
