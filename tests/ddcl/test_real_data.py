@@ -1,0 +1,63 @@
+"""Results with default settings, against a baseline in the same test."""
+
+import numpy as np
+import pytest
+from sklearn.cluster import KMeans, MiniBatchKMeans
+from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import scale
+
+from sklearn_rep import DDCLClusterer
+
+from .helpers import accuracy
+
+pytestmark = pytest.mark.slow
+
+
+def ours_and_kmeans(X, y, **params):
+    k = len(np.unique(y))
+    ours = DDCLClusterer(k, random_state=0, **params)
+    models = ours, KMeans(k, n_init=10, random_state=0)
+    return [accuracy(y, model.fit_predict(X)) for model in models]
+
+
+@pytest.mark.parametrize("params", [{}, {"encoder": "cnn", "input_shape": (1, 8, 8)}])
+def test_digits_are_clustered_far_better_than_by_kmeans(params):
+    ours, kmeans = ours_and_kmeans(*load_digits(return_X_y=True), **params)
+    assert ours > max(0.88, kmeans + 0.1)
+
+
+def test_new_rows_are_labelled_as_well_as_fitted_ones(dataset):
+    data = dataset("mnist10k")
+    X, X_new, y, y_new = train_test_split(data["X"], data["y"], random_state=0)
+    model = DDCLClusterer(10, random_state=0).fit(X)
+    fitted = accuracy(y, model.labels_)
+    assert fitted > accuracy(y, KMeans(10, random_state=0).fit_predict(X)) + 0.2
+    assert accuracy(y_new, model.predict(X_new)) > fitted - 0.02
+
+
+@pytest.mark.parametrize(
+    ("load", "prepare"), [(load_iris, np.array), (load_wine, scale)]
+)
+def test_little_is_lost_where_kmeans_is_right(load, prepare):
+    X, y = load(return_X_y=True)
+    ours, kmeans = ours_and_kmeans(prepare(X), y)
+    assert ours > kmeans - 0.03
+
+
+def test_standardised_genes_are_clustered_as_well_as_by_kmeans(dataset):
+    sets = map(dataset, ["colon", "leukemia", "lymphoma", "prostate", "tox171"])
+    scores = [ours_and_kmeans(scale(s["X"].astype(float)), s["y"]) for s in sets]
+    ours, kmeans = np.mean(scores, axis=0)
+    assert ours >= kmeans
+
+
+def test_one_pass_over_a_stream_beats_minibatch_kmeans(dataset):
+    data = dataset("pendigits")
+    X, y = data["X"].astype(float), data["y"]
+    models = DDCLClusterer(10, random_state=0), MiniBatchKMeans(10, random_state=0)
+    for chunk in np.array_split(np.random.default_rng(0).permutation(X), 11):
+        for model in models:
+            model.partial_fit(chunk)
+    ours, kmeans = (accuracy(y, model.predict(X)) for model in models)
+    assert ours > kmeans

@@ -1,0 +1,107 @@
+"""The neighbour graph, the starting partition and the memory of a stream."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.datasets import make_blobs, make_moons
+
+from sklearn_rep._core import Random
+from sklearn_rep.ddcl import _graph, _start, _stream
+
+from .helpers import accuracy
+
+
+def graph_of(X, n_neighbors=10):
+    points = torch.tensor(X - X.mean(axis=0), dtype=torch.float32)
+    return _graph.neighbor_graph(points, n_neighbors, Random(0))
+
+
+def test_edges_are_weighted_by_rank_and_mutual_ones_tripled():
+    X = np.random.default_rng(0).standard_normal((15, 3))
+    ranks = np.linalg.norm(X[:, None] - X, axis=2).argsort(axis=1).argsort(axis=1)
+    directed = np.where((ranks >= 1) & (ranks <= 4), 1 / np.maximum(ranks, 1), 0)
+    weights = (directed + directed.T) * np.where(directed * directed.T > 0, 3, 1)
+    assert_allclose(graph_of(X, 4).toarray(), weights / weights.sum())
+
+
+def test_the_measures_of_a_partition_match_their_formulas():
+    rng = np.random.default_rng(0)
+    graph, labels = graph_of(rng.random((30, 2))), rng.choice([0, 1, 3], 30)
+    A, same = graph.toarray(), labels[:, None] == labels
+    degrees = A.sum(axis=1)
+    modularity = ((A - np.outer(degrees, degrees)) * same).sum()
+    leaving = [(A * ~same)[labels == j].sum() / A[labels == j].sum() for j in (0, 1, 3)]
+    assert_allclose(_graph.modularity(graph, labels), modularity)
+    assert_allclose(_graph.cut(graph, labels), A[~same].sum())
+    assert_allclose(_graph.conductance(graph, labels), np.mean(leaving))
+
+
+def test_walks_end_where_four_steps_lead():
+    graph = graph_of(np.random.default_rng(0).random((8, 2)), 2)
+    first, last = next(_graph.walks(graph, 40_000, Random(0))).view(2, -1).numpy()
+    counts = np.bincount(8 * first + last, minlength=64).reshape(8, 8)
+    expected = np.linalg.matrix_power(_graph.transitions(graph).toarray(), 4)
+    assert_allclose(counts / counts.sum(axis=1, keepdims=True), expected, atol=0.04)
+
+
+def test_a_vote_corrects_stray_labels():
+    cliques = sparse.csr_array(np.kron(np.eye(2), 1 - np.eye(5)))
+    labels = np.array([0, 0, 1, 0, 0, 1, 1, 1, 1, 0])
+    voted = _graph.vote(_graph.transitions(cliques), labels)
+    assert_array_equal(voted, np.repeat([0, 1], 5))
+
+
+def test_merging_finds_the_best_grouping_of_a_few_pieces():
+    between = np.random.default_rng(0).random((7, 7)) ** 6
+    between = (between + between.T) / (2 * between.sum())
+    graph, random = sparse.csr_array(between), Random(0)
+    groupings = (g for g in itertools.product(range(3), repeat=7) if len(set(g)) == 3)
+    best = max(_graph.modularity(graph, np.array(g)) for g in groupings)
+    merges = [_start._merge(between, 3, random) for _ in range(8)]
+    for claimed, groups in merges:
+        assert_allclose(claimed, _graph.modularity(graph, groups))
+    assert_allclose(max(claimed for claimed, _ in merges), best)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        make_blobs([500, 50], centers=[[0, 0], [5, 0]], random_state=0),
+        make_moons((500, 100), noise=0.04, random_state=0),
+    ],
+    ids=["touching blobs", "separate moons"],
+)
+def test_a_small_cluster_is_kept_against_modularity(data):
+    X, y = data
+    graph = graph_of(X)
+    halved = next(_start._graph_partitions(graph, 2, 1, Random(0)))
+    assert _graph.modularity(graph, halved) > _graph.modularity(graph, y)
+    assert accuracy(y, _start.starting_partition(X, graph, 2, 3, Random(0))) > 0.97
+
+
+def test_a_new_partition_keeps_the_current_numbers():
+    X, y = make_blobs(90, centers=10 * np.eye(3), random_state=0)
+    for order in itertools.permutations(range(3)):
+        current = np.array(order)[y]
+        labels = _start.starting_partition(X, None, 3, 1, Random(0), current)
+        assert_array_equal(labels, current)
+
+
+def test_small_clusters_get_their_share_of_anchors():
+    labels = np.repeat([0, 1, 3], [100, 2, 10])
+    anchors = _start.choose_anchors(labels, 12, Random(0))
+    assert len(set(anchors)) == 12
+    assert_array_equal(np.bincount(labels[anchors]), [5, 2, 0, 5])
+
+
+def test_the_memory_is_a_bounded_uniform_sample_of_the_stream():
+    memory, random = np.empty((0, 1)), Random(0)
+    for number in range(10):
+        chunk = np.full((3000, 1), number)
+        memory = _stream.remember(memory, 3000 * number, chunk, 3000, random)
+    assert len(memory) == 4096
+    assert_allclose(np.bincount(memory[:, 0].astype(int)), 409.6, rtol=0.15)
