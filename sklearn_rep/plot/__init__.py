@@ -8,8 +8,8 @@ from ._pmh import ArmsDisplay, SigmaSpectrumDisplay
 from ._varpro import SeparableFitDisplay
 
 __all__ = [
-    "ClusterDisplay",
     "ArmsDisplay",
+    "ClusterDisplay",
     "EmbeddingSpectrumDisplay",
     "HistoryDisplay",
     "SelectionPathDisplay",
