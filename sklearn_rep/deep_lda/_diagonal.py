@@ -126,7 +126,7 @@ def descend(
                 step = torch.where(losses > last, step / 2, step * STEP_GROWTH)
                 step = step.minimum(_largest_step(u, gradient, network.depth))
                 last = losses
-            u -= (step_size or step) * gradient / network.depth
+            u.sub_(gradient * (step_size or step) / network.depth)
 
 
 def _largest_step(u: Tensor, gradient: Tensor, depth: int) -> Tensor:

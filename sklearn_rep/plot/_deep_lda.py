@@ -125,10 +125,10 @@ class SelectionPathDisplay:
         shown = list(dict.fromkeys(survivors.tolist()))[: self.n_curves]
         self.lines_ = []
         for feature in shown:
-            curve = [shares[kept == feature].sum() for kept, shares in points]
+            curve = [shares[kept == feature].sum() or np.nan for kept, shares in points]
             self.lines_ += ax.plot(sizes, curve, marker="." if len(sizes) < 20 else "")
         chosen = ax.axvline(self.n_selected, color="black", linestyle=":")
-        ax.set(xscale="log", xlabel="Features kept", ylabel="Importance")
+        ax.set(xscale="log", yscale="log", xlabel="Features kept", ylabel="Importance")
         ax.xaxis.set_inverted(True)
         ax.xaxis.set_major_formatter("{x:,.0f}")
 
@@ -139,7 +139,8 @@ class SelectionPathDisplay:
         right.legend(
             [*self.lines_, self.accuracy_line_, chosen],
             [*names, "accuracy", f"chosen: {self.n_selected:,}"],
-            loc="center left",
+            loc="lower right",
+            ncols=2,
             fontsize="small",
         )
         self.ax_, self.figure_ = ax, ax.figure
