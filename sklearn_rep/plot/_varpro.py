@@ -156,7 +156,12 @@ class SeparableFitDisplay:
             This display.
         """
         ax, x, fitted = get_axes(ax), self.x, self.fitted
-        below = ax.inset_axes((0, -0.34, 1, 0.3), sharex=ax)
+        if (cell := ax.get_subplotspec()) is None:
+            below = ax.inset_axes((0, -0.34, 1, 0.3), sharex=ax)
+        else:
+            grid = cell.subgridspec(2, 1, height_ratios=(3, 1))
+            ax.set_subplotspec(grid[0])
+            below = ax.figure.add_subplot(grid[1], sharex=ax)
         ax.plot(x, self.y, ".", color="0.55", markersize=4, label="Data")
         below.plot(x, self.y - fitted, ".", color="0.55", markersize=4)
         below.axhline(0, color="black", linewidth=1)
@@ -169,7 +174,7 @@ class SeparableFitDisplay:
                 x, fitted - half, fitted + half, label="95% band", **style
             )
             below.fill_between(x, -half, half, **style)
-        curves = [] if self.components is None else self.components.T
+        curves: Any = [] if self.components is None else self.components.T
         self.component_lines_ = [
             ax.plot(x, curve, "--", linewidth=1, label=f"Component {j}")[0]
             for j, curve in enumerate(curves)

@@ -142,7 +142,7 @@ class Sinusoids(ComponentBasis):
         binned = _binned(np.rint((x - x.min()) / (step / 4)).astype(np.intp), residual)
         size = next_fast_len(8 * binned.shape[1], real=True)
         power = sum(np.abs(rfft(row, size)[1 : size // 8]) ** 2 for row in binned)
-        summits = (1 + _summits(power, 8)) / (size * step / 4)
+        summits = (1 + _summits(np.asarray(power), 8)) / (size * step / 4)
         near = np.append(found, 0.0)[:, None] + np.array([-0.6, -0.3, 0.3, 0.6]) / span
         return np.append(summits, near[(near > 0) & (near < 0.5 / step)])[:, None]
 

@@ -56,7 +56,7 @@ class GivenBasis:
 
         inputs, named = (
             self.X - self.origin if self.origin else self.X,
-            layout.unflatten(self.start),
+            layout.unflatten(self.start.clone().requires_grad_()),
         )
         values = check_at_start(self.function, inputs, named, "basis")
         check_rows_apart(self.function, inputs, named, values, "basis")
@@ -80,7 +80,9 @@ class GivenBasis:
         self.dtype = self.function.dtype if self.is_module else torch.float64
         self.problem = Problem(
             lambda flat: self.function(inputs, layout.unflatten(flat)),
-            torch.from_numpy(np.require(data.Y, requirements="CW")).to(random.device),
+            torch.from_numpy(np.require(data.Y, requirements=["C", "W"])).to(
+                random.device
+            ),
             replace(self.rules, equality=equality),
             None
             if offset is None

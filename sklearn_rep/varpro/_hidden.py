@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.linear_model import RidgeCV
 from torch import Tensor
 
-from .._core import Random, as_float64, row_slices
+from .._core import Random, as_float64, row_slices, to_numpy
 from ._data import Data, checked_equality
 from ._first_order import projected_lbfgs
 from ._given import check_inside, matching
 from ._linear import Rules
 from ._parameters import Layout, Region, Theta, as_theta
-from ._problem import Problem
+from ._problem import Point, Problem
 
 MAX_COLUMNS = 5_000
 # theta is trained on a sample of this size; the coefficients are solved on all rows.
@@ -88,12 +89,15 @@ class HiddenBasis:
 
     def starts(self) -> Iterator[Tensor]:
         """Set the penalty of `problem`, and return the starts."""
-        alpha, start = self.estimator.alpha, self.start
+        alpha, start, linear = self.estimator.alpha, self.start, False
         if alpha is None:
-            alpha, start = self._choose_alpha()
+            alpha, start, linear = self._choose_penalty()
             if self.estimator.noise == "poisson":
                 alpha /= float(self.data.Y.mean()) + 1
         self.problem = self._penalised(self.problem, alpha)
+        if linear:
+            # At the price of the whole loss for a unit of theta, theta falls to zero.
+            self.problem = replace(self.problem, decay=self.problem.target_norm**2)
         draws = (
             self.layout.flatten(self._draw()) for _ in range(self.estimator.n_init - 1)
         )
@@ -132,40 +136,67 @@ class HiddenBasis:
             precise=False,
         )
 
-    def _choose_alpha(self) -> tuple[float, Tensor]:
-        """Raise the penalty while training, and keep the best on a fifth of the rows.
+    def _choose_penalty(self) -> tuple[float, Tensor, bool]:
+        """Return alpha, a start, and whether the linear term alone will do.
 
-        The path starts low, because a unit that a large penalty has switched off never
-        comes back. Returns alpha, and theta as trained with it.
+        A fifth of the rows is held out. The hidden units stay only if they beat ridge
+        regression there by a standard error.
         """
         rows = self.random.numpy.permutation(np.flatnonzero(~self.sample.upper))
-        n_lower, weight = len(rows) - len(rows) // 5, float(self.sample.weights.mean())
+        data, n_lower = self.sample.take(rows), len(rows) - len(rows) // 5
+        weight = float(data.weights.mean())
         if n_lower == len(rows):
-            return weight, self.start
-        training = self._problem(self.sample.take(rows[:n_lower]))
-        scoring = replace(self._problem(self.sample.take(rows)), n_lower=n_lower)
+            return weight, self.start, False
+        scoring = replace(self._problem(data), n_lower=n_lower)
+        alpha, network = self._best_on_path(data, scoring, _FIRST_ALPHA * weight)
+
+        ridge = RidgeCV(
+            weight * np.logspace(-3, 5, 17), fit_intercept=self.rules.intercept
+        )
+        X, Y = (as_float64(data.X) - self.mean) * self.scale, to_numpy(scoring.Y)
+        linear_alpha = float(ridge.fit(X, Y, data.weights).alpha_)
+        line = replace(scoring, rules=replace(self.rules, alpha=linear_alpha)).evaluate(
+            0 * self.start
+        )
+        if line.upper_residual is not None and network.upper_residual is not None:
+            gains = (
+                line.upper_residual.square() - network.upper_residual.square()
+            ).sum(dim=1)
+            if gains.sum() < (gains - gains.mean()).norm():
+                return linear_alpha, network.theta, True
+        return alpha, network.theta, False
+
+    def _best_on_path(
+        self, data: Data, scoring: Problem, alpha: float
+    ) -> tuple[float, Point]:
+        """Raise the penalty while training, and return the best one with its score.
+
+        The path starts low, because a unit that a large penalty has switched off never
+        comes back.
+        """
+        lower, upper = (
+            data.take(slice(scoring.n_lower)),
+            data.take(slice(scoring.n_lower, None)),
+        )
+        training, odds = self._problem(lower), upper.weights.sum() / lower.weights.sum()
         if not training.needs_qr:
             training, scoring = (
                 training.lowered(self.dtype),
                 scoring.lowered(self.dtype),
             )
-        alpha, theta, limit = _FIRST_ALPHA * weight, self.start, self.estimator.max_iter
-        best, weights = (math.inf, alpha, theta), self.sample.weights[rows]
-        odds = weights[n_lower:].sum() / weights[:n_lower].sum()
+        theta, limit, path = self.start, self.estimator.max_iter, []
         for n_steps in _PATH_STEPS:
             n_steps = n_steps if limit is None else min(limit, n_steps)
             problem = self._penalised(training, alpha)
             point = projected_lbfgs(problem, self.region, theta, n_steps, 1e-3).point
             theta = point.theta
-            error = replace(scoring, rules=problem.rules).evaluate(theta).loss
-            if error < best[0]:
-                best = error, alpha, theta
-            # The training error only rises from here, and the held-out one lies above
-            # it.
-            if (point.loss - point.penalty) * odds > best[0]:
+            path.append((alpha, replace(scoring, rules=problem.rules).evaluate(theta)))
+            path = [min(path, key=lambda stage: stage[1].loss)]
+            # The training error only rises from here, and the held-out one is above it.
+            if (point.loss - point.penalty) * odds > path[0][1].loss:
                 break
             alpha *= 4
-        return best[1:]
+        return path[0]
 
     def _draw(self) -> Theta:
         d, normal = self.data.X.shape[1], self.random.numpy.normal

@@ -55,10 +55,12 @@ def check_at_start(function: Function, X: Tensor, theta: Any, name: str) -> Tens
     try:
         values = function(X, theta)
     except Exception as error:
-        error.add_note(
-            f"Raised by {name} at the start. It gets tensors, X of shape "
-            f"{tuple(X.shape)}, and must compute with torch functions, not numpy's."
-        )
+        if "numpy()" in str(error):
+            raise ValueError(
+                f"{name} must compute with torch functions, such as torch.exp, and not "
+                "with numpy's: its derivatives come from autograd."
+            ) from error
+        error.add_note(f"Raised by {name}, on a tensor X of shape {tuple(X.shape)}.")
         raise
     wanted = f"({len(X)}, n_basis)" if name == "basis" else f"({len(X)},)"
     if not isinstance(values, Tensor) or values.is_complex():

@@ -258,7 +258,9 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
             )
         if errors.unidentified.any():
             labels = ", ".join(np.array(setup.layout.labels())[errors.unidentified])
-            causes.append(f"{labels} can change without changing the fit")
+            causes.append(
+                f"{labels} can change without changing the fit, as autograd sees it"
+            )
         if errors.n_spare <= 0 and self.noise == "constant":
             causes.append(
                 "there are no more data than parameters, so the noise is unknown"

@@ -4,9 +4,9 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import curve_fit, least_squares
-from sklearn.datasets import make_circles
+from sklearn.datasets import make_circles, make_regression
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.linear_model import Ridge, RidgeClassifier, RidgeCV
 from torch import nn
 
 from sklearn_rep import CRVarProClassifier, CRVarProRegressor
@@ -279,6 +279,7 @@ def test_basis_that_mixes_rows_warns():
         ({"basis": lambda X, theta: np.ones((60, 1))}, {}, "torch tensor"),
         ({"basis": lambda X, theta: theta / X}, {}, "not finite at the start"),
         ({"offset": lambda X, theta: theta}, {}, "offset must return"),
+        ({"basis": lambda X, theta: np.exp(theta) * X}, {}, "not with numpy's"),
         ({"theta0": None}, {}, "needs theta0"),
         ({"theta0": [np.nan]}, {}, "theta0 contains NaN"),
         ({"theta0": ["a"]}, {}, "theta0 must be"),
@@ -375,3 +376,11 @@ def test_default_basis_takes_the_other_options(params):
     model = CRVarProRegressor(random_state=0, **params).fit(X, counts)
     assert model.score(X, 100 * CLEAN) > 0.95
     assert not model.positive or model.coef_.min() >= 0
+
+
+def test_default_basis_falls_back_to_ridge_on_linear_data():
+    data, target = make_regression(200, 20, noise=40, random_state=0)
+    model = CRVarProRegressor(random_state=0).fit(data, target)
+    scaled = (data - data.mean(axis=0)) / data.std(axis=0)
+    expected = RidgeCV(np.logspace(-3, 5, 17)).fit(scaled, target).predict(scaled)
+    assert_allclose(model.predict(data), expected, atol=1e-3 * target.std())
