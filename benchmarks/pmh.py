@@ -380,7 +380,7 @@ def adversarial():
 
 
 def cost():
-    """The time of a penalised step over a plain one, and a fit on 100,000 columns."""
+    """The time of a penalised step over a plain one."""
     X, y = mnist(0)[:2]
     table_rows = _satimage()[:2]
 
@@ -406,18 +406,20 @@ def cost():
         rows.append({"case": name, "penalised / plain": np.median(ratios)})
     table(rows)
 
+
+def wide():
+    """A fit on 100,000 columns, where Sigma as a matrix would take 80 GB."""
     rng = np.random.default_rng(0)
     labels = np.arange(400) % 2
-    wide = rng.standard_normal((400, 100_000), dtype=np.float32)
-    wide += 0.2 * labels[:, None] * (np.arange(100_000) % 2)
+    X = rng.standard_normal((400, 100_000), dtype=np.float32)
+    X += 0.2 * labels[:, None] * (np.arange(100_000) % 2)
     model = PMHRobustClassifier(
         D3Augmentation("offset"),
         hidden_layer_sizes=(16,),
-        max_epochs=20,
         random_state=0,
     )
-    seconds = timed(model.fit, wide[:200], labels[:200])[1]
-    shifted = model.score(wide[200:] + rng.normal(size=(200, 1)), labels[200:])
+    seconds = timed(model.fit, X[:200], labels[:200])[1]
+    shifted = model.score(X[200:] + rng.normal(size=(200, 1)), labels[200:])
     table([{"case": "200 x 100,000, D3", "shifted": shifted, "seconds": seconds}])
 
 
@@ -432,4 +434,5 @@ if __name__ == "__main__":
         sequences,
         adversarial,
         cost,
+        wide,
     )

@@ -44,7 +44,7 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         Replace Sigma by a control of the same trace: in random directions, in the
         task's own, or in all alike. See :func:`~sklearn_rep.pmh.compare_arms`.
     warmup : float, default=0.1
-        The share of training over which the strength rises from zero.
+        The share of the first fit over which the strength rises from zero.
     cap : float, default=None
         Scale the penalty down to at most this multiple of the task loss.
     hidden_layer_sizes : tuple of int, default=(128, 128)

@@ -103,7 +103,10 @@ def _labels_at(y: Any, rows: Codes, n_samples: int) -> NDArray[Any]:
             f"placeholder for the unlabelled ones, got shape {array.shape}."
         )
     kept = array[rows]
-    return np.array(kept.tolist()) if kept.dtype == object else kept
+    # Text stays as objects, or a missing label would become the class "nan".
+    if kept.dtype != object or any(isinstance(value, str) for value in kept.flat):
+        return kept
+    return np.array(kept.tolist())
 
 
 def check_targets(model: Any, y: Any, n_samples: int) -> NDArray[Any]:

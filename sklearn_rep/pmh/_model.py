@@ -189,6 +189,7 @@ class PMHModel(
         n_rows = len(rows)
         steps = _auto_steps(n_rows)
         schedule = Schedule.plan(self.max_epochs, n_rows, self.batch_size, steps)
+        warmup = 0.0 if self._continuing else self.warmup
         objective = PMHObjective(
             encoder,
             head,
@@ -197,27 +198,33 @@ class PMHModel(
                 targets, random.device, torch.int64 if classes else torch.float32
             ),
             nuisance,
-            Penalty(self.strength_, self.penalty_on == "layers", self.warmup, self.cap),
+            Penalty(self.strength_, self.penalty_on == "layers", warmup, self.cap),
             schedule.batch_size,
             noise,
         )
         batches = shuffled_batches(n_rows, schedule.batch_size, random)
-        rate, decay = self._rate_and_decay(rows.width, schedule)
+        rate, decay = self._rate_and_decay(rows, schedule)
         self._train(
             objective, batches, schedule, random, learning_rate=rate, weight_decay=decay
         )
 
-    def _rate_and_decay(self, width: int, schedule: Schedule) -> tuple[float, float]:
+    def _auto_rate(self, rows: Rows) -> float:
+        """Adam moves each weight by about the rate, so wide rows need a lower one."""
+        if self.encoder == "linear":
+            return 0.3 / rows.width**0.5
+        return min(0.06 / rows.width**0.5, 0.005)
+
+    def _rate_and_decay(self, rows: Rows, schedule: Schedule) -> tuple[float, float]:
         """Return AdamW's rate and weight decay.
 
-        Adam moves each weight by about the rate, so a wide first layer needs a lower
-        one. A built-in network decays by a set amount over a run, which fades the
-        random start in directions that no training row corrects.
+        A built-in network decays by a set amount over a run, which fades the random
+        start in directions that no training row corrects.
         """
-        rate = self.learning_rate
-        if rate == "auto":
-            rate = min(0.06 / width**0.5, 0.005)
-            rate = 0.3 / width**0.5 if self.encoder == "linear" else rate
+        rate = (
+            self._auto_rate(rows)
+            if self.learning_rate == "auto"
+            else self.learning_rate
+        )
         if self.encoder not in ("mlp", "cnn"):
             return rate, 0.01
         return rate, min(1.0, 2 / (rate * schedule.n_epochs * schedule.steps_per_epoch))

@@ -43,7 +43,7 @@ def _double_backward(
     except RuntimeError as error:
         raise ValueError(
             f"The penalty differentiates the encoder twice, and {type(model).__name__} "
-            f"does not allow that: {error} For attention layers, fit inside "
+            f"does not allow that ({error}). For attention layers, fit inside "
             "torch.nn.attention.sdpa_kernel(SDPBackend.MATH)."
         ) from error
     return output, pushed

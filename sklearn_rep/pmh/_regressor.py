@@ -68,7 +68,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         Replace Sigma by a control of the same trace: in random directions, in the
         task's own, or in all alike. See :func:`~sklearn_rep.pmh.compare_arms`.
     warmup : float, default=0.1
-        The share of training over which the strength rises from zero.
+        The share of the first fit over which the strength rises from zero.
     cap : float, default=None
         Scale the penalty down to at most this multiple of the task loss.
     alpha : float or "auto", default="auto"
@@ -87,7 +87,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     batch_size : int, default=128
         Rows in a step.
     learning_rate : float or "auto", default="auto"
-        The peak rate of AdamW. "auto" falls with the root of the number of columns.
+        The peak rate of AdamW. "auto" is lower for many columns, and for few rows.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted weights. Sigma is estimated anew.
     callbacks : list of skorch callbacks, default=None
@@ -196,6 +196,10 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         if self.encoder == "linear" and nuisance.epsilon:  # No training to adapt to.
             return Nuisance(self.sigma_._factor(), self.sigma_.isotropic_variance_)
         return nuisance
+
+    def _auto_rate(self, rows: Rows) -> float:
+        # At the full rate, squared error learns the noise of a small table by heart.
+        return min(super()._auto_rate(rows), max(0.001, 7e-5 * len(rows) ** 0.5))
 
     def _minimise(
         self,

@@ -70,6 +70,15 @@ def test_unlabelled_rows_do_not_change_plain_training_or_the_score():
     assert model.score(X, y, sample_domain=DOMAIN) == alone.score(X[:40], y[:40])
 
 
+def test_a_missing_label_of_a_labelled_row_is_refused():
+    y = pd.Series(np.where(Y, "yes", "no"), dtype=object).where(DOMAIN >= 0)
+    model = PMHRobustClassifier("D4", **QUICK)
+    assert model.fit(X, y, DOMAIN).classes_.tolist() == ["no", "yes"]
+    assert 0 < model.score(X, y, sample_domain=DOMAIN) <= 1
+    with pytest.raises(ValueError, match="missing labels"):
+        model.fit(X, y.where(np.arange(60) != 5), DOMAIN)
+
+
 def test_names_of_domains_and_groups_do_not_matter():
     expected = PMHRobustClassifier("D4", **QUICK).fit(X, Y, DOMAIN, GROUP)
     domain = ["z"] * 20 + ["a"] * 20 + [-1] * 20
