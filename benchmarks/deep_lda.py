@@ -7,11 +7,17 @@ from multiprocessing import get_context
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics import log_loss
-from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split
+from sklearn.model_selection import (
+    RepeatedStratifiedKFold,
+    StratifiedKFold,
+    cross_val_score,
+    train_test_split,
+)
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -118,6 +124,26 @@ def genes():
     table(rows)
 
 
+def tables():
+    """Short lists from tables with more rows than columns; five shuffled folds."""
+    cases = {
+        "breast cancer, 5 of 30": (*load_breast_cancer(return_X_y=True), 5),
+        "digits, 12 of 64": (*load_digits(return_X_y=True), 12),
+        "satimage, 5 of 36": (*map(load("satimage").get, "Xy"), 5),
+        "usps, 20 of 256": (*map(load("usps").get, "Xy"), 20),
+    }
+    folds, rows = StratifiedKFold(5, shuffle=True, random_state=0), []
+    for name, (X, y, k) in cases.items():
+        shrunk = LinearDiscriminantAnalysis("lsqr", "auto")
+        models = {
+            "ours": DeepLDATransformer(n_features_to_select=k, random_state=0),
+            "F-test, shrinkage LDA": scaled(SelectKBest(k=k), shrunk),
+        }
+        scores = {m: cross_val_score(models[m], X, y, cv=folds).mean() for m in models}
+        rows.append({"data": name} | scores)
+    table(rows)
+
+
 def planted_data(n_rows, n_features, noise, shift, seed):
     """Two classes that differ in ten columns, whose indices are returned too."""
     rng = np.random.default_rng(seed)
@@ -216,4 +242,4 @@ def network():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # classes of two rows, and peers' iteration limits
-    main(genes, planted, wide, identity, network)
+    main(genes, tables, planted, wide, identity, network)

@@ -36,6 +36,7 @@ def flow(depth, n_steps, span):
 
 # %%
 # Nothing is rescaled. What drift there is comes from finite steps, and falls with them.
+# The lead of depth is an early one: late in the flow one layer overtakes two.
 
 _, axes = plt.subplots(1, 3, figsize=(12, 3.8), layout="constrained")
 span, counts = 20.0, np.array([100, 300, 1000])

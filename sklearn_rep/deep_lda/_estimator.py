@@ -23,6 +23,7 @@ from .._core import (
     Interval,
     NeuralEstimator,
     Random,
+    ScalingLayer,
     Schedule,
     StrOptions,
     check_fit_input,
@@ -33,7 +34,6 @@ from .._core import (
     output_dtype,
     set_weights,
 )
-from .._core._scaling import ScalingLayer
 from ._calibration import stratified_folds
 from ._checks import (
     check_classes,

@@ -41,6 +41,9 @@ SIZE_EVIDENCE = 4.0
 PARSIMONY = 0.01
 # Where the second path stops training.
 STOP_FEATURES_PER_ROW = 4
+# With many rows the gate needs a path at this shrinkage too: under little, it keeps
+# pairs of near copies for their large weights, which cancel.
+FIRM_SHRINKAGE = 0.5
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,9 @@ class LinearProblem:
         )
         # What suits all features can be too little shrinkage for few, so both compete.
         shrinkages = self.shortlist(shrinkage)
+        handicaps = [0.0, RIDGE_EVIDENCE * math.log(10)][: len(shrinkages)]
+        if shrinkage is None and shrinkages[0] < FIRM_SHRINKAGE:
+            shrinkages, handicaps = [*shrinkages, FIRM_SHRINKAGE], [*handicaps, 0.0]
         cv = self.cross_validate(
             lambda rest: (
                 point.discriminant
@@ -135,7 +141,7 @@ class LinearProblem:
             )
         )
         allowed = sizes >= min_selected if n_selected is None else sizes == n_selected
-        index = choose_point(sizes, allowed, cv, n_rows)
+        index = choose_point(sizes, allowed, handicaps, cv, n_rows)
         row, chosen = divmod(index, len(sizes))
         best, is_stopped = shrinkages[row // 2], row % 2
         points = paths(self.scatter, shrinkage=best)[is_stopped]
@@ -192,17 +198,22 @@ class LinearProblem:
 
 
 def choose_point(
-    sizes: np.ndarray, allowed: np.ndarray, cv: Calibration, n_rows: int
+    sizes: np.ndarray,
+    allowed: np.ndarray,
+    handicaps: list[float],
+    cv: Calibration,
+    n_rows: int,
 ) -> int:
     """Return the candidate with the least penalised held-out loss.
 
-    The candidates run over shrinkages, then the two paths, then the sizes.
+    The candidates run over shrinkages, then the two paths, then the sizes. Each
+    shrinkage has a handicap, in nats.
     """
     logs = np.log(sizes)
     favoured = min(math.log(FEATURES_PER_ROW * n_rows), logs[0])
     cost = cv.log_loss.reshape(-1, 2, len(sizes)) * cv.n_rows * (1 + PARSIMONY * logs)
     cost += SIZE_EVIDENCE * np.abs(logs - favoured)
-    cost[1:] += RIDGE_EVIDENCE * math.log(10)
+    cost += np.reshape(handicaps, (-1, 1, 1))
     return int(np.where(allowed, cost, np.inf).argmin())
 
 

@@ -3,11 +3,13 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.datasets import load_wine, make_circles
+from sklearn.datasets import load_breast_cancer, load_wine, make_circles
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_selection import RFE, SelectFromModel, f_classif
+from sklearn.feature_selection import RFE, SelectFromModel, SelectKBest, f_classif
 from sklearn.metrics import log_loss, recall_score
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 from torch.overrides import TorchFunctionMode
 
@@ -225,3 +227,10 @@ def test_impossible_settings_are_refused(params, message):
 def test_impossible_data_is_refused(shape, n_classes, message):
     with pytest.raises(ValueError, match=message):
         lda().fit(sparse.csr_array(shape), np.arange(shape[0]) % n_classes)
+
+
+def test_short_list_from_a_tall_table_beats_the_f_test():
+    X, y = load_breast_cancer(return_X_y=True)
+    peer = make_pipeline(SelectKBest(k=5), LinearDiscriminantAnalysis("lsqr", "auto"))
+    ours = cross_val_score(lda(n_features_to_select=5), X, y).mean()
+    assert ours > cross_val_score(peer, X, y).mean()
