@@ -7,6 +7,8 @@ from hypothesis import settings
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.overrides import TorchFunctionMode
 
+from sklearn_rep.varpro._problem import Problem
+
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 settings.register_profile(
@@ -56,9 +58,16 @@ class _ScalarsKeepTheDtype(TorchFunctionMode):
 
 
 @pytest.fixture
-def lazy_device(_lazy_backend):
+def lazy_device(_lazy_backend, monkeypatch):
     """The name of a device that is not the CPU and needs no GPU."""
     hook = register_optimizer_step_post_hook(lambda *_: torch._lazy.mark_step())
+    # VarPro has no optimiser to hook, and an uncut trace grows with every step.
+    evaluate = Problem.evaluate
+    monkeypatch.setattr(
+        Problem,
+        "evaluate",
+        lambda *a, **k: torch._lazy.mark_step() or evaluate(*a, **k),
+    )
     # Optimising each traced graph takes far longer than running it.
     with torch.jit.optimized_execution(False), _ScalarsKeepTheDtype():
         yield "lazy"
