@@ -40,7 +40,8 @@ so differences of 0.01 say little.
 Short lists from tall tables
 ~~~~~~~~~~~~~~~~~~~~~~~~~~~~
 
-``python -m benchmarks.deep_lda tables``. Accuracy over five shuffled folds.
+``python -m benchmarks.deep_lda tables``. Accuracy over five shuffled folds. The small
+leads depend on the split: on unshuffled folds of digits the F-test is ahead.
 
 ======================  ======  =======================
 data                      ours    F-test, shrinkage LDA
