@@ -1,6 +1,7 @@
 """The paper's four applications, which ``benchmarks.varpro`` runs."""
 
 import copy
+import functools
 import time
 
 import numpy as np
@@ -49,28 +50,34 @@ def _joint_descent(basis, theta, sets, Y, model, steps, n_iter):
     return np.array(curve)
 
 
+def _best_step(run):
+    """Return the power of 3 whose short run ends lower than those of its neighbours."""
+
+    @functools.cache
+    def gain(power):
+        losses = run(3.0**power)[:, 1]
+        return losses[0] - losses[-1]
+
+    power = -6
+    while not gain(power) > 0:
+        power -= 2
+    for move in (1, -1):
+        while gain(power + move) > gain(power):
+            power += move
+    return 3.0**power
+
+
 def _race(name, model, X, Y, basis, theta, n_iter, n_tuning):
     """Time both solvers to the loss that tuned joint projected gradient reaches."""
     dtype = next(iter(theta.values())).dtype
     problem = basis, theta, model.constraint, torch.tensor(Y, dtype=dtype), model
     # Each block gets its own step, which serves the peer far better than a common one.
-    # The coefficients' is 1 / L; theta's is the best of a ladder that climbs until it
-    # fails.
+    # The coefficients' is 1 / L; theta's is tuned.
     A = nn.functional.pad(basis(theta), (0, int(model.fit_intercept)), value=1.0)
     coef_step = 1 / (float(torch.linalg.eigvalsh(A.T @ A)[-1]) + model.alpha)
-    coef = reduced_loss(
-        basis(theta), problem[3], model.alpha, fit_intercept=model.fit_intercept
-    )[1]
-    step, tried = (
-        0.01 / float(coef[:, : A.shape[1] - model.fit_intercept].square().sum()),
-        [],
+    step = _best_step(
+        lambda step: _joint_descent(*problem, (step, coef_step), n_tuning)
     )
-    while len(tried) < 16 and (len(tried) < 2 or tried[-1][0] <= min(tried)[0]):
-        curve = _joint_descent(*problem, (step, coef_step), n_tuning)
-        tried.append((curve[-1, 1], step))
-        step *= 3
-    _, step = min(tried)
-    assert step != tried[0][1], "the ladder must start below the best step"
     curve = _joint_descent(*problem, (step, coef_step), n_iter)
     # A step that is stable at first may swing or diverge later.
     while len(curve) < n_iter or curve[-1, 1] > curve[:, 1].min():

@@ -1,7 +1,7 @@
 """The solvers' flat vector, and the user's named blocks and constraints on it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -62,13 +62,11 @@ class Layout:
         }
         return blocks if self.named else blocks["theta"]
 
-    def labels(self) -> list[str]:
-        """Return a name for each entry, such as ``width[1]``."""
-        return [
-            f"{name}{list(index) if index else ''}"
-            for name, shape in self.shapes.items()
-            for index in np.ndindex(shape)
-        ]
+    def labels(self, unnamed: str = "theta") -> Iterator[str]:
+        """Yield a name for each entry, such as ``width[1]``."""
+        for name, shape in self.shapes.items():
+            for index in np.ndindex(shape):
+                yield f"{name if self.named else unnamed}{list(index) if index else ''}"
 
 
 class Region:

@@ -1,6 +1,7 @@
 """The regressor."""
 
 import warnings
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -257,7 +258,7 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
                 f"the basis is rank-deficient, as columns {names} depend on each other"
             )
         if errors.unidentified.any():
-            labels = ", ".join(np.array(setup.layout.labels())[errors.unidentified])
+            labels = ", ".join(compress(setup.layout.labels(), errors.unidentified))
             causes.append(
                 f"{labels} can change without changing the fit, as autograd sees it"
             )

@@ -1,10 +1,12 @@
 """The table of a fitted model's parameters."""
 
 import math
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from ._components import ComponentBasis
 from ._parameters import Layout
 
 _MAX_ROWS = 40
@@ -17,13 +19,15 @@ def summary(model: Any) -> str:
     errors = (
         None if model.theta_stderr_ is None else layout.flatten(model.theta_stderr_)
     )
+    name = "theta"
+    if isinstance(model.basis, ComponentBasis) and len(model.basis._all_names) == 1:
+        (name,) = model.basis._all_names
+    labels = list(islice(layout.labels(name), _MAX_ROWS))
     lines = [
         f"{model.solver_}, {model.n_iter_} steps, loss "
         f"{model.history_['loss'][-1]:.6g}",
         f"{'parameter':<20}{'value':>18}{'std. error':>14}",
-        *_block(
-            layout.labels() if theta.size <= 10_000 else None, "theta", theta, errors
-        ),
+        *_block(labels, "theta", theta, errors),
         *_block(None, "coef", model.coef_, model.coef_stderr_),
     ]
     if model.fit_intercept:
