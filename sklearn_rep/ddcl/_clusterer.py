@@ -22,6 +22,7 @@ from ._start import choose_anchors, nearest, starting_partition
 
 _MAX_CLUSTERS = 1000
 _ANCHORS = 64
+_MAX_ANCHOR_CELLS = 2**21
 _SCORE_NEIGHBORS = 10
 _STREAM_PASSES = 4
 # A graph on a smaller sample of many rows links different clusters too often.
@@ -210,7 +211,9 @@ class DDCLClusterer(
             anchors = _core.to_tensor(self._heads_["anchors"])
             layer = DualCompetitiveLayer(len(anchors), self.n_clusters)
         else:
-            chosen = choose_anchors(labels, self._n_anchors(_ANCHORS), random)
+            chosen = choose_anchors(
+                labels, self._n_anchors(_ANCHORS, rows.width), random
+            )
             anchors, layer = data.take(chosen), self._new_layer(labels[chosen])
         self._learn(encoder, layer, anchors, data, labels, random, resume=True)
 
@@ -253,11 +256,12 @@ class DDCLClusterer(
         n_seen = self._n_seen_ + len(rows)
         known = chunk[:0] if is_first else self._heads_["anchors"]
         pool = _stream.as_rows(np.concatenate([known, self._memory_, chunk]), random)
-        is_fair = len(pool) >= min(n_seen, _MIN_GRAPH_ROWS)
-        data = TrainingSet.build(pool, is_fair * self._graph_neighbors(), random)
+        is_enough = len(pool) >= min(n_seen, _MIN_GRAPH_ROWS)
+        n_neighbors = self._graph_neighbors() if is_enough else 0
+        data = TrainingSet.build(pool, n_neighbors, random)
         labels = None if is_first else self._current_labels(data)
 
-        restarts = labels is None or n_seen >= 2 * self._n_seen_at_start_
+        restarts = n_seen >= 2 * self._n_seen_at_start_
         if labels is None or restarts:
             labels = self._partition(data, labels, random)
             self._n_seen_at_start_ = n_seen
@@ -265,16 +269,24 @@ class DDCLClusterer(
             labels = _graph.vote(_graph.transitions(data.graph), labels)
         chosen = np.arange(len(known))
         if is_first:
-            chosen = choose_anchors(labels, self._n_anchors(2 * _ANCHORS), random)
+            chosen = choose_anchors(
+                labels, self._n_anchors(2 * _ANCHORS, rows.width), random
+            )
         anchors, layer = data.take(chosen), self._new_layer(labels[chosen])
         self._learn(
-            *(encoder, layer, anchors, data, labels, random),
+            encoder,
+            layer,
+            anchors,
+            data,
+            labels,
+            random,
             resume=not restarts,
             n_new=None if restarts else len(chunk),
         )
 
-        old = self._memory_, self._n_seen_
-        self._memory_ = _stream.remember(*old, chunk, len(rows), random)
+        self._memory_ = _stream.remember(
+            self._memory_, self._n_seen_, chunk, len(rows), random
+        )
         self._n_seen_ = n_seen
         self.labels_ = self._predict(X)
         if restarts:
@@ -389,10 +401,11 @@ class DDCLClusterer(
     def _graph_neighbors(self) -> int:
         return 0 if self.encoder == "identity" else self.n_neighbors
 
-    def _n_anchors(self, least: int) -> int:
+    def _n_anchors(self, least: int, width: int) -> int:
         """Anchors cost little without a network, and must then span a wider space."""
-        n_anchors = max(least, 4 * self.n_clusters)
-        return max(n_anchors, 1024) if self.encoder == "identity" else n_anchors
+        if self.encoder == "identity":
+            least = max(least, min(1024, _MAX_ANCHOR_CELLS // width))
+        return max(least, 4 * self.n_clusters)
 
     def _partition(
         self, data: TrainingSet, current: np.ndarray | None, random: _core.Random
@@ -432,7 +445,11 @@ class DDCLClusterer(
         if self.encoder == "identity":  # the layer alone is at its start already
             weights = {"start": 0.0} | weights
         objective = JointObjective(
-            *(encoder, layer, anchors, data, labels),
+            encoder,
+            layer,
+            anchors,
+            data,
+            labels,
             objective=self.objective,
             weights=weights,
             temperature=(first, last),
