@@ -111,14 +111,20 @@ class ClusterDisplay:
         colours = _colours(k)
         size = float(np.clip(10_000 / len(rows), 2, 25))
         self.scatter_ = ax.scatter(
-            *rows.T, c=colours[self.labels], s=size, alpha=0.6, linewidths=0
+            rows[:, 0],
+            rows[:, 1],
+            c=colours[self.labels],
+            s=size,
+            alpha=0.6,
+            linewidths=0,
         )
         numbered = k <= _MAX_NUMBERED
         self.prototypes_ = ax.scatter(
-            *prototypes.T,
+            prototypes[:, 0],
+            prototypes[:, 1],
             s=170 if numbered else 20,
             facecolors=[(1, 1, 1, 0.8)],
-            edgecolors=colours,
+            edgecolors=colours.tolist(),
             linewidths=1.5,
         )
         self.texts_ = [

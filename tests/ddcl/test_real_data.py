@@ -14,10 +14,10 @@ from .helpers import accuracy
 pytestmark = pytest.mark.slow
 
 
-def ours_and_kmeans(X, y, **params):
+def ours_and_kmeans(X, y, seed=0, **params):
     k = len(np.unique(y))
-    ours = DDCLClusterer(k, random_state=0, **params)
-    models = ours, KMeans(k, n_init=10, random_state=0)
+    ours = DDCLClusterer(k, random_state=seed, **params)
+    models = ours, KMeans(k, n_init=10, random_state=seed)
     return [accuracy(y, model.fit_predict(X)) for model in models]
 
 
@@ -46,8 +46,13 @@ def test_little_is_lost_where_kmeans_is_right(load, prepare):
 
 
 def test_standardised_genes_are_clustered_as_well_as_by_kmeans(dataset):
+    # The lead is small: a single seed can tie.
     sets = map(dataset, ["colon", "leukemia", "lymphoma", "prostate", "tox171"])
-    scores = [ours_and_kmeans(scale(s["X"].astype(float)), s["y"]) for s in sets]
+    scores = [
+        ours_and_kmeans(scale(s["X"].astype(float)), s["y"], seed)
+        for s in sets
+        for seed in range(3)
+    ]
     ours, kmeans = np.mean(scores, axis=0)
     assert ours >= kmeans
 

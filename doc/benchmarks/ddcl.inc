@@ -1,0 +1,200 @@
+.. _bench-ddcl:
+
+DDCL
+----
+
+Accuracy is counted after the best one-to-one matching of clusters to classes. Figures are
+means of three seeds, with default settings and the true number of clusters. Seconds are
+CPU time on one thread. The defaults were chosen while looking at these data sets, so expect
+a smaller lead on others.
+
+Against k-means, spectral clustering and UMAP
+~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.ddcl accuracy``. Every peer gets at most 50 principal components, as
+``DDCLClusterer`` does, and its time includes that PCA. UMAP (umap-learn 0.6.1) has 10
+components, 20 neighbours and ``min_dist=0``, and is followed by a Gaussian mixture with 3
+starts; its compilation is not timed. Spectral clustering uses 10 neighbours and LOBPCG, and
+k-means 10 starts. IDEC is not measured: ClustPy 0.0.3 does not import it without torchvision.
+
+==============  ========  ========  ==========  ======  ===========  ============  ======
+accuracy          digits    coil20    mnist10k    usps    pendigits    fashion10k    mean
+==============  ========  ========  ==========  ======  ===========  ============  ======
+DDCL               0.958     0.869       0.940   0.941        0.892         0.599   0.866
+UMAP + mixture     0.881     0.827       0.814   0.857        0.896         0.557   0.805
+spectral           0.808     0.830       0.645   0.662        0.725         0.517   0.698
+k-means            0.792     0.697       0.541   0.668        0.768         0.486   0.659
+==============  ========  ========  ==========  ======  ===========  ============  ======
+
+==============  ========  ========  ==========  ======  ===========  ============  ======
+NMI               digits    coil20    mnist10k    usps    pendigits    fashion10k    mean
+==============  ========  ========  ==========  ======  ===========  ============  ======
+DDCL               0.934     0.928       0.875   0.883        0.845         0.616   0.847
+UMAP + mixture     0.904     0.898       0.851   0.876        0.877         0.625   0.838
+spectral           0.854     0.889       0.726   0.806        0.782         0.587   0.774
+k-means            0.740     0.789       0.502   0.627        0.693         0.515   0.644
+==============  ========  ========  ==========  ======  ===========  ============  ======
+
+==============  ========  ========  ==========  ======  ===========  ============  ======
+ARI               digits    coil20    mnist10k    usps    pendigits    fashion10k    mean
+==============  ========  ========  ==========  ======  ===========  ============  ======
+DDCL               0.917     0.839       0.875   0.881        0.800         0.463   0.796
+UMAP + mixture     0.821     0.790       0.777   0.832        0.810         0.451   0.747
+spectral           0.756     0.768       0.577   0.659        0.565         0.393   0.620
+k-means            0.666     0.626       0.380   0.546        0.598         0.351   0.528
+==============  ========  ========  ==========  ======  ===========  ============  ======
+
+==============  ========  ========  ==========  ======  ===========  ============  ======
+seconds           digits    coil20    mnist10k    usps    pendigits    fashion10k    mean
+==============  ========  ========  ==========  ======  ===========  ============  ======
+DDCL               1.607     1.657       4.622   5.517        4.021         5.079   3.750
+UMAP + mixture     3.081     2.371      17.476  16.692        7.552        19.072  11.041
+spectral           0.125     0.383       1.443   0.891        1.502         1.446   0.965
+k-means            0.066     0.187       1.187   0.362        0.213         1.051   0.511
+==============  ========  ========  ==========  ======  ===========  ============  ======
+
+=============================  ========  ========  ==========  ======  ===========  ============
+DDCL                             digits    coil20    mnist10k    usps    pendigits    fashion10k
+=============================  ========  ========  ==========  ======  ===========  ============
+time / UMAP + mixture             0.522     0.699       0.264   0.330        0.532         0.266
+accuracy of the worst seed        0.957     0.859       0.931   0.932        0.875         0.583
+=============================  ========  ========  ==========  ======  ===========  ============
+
+UMAP with a mixture is ahead on pendigits by all three measures, and on fashion10k by NMI.
+
+New rows
+~~~~~~~~
+
+``python -m benchmarks.ddcl unseen`` fits on 80% of the rows and predicts the others, with the
+matching of the fitted rows.
+
+==========  ========  =====  =====
+data          fitted    new    gap
+==========  ========  =====  =====
+digits         0.946  0.927  0.019
+coil20         0.854  0.840  0.014
+mnist10k       0.937  0.932  0.005
+usps           0.895  0.885  0.010
+pendigits      0.904  0.900  0.004
+fashion10k     0.637  0.626  0.011
+==========  ========  =====  =====
+
+One pass over a stream
+~~~~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.ddcl stream`` gives shuffled chunks of 500 rows to ``partial_fit``, and
+then predicts all rows. ``MiniBatchKMeans`` is less accurate, and hundreds of times faster.
+
+=========  ===============  ==================  =================  ====================
+data         DDCLClusterer    DDCLClusterer, s    MiniBatchKMeans    MiniBatchKMeans, s
+=========  ===============  ==================  =================  ====================
+pendigits            0.893              12.041              0.671                 0.027
+usps                 0.844              13.441              0.580                 0.032
+=========  ===============  ==================  =================  ====================
+
+Simple data
+~~~~~~~~~~~
+
+``python -m benchmarks.ddcl simple``. The last row is a failure: the moons touch, and
+modularity prefers to split the larger one.
+
+=====================  ======  =========
+data                     DDCL    k-means
+=====================  ======  =========
+5 blobs in 10-D         0.992      0.993
+3 blobs that overlap    0.916      0.916
+blobs of 1000 and 100   0.989      0.987
+iris                    0.893      0.893
+wine, scaled            0.961      0.966
+two moons               1.000      0.748
+two circles             1.000      0.504
+moons of 800 and 200    0.656      0.668
+=====================  ======  =========
+
+Far more columns than rows
+~~~~~~~~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.ddcl genes``. The two methods are about level: DDCL is slightly behind on
+the data as given, and ahead on standardised columns only through tox171.
+
+==============  ======  =========
+data              DDCL    k-means
+==============  ======  =========
+colon            0.548      0.548
+leukemia         0.708      0.755
+lymphoma         0.604      0.594
+prostate         0.562      0.588
+tox171           0.448      0.404
+mean, as given   0.574      0.578
+==============  ======  =========
+
+==================  ======  =========
+data                  DDCL    k-means
+==================  ======  =========
+colon                0.548      0.548
+leukemia             0.708      0.755
+lymphoma             0.601      0.625
+prostate             0.582      0.588
+tox171               0.612      0.458
+mean, standardised   0.610      0.595
+==================  ======  =========
+
+Ablation
+~~~~~~~~
+
+``python -m benchmarks.ddcl ablation``. "Published terms" are the quantisation, balance, entropy,
+separation and quadratic terms; alone, they start from k-means.
+
+============================  ========  ======
+variant                         digits    usps
+============================  ========  ======
+default                          0.958   0.941
+L_OLS for L_q                    0.958   0.941
+no training: the start alone     0.958   0.934
+no published term                0.958   0.939
+no neighbour term                0.958   0.935
+no start term                    0.947   0.892
+no graph (k-means start)         0.792   0.662
+published terms only, L_q        0.355   0.352
+published terms only, L_OLS      0.325   0.339
+frozen features (identity)       0.792   0.668
+============================  ========  ======
+
+The paper's claims
+~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.ddcl claims``, on digits. The first two tables are single runs of 300
+full-batch steps from k-means, on L_q ("soft") or L_OLS alone, without normalised distances.
+
+With frozen features of total variance 1, L_q merges the prototypes at a high temperature. A
+separation of 0 is collapse, and a concentration of 0.1 is a uniform assignment.
+
+====================  ==================  =====================  =================  ====================
+  frozen features, T    separation, soft    concentration, soft    separation, ols    concentration, ols
+====================  ==================  =====================  =================  ====================
+               0.030               1.073                  0.977              1.111                 0.954
+               0.100               1.124                  0.892              1.161                 0.872
+               0.300               1.449                  0.551              1.670                 0.602
+               1.000               0.000                  0.100              2.514                 0.174
+               3.000               0.000                  0.100              2.510                 0.106
+====================  ==================  =====================  =================  ====================
+
+A linear encoder that is trained too shrinks its output under either objective.
+
+=================  ========================
+trained encoder      variance, last / first
+=================  ========================
+soft                                  0.099
+ols                                   0.098
+=================  ========================
+
+The correlation between separation and concentration over the epochs of a fit, for which the
+paper reports -0.98:
+
+=========================  ========  ========  ========
+correlation over epochs      seed 0    seed 1    seed 2
+=========================  ========  ========  ========
+default                       0.843     0.897     0.890
+published terms              -0.540     0.441     0.205
+identity                      0.524     0.501     0.462
+=========================  ========  ========  ========
