@@ -172,8 +172,14 @@ class Problem:
             linear_in_y and shared and 2 * n <= n_targets and n <= _MAX_COMPRESSED_ROWS
         ):
             return self
-        # A factor of Y Y^T would be quicker, and would lose half the digits.
-        return replace(self, Y=torch.linalg.qr(self.Y.T, mode="r").R.T.contiguous())
+        # A factor of Y Y^T is twice as quick as QR, but squares the condition number.
+        # It serves where noise keeps every pivot far above that product's rounding.
+        Y = self.Y.double()
+        gram = Y @ Y.T
+        factor, failed = torch.linalg.cholesky_ex(gram)
+        if failed or not factor.diagonal().min() ** 2 > 1e-9 * gram.diagonal().sum():
+            factor = torch.linalg.qr(Y.T, mode="r").R.T
+        return replace(self, Y=factor.to(self.Y.dtype).contiguous())
 
     def lowered(self, dtype: torch.dtype) -> "Problem":
         """Return the problem in a quicker precision, with Y centred first."""

@@ -384,3 +384,15 @@ def test_default_basis_falls_back_to_ridge_on_linear_data():
     scaled = (data - data.mean(axis=0)) / data.std(axis=0)
     expected = RidgeCV(np.logspace(-3, 5, 17)).fit(scaled, target).predict(scaled)
     assert_allclose(model.predict(data), expected, atol=1e-3 * target.std())
+
+
+@pytest.mark.parametrize("noise", [0, 1e-7, 1e-3])
+def test_many_targets_lose_no_digits_to_compression(noise):
+    rng = np.random.default_rng(0)
+    Y = rng.normal(np.exp(-X / [0.7, 1, 4]) @ rng.random((3, 200)), noise)
+    # An offset, even of zero, rules compression out.
+    quick, full = (
+        CRVarProRegressor(decays, [0.5, 1.5, 3], offset=offset).fit(X, Y)
+        for offset in (None, lambda X, theta: 0 * X)
+    )
+    assert_allclose(quick.theta_, full.theta_, rtol=1e-9)

@@ -1,0 +1,196 @@
+.. _bench-varpro:
+
+CR-VarPro
+---------
+
+Seconds are CPU time on one thread. The peers are scipy 1.17.1 and lmfit 1.3.4.
+
+NIST's certified problems
+~~~~~~~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.varpro nist``
+
+The 25 separable problems from both of NIST's starts. The table counts the runs, of 50, with
+that many right digits in every parameter, and with 3 in every standard error. All fitters
+have their defaults, except that "tight" sets scipy's tolerances to 1e-15. Ours is the
+slowest, by about ten times.
+
+====================  ==========  ==========  ==========  =============  ==========
+fitter                  4 digits    6 digits    8 digits    errors to 3    median s
+====================  ==========  ==========  ==========  =============  ==========
+CRVarProRegressor             50          50          50             50       0.044
+least_squares                 42          30           8             44       0.005
+least_squares, tight          46          42          16             46       0.009
+lmfit                         44          29           3             47       0.004
+====================  ==========  ==========  ==========  =============  ==========
+
+Many curves
+~~~~~~~~~~~
+
+``python -m benchmarks.varpro many_targets``
+
+Three lifetimes shared by 10,000 noisy curves of 256 rows. scipy's ``least_squares``
+searches the lifetimes from the given start, with ``lstsq`` or one ``nnls`` a curve inside.
+Our time is the best of three, and includes all standard errors. scipy's is from one run,
+and varied by up to 1.6 times between runs.
+
+==========  =======  =====  =========  ==============  ======================
+positive    start        s    scipy s    times faster    excess residual, ppm
+==========  =======  =====  =========  ==============  ======================
+False       given    0.097      3.228          33.280                  -0.000
+False       found    0.229      3.228          14.124                  -0.000
+True        given    0.401      5.386          13.426                  -0.000
+True        found    0.381      5.386          14.125                  -0.000
+==========  =======  =====  =========  ==============  ======================
+
+Coverage of 95% intervals
+~~~~~~~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.varpro coverage``
+
+Two lifetimes shared by three curves of 128 rows. The last line shows what counts do to
+intervals that assume constant noise.
+
+========  ========  ======  ===========  ============  =======
+data      noise       fits    lifetimes    amplitudes    curve
+========  ========  ======  ===========  ============  =======
+Gaussian  constant     400        0.939         0.939    0.945
+Poisson   poisson      400        0.946         0.953    0.948
+Poisson   constant     100        0.680         0.688    0.914
+========  ========  ======  ===========  ============  =======
+
+Finding a start
+~~~~~~~~~~~~~~~
+
+``python -m benchmarks.varpro starts``
+
+Random problems with up to four components (three decays), which may overlap fully, on even
+or uneven x, at scales from 1e-6 to 1e6 and shifts of up to 1e6 ranges. A fit with no
+``theta0`` counts if its loss is at most 0.1% above that of a fit started at the truth. The
+peak bases miss about one in ten.
+
+===============  ==================  ==========
+basis              best fit, of 200    median s
+===============  ==================  ==========
+Exponentials                    200       0.158
+GaussianPeaks                   180       0.284
+LorentzianPeaks                 184       0.324
+Sinusoids                       200       0.085
+===============  ==================  ==========
+
+The default basis
+~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.varpro tables``
+
+Means over random splits with 25% held out. ``MLPRegressor`` has its defaults, on
+standardised X and y. Our defaults were chosen on other splits of these same data sets.
+
+==========  ========  =====  =========  =====  =======
+data          splits    R^2    MLP R^2      s    MLP s
+==========  ========  =====  =========  =====  =======
+concrete           5  0.893      0.872  0.264    0.486
+california         3  0.783      0.778  4.089    9.933
+==========  ========  =====  =========  =====  =======
+
+Sparse autoencoder
+~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.varpro autoencoder``
+
+64 ReLU units with their weights in an L1 ball. Here and in the next two cases, "joint" is
+full-batch projected gradient on theta and the coefficients, from our start. It has a step
+for each block: 1 / L for the coefficients, and a tuned one for theta, whose tuning is not
+timed. Our lines are whole fits: the shortest that reaches the peer's last loss, if any
+does, and a longer one.
+
+The default solver, "lbfgs", needs under a tenth of the peer's time in all three cases. Our
+implementation of Frank-Wolfe did not reproduce the paper's lead in an L1 ball.
+
+mnist10k:
+
+===========  =======  ======  ==========  ==============  ==============
+solver         steps       s        loss    time / joint    loss / joint
+===========  =======  ======  ==========  ==============  ==============
+joint              1   0.062  121794.180           0.006           1.382
+joint              9   1.041  108597.469           0.098           1.232
+joint             45   5.315   95829.688           0.502           1.087
+joint             90  10.596   88121.023           1.000           1.000
+lbfgs              2   0.959   85271.111           0.091           0.968
+lbfgs             30   5.562   35290.518           0.525           0.400
+frank-wolfe       30   9.025   88821.575           0.852           1.008
+===========  =======  ======  ==========  ==============  ==============
+
+cifar10_5k:
+
+===========  =======  ======  ==========  ==============  ==============
+solver         steps       s        loss    time / joint    loss / joint
+===========  =======  ======  ==========  ==============  ==============
+joint              1   0.163  190584.328           0.006           1.179
+joint              9   2.509  180017.719           0.094           1.114
+joint             45  13.840  168090.781           0.519           1.040
+joint             90  26.644  161641.703           1.000           1.000
+lbfgs              1   1.669  152650.637           0.063           0.944
+lbfgs             30  13.325   68902.506           0.500           0.426
+frank-wolfe       21  16.325  160611.191           0.613           0.994
+frank-wolfe       30  22.036  152978.862           0.827           0.946
+===========  =======  ======  ==========  ==============  ==============
+
+Dictionary learning
+~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.varpro dictionary``
+
+32 atoms of 8 x 8 pixels in an L1 ball, for 10,000 patches of cifar10_5k.
+
+===========  =======  =====  ========  ==============  ==============
+solver         steps      s      loss    time / joint    loss / joint
+===========  =======  =====  ========  ==============  ==============
+joint              1  0.003  4551.549           0.001           5.484
+joint             30  0.268  1421.436           0.094           1.713
+joint            150  1.405   968.064           0.493           1.166
+joint            300  2.849   829.917           1.000           1.000
+lbfgs             11  0.069   787.894           0.024           0.949
+lbfgs            100  0.344   454.101           0.121           0.547
+frank-wolfe      100  0.346  1202.442           0.121           1.449
+===========  =======  =====  ========  ==============  ==============
+
+Blind deconvolution
+~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.varpro deconvolution``
+
+A 9-tap kernel in an L2 ball, from 5,600 blurred rows of fashion10k images.
+
+===========  =======  =====  =======  ==============  ==============
+solver         steps      s     loss    time / joint    loss / joint
+===========  =======  =====  =======  ==============  ==============
+joint              1  0.002  358.188           0.001           5.497
+joint             60  0.220  272.586           0.103           4.183
+joint            300  1.022  100.390           0.480           1.541
+joint            600  2.128   65.161           1.000           1.000
+lbfgs              3  0.089   29.777           0.042           0.457
+lbfgs             51  0.247   18.937           0.116           0.291
+frank-wolfe        3  0.115   49.883           0.054           0.766
+frank-wolfe      200  0.584   19.160           0.275           0.294
+===========  =======  =====  =======  ==============  ==============
+
+Few-shot learning
+~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.varpro few_shot``
+
+cifar10_5k at 96 x 96 pixels through ``timm/resnet18.a1_in1k``, which is downloaded. Each of
+three episodes has 10 labelled images a class and 1,000 test images. Ours takes 3 bilevel
+steps on the last convolution, and LP-FT 20 steps of Adam on that layer and the probe;
+neither was tuned. The time of the frozen layers is left out. Our implementation did not
+reproduce a gain over frozen ridge.
+
+==================  ==========  =====
+method                accuracy      s
+==================  ==========  =====
+CRVarProClassifier       0.563  2.982
+frozen ridge             0.565  0.072
+linear probe             0.549  0.110
+LP-FT                    0.557  4.369
+==================  ==========  =====
