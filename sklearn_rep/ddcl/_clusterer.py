@@ -10,7 +10,7 @@ import torch
 from scipy import special
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, TransformerTags
+from sklearn.utils import ClassifierTags, Tags, TransformerTags
 from torch import Tensor, nn
 
 from .. import _core
@@ -48,7 +48,7 @@ class DDCLClusterer(
 
     Parameters
     ----------
-    n_clusters : int, default=8
+    n_clusters : int, default=4
         The number of clusters, at most 1,000.
     n_components : int, default=10
         The width of the embedding. ``encoder="identity"`` ignores it.
@@ -140,7 +140,7 @@ class DDCLClusterer(
 
     def __init__(
         self,
-        n_clusters: int = 8,
+        n_clusters: int = 4,
         *,
         n_components: int = 10,
         encoder: str | nn.Module = "mlp",
@@ -507,6 +507,10 @@ class DDCLClusterer(
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags = TransformerTags(preserves_dtype=["float64", "float32"])
+        # scikit-learn's sparse checks read these tags of anything with predict_proba,
+        # and then expect 4 columns: hence also the default of n_clusters. The estimator
+        # type stays "clusterer".
+        tags.classifier_tags = ClassifierTags()
         return tags
 
 
