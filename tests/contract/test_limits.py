@@ -1,0 +1,71 @@
+"""Past a stated limit the refusal comes before the memory is asked for."""
+
+import re
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+
+import sklearn_rep as rep
+
+
+def wide(n_rows, n_columns):
+    X = sparse.eye_array(n_rows, n_columns, format="csr")
+    return X, np.arange(n_rows) % 2
+
+
+def tall(n_rows):
+    return np.linspace(0, 1, n_rows)[:, None], np.arange(n_rows) % 2
+
+
+def bent(X, theta):
+    return torch.cos(X[:, :1] * theta.sum())
+
+
+# Each call would need many gigabytes. The key is the alternative that must be named.
+TOO_LARGE = {
+    "MiniBatchKMeans": lambda: rep.DDCLClusterer(50_000).fit(*tall(50_000)),
+    "TruncatedSVD": lambda: rep.CRVarProRegressor().fit(*wide(40_000, 40_000)),
+    "only the columns": lambda: rep.CRVarProRegressor(bent, [1.0]).fit(
+        *wide(40_000, 40_000)
+    ),
+    "lbfgs": lambda: rep.CRVarProRegressor(
+        bent, np.ones(40_000), solver="gauss-newton"
+    ).fit(*tall(40_000)),
+    "encoder='mlp'": lambda: rep.DeepLDATransformer().fit(*wide(40_000, 40_000)),
+    "approximation": lambda: rep.KernelVICRegEmbedder(
+        batch_size=40_000, approximation=None
+    ).fit(*tall(40_000)),
+    "hidden_layer_sizes": lambda: rep.PMHRobustRegressor(encoder="linear").fit(
+        *wide(40_000, 40_000)
+    ),
+    "components_": lambda: rep.D2Isotropic().fit(*wide(10, 100_000)).get_covariance(),
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+def test_refusals_name_an_alternative_under_a_memory_cap():
+    result = subprocess.run(
+        [sys.executable, "-m", __name__],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    for alternative, message in zip(TOO_LARGE, result.stdout.splitlines(), strict=True):
+        assert alternative in message
+
+
+if __name__ == "__main__":
+    status = Path("/proc/self/status").read_text()
+    cap = int(re.search(r"VmData:\s*(\d+)", status)[1]) * 1024 + 2**30
+    resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+    for call in TOO_LARGE.values():
+        with pytest.raises(ValueError) as refusal:
+            call()
+        print(refusal.value)
