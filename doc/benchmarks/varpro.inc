@@ -67,14 +67,14 @@ Finding a start
 Random problems with up to four components (three decays), which may overlap fully, on even
 or uneven x, at scales from 1e-6 to 1e6 and shifts of up to 1e6 ranges. A fit with no
 ``theta0`` counts if its loss is at most 0.1% above that of a fit started at the truth. The
-peak bases miss about one in ten.
+peak bases miss about 3%.
 
 ===============  ==================  ==========
 basis              best fit, of 200    median s
 ===============  ==================  ==========
-Exponentials                    200       0.158
-GaussianPeaks                   180       0.284
-LorentzianPeaks                 184       0.324
+Exponentials                    200       0.200
+GaussianPeaks                   193       0.290
+LorentzianPeaks                 195       0.354
 Sinusoids                       200       0.085
 ===============  ==================  ==========
 

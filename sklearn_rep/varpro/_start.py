@@ -87,11 +87,13 @@ class StartSearch:
         columns = self.basis._evaluate(self.X, self._flat(pool, shared))
         order = self._gains(columns, point, residual).argsort(descending=True)
         added = [np.vstack([found, pool[index]]) for index in order[:3].tolist()]
-        fits = [
-            self._refined(options, shared)
-            for options in (added, self.basis._splits(found))
-            if options
-        ]
+        groups, splits = [added], self.basis._splits(found)
+        if len(found) == self.basis.n - 1:
+            # The loss before refining says little, so the last component tries each.
+            groups += [[split] for split in splits]
+        elif splits:
+            groups.append(splits)
+        fits = [self._refined(options, shared) for options in groups]
         return min(fits, key=lambda fit: fit.loss)
 
     def _shrunk(self, point: Point) -> Point:
