@@ -54,9 +54,9 @@ def _models(X):
 def tables():
     """The probe and the time on six data sets, with defaults."""
     print(f"umap-learn {version('umap-learn')}\n")
-    # Compile UMAP's code for large data, so that no timing includes it.
-    X = final_split("pendigits").X[:4200]
-    _models(X)["UMAP"][0].set_params(n_epochs=12).fit(X).transform(X[:10] + 1)
+    # UMAP compiles code at first use, and other code for small and for large data.
+    for X in (final_split(name).X for name in ("digits", "mnist10k")):
+        _models(X)["UMAP"][0].set_params(n_epochs=12).fit(X).transform(X[:10] + 1)
 
     runs = {}
     for name in SETS:
@@ -166,13 +166,13 @@ def approximations():
         model = KernelVICRegEmbedder(
             approximation=approximation,
             batch_size=2048,
-            max_epochs=10,
+            max_epochs=7,
             learning_rate=0.01,
             random_state=0,
         )
         # Three full batches, as 7,000 rows would be cut into four smaller ones.
         model.fit(split.X[: 3 * 2048])
-        run = probe(model.transform(split.X), model.transform(split.X_test), split)
+        run = probe(model.transform(split.X), model.transform(split.X_test), split, 100)
         rows.append(
             {
                 "approximation": str(approximation),

@@ -63,7 +63,7 @@ class KernelVICRegEmbedder(
         between the batch's projections.
     loss_weights : tuple of 3 floats, default=None
         The weights of invariance, variance and covariance; None picks the kernel's
-        own. With a kernel, the second is multiplied by the batch size.
+        own. With a kernel, the second is scaled up with the batch size.
     approximation : {"nystroem", "rff"} or None, default=None
         Kernel features that make a step linear in `batch_size`. The exact loss is
         cubic, and takes at most 4,096 rows. ``"rff"`` needs ``"laplacian"``, ``"rbf"``
@@ -286,8 +286,9 @@ class KernelVICRegEmbedder(
         self._train(objective, pairs, schedule, random, stream=stream)
 
         sample = X[random.subset(len(rows), _RANK_ROWS)]
-        self.effective_rank_ = effective_rank(singular_values(self._encode(sample)))
-        warn_of_collapse(self.effective_rank_, self._n_outputs_, sample, rows.scaling)
+        spectrum = singular_values(self._encode(sample))
+        self.effective_rank_ = effective_rank(spectrum)
+        warn_of_collapse(spectrum, self._n_outputs_, sample, rows.scaling)
         return self
 
     def _make_loss(self, random: _core.Random) -> KernelVICRegLoss:

@@ -51,10 +51,11 @@ class KernelVICRegLoss(nn.Module):
         invariance = tr(K_xx + K_x'x' - 2 K_xx') / b
         variance   = mean_i max(0, 1 - sqrt(l_i / b + 1e-4))^2
         covariance = sqrt(|Kc|_F^2 - sum_i Kc_ii^2) / b
-        loss       = w_0 invariance + w_1 b variance + w_2 covariance
+        loss       = w_0 invariance + w_1 f variance + w_2 covariance
 
-    The last two terms are summed over the views. The factor b keeps one set of
-    weights valid at any batch size.
+    The last two terms are summed over the views. The factor f keeps the terms in
+    balance as the batch grows: it is b for the linear kernel, and min(b, 8 sqrt(b)) for
+    the others.
 
     Parameters
     ----------
@@ -65,7 +66,7 @@ class KernelVICRegLoss(nn.Module):
         tensors of centred points, measured in bandwidths, and returns their positive
         semi-definite kernel matrix. None is Euclidean VICReg, whose terms are the mean
         squared difference, the mean of max(0, 1 - std) and the squared off-diagonal
-        covariances over the number of columns; its variance has no factor b.
+        covariances over the number of columns; its variance has no factor f.
     bandwidth : float, default=1.0
         The kernel's length scale, as a multiple of the root mean squared distance
         between the points of the batch.
@@ -174,13 +175,20 @@ class KernelVICRegLoss(nn.Module):
         with torch.autocast("cuda" if views.is_cuda else "cpu", enabled=False):
             pull, spread, overlap = self._unweighted(views)
         a, b, c = self.loss_weights
-        b *= 1 if self.kernel is None else len(first)
+        b *= self._variance_factor(len(first))
         return {
             "loss": a * pull + b * spread + c * overlap,
             "invariance": pull,
             "variance": spread,
             "covariance": overlap,
         }
+
+    def _variance_factor(self, b: int) -> float:
+        if self.kernel is None:
+            return 1
+        # A larger batch shows more of a non-linear kernel's endless spectrum, and under
+        # the factor b its variance term would drown the invariance.
+        return b if self.kernel == "linear" else min(b, 8 * math.sqrt(b))
 
     def _unweighted(self, views: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         kernel, n_features = self._kernel, self.n_kernel_features

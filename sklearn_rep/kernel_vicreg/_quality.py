@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .. import _core
 
-_SAFE_RANK = 4
+_SAFE_RANK = 1.3
 _RIDGE = 0.03  # of the total variance
 
 
@@ -32,20 +32,25 @@ def effective_rank(values: np.ndarray) -> float:
 
 
 def warn_of_collapse(
-    rank: float, n_outputs: int, sample: Any, scaling: _core.Scaling
+    values: np.ndarray, n_outputs: int, sample: Any, scaling: _core.Scaling
 ) -> None:
-    """Warn if features of this effective rank use few of the directions they could."""
-    if rank >= _SAFE_RANK:
+    """Warn if features with these singular values lie near a point or a line.
+
+    Directions are counted by their variances, since many faint ones lift the effective
+    rank: with 99% of the variance on one axis it can be near 5.
+    """
+    used = effective_rank(values**2)
+    if used >= _SAFE_RANK:
         return
-    inputs = _core.apply_scaling(sample, scaling)
-    possible = min(n_outputs, effective_rank(singular_values(inputs)))
+    inputs = singular_values(_core.apply_scaling(sample, scaling))
+    possible = min(n_outputs, effective_rank(inputs**2))
     if possible == 0:
         message = "The embedding has collapsed, because the rows of X are all the same."
-    elif rank < 1 + 0.1 * (possible - 1) - 1e-6:
+    elif used < 1 + 0.1 * (possible - 1) - 1e-6:
         message = (
-            f"The embedding has collapsed: its effective rank is {rank:.2f}, where the "
-            f"data allows {possible:.1f}. Lower learning_rate or "
-            "augmentation_strength, or raise the variance's share of loss_weights."
+            f"The embedding has collapsed to {'about a line' if used else 'a point'}. "
+            "Lower learning_rate or augmentation_strength, or raise the variance's "
+            "share of loss_weights."
         )
     else:
         return

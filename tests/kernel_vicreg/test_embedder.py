@@ -165,9 +165,17 @@ class Squash(nn.Module):
 
 @pytest.mark.parametrize("factor", [0, 1], ids=["to a point", "to a line"])
 def test_collapse_warns(X, factor):
-    with pytest.warns(ConvergenceWarning, match="collapsed: its effective rank"):
+    with pytest.warns(ConvergenceWarning, match="collapsed to"):
         model = quick(encoder=Squash(factor)).fit(X)
     assert model.effective_rank_ == pytest.approx(factor)
+
+
+def test_training_on_the_invariance_alone_warns():
+    model = KernelVICRegEmbedder(
+        32, loss_weights=(1, 0, 0), batch_size=16, random_state=0
+    )
+    with pytest.warns(ConvergenceWarning, match="collapsed to about a line"):
+        model.fit(load_digits().data[:400])
 
 
 def test_identical_rows_are_named_as_the_cause_of_collapse():

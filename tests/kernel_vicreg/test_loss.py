@@ -68,7 +68,8 @@ def test_each_term_is_the_literal_formula(kernel, b):
         unit = 0.7 * np.sqrt(np.mean(cdist(points, points) ** 2))
         x, y = (x - points.mean(axis=0)) / unit, (y - points.mean(axis=0)) / unit
     expected = literal_terms(x, y, FORMULAS.get(kernel, kernel))
-    expected["loss"] = np.dot([2, 3 * b, 5], list(expected.values()))
+    factor = b if kernel == "linear" or b <= 64 else np.sqrt(64 * b)
+    expected["loss"] = np.dot([2, 3 * factor, 5], list(expected.values()))
 
     terms = KernelVICRegLoss(kernel, bandwidth=0.7, loss_weights=(2, 3, 5)).terms(
         *views

@@ -1,0 +1,145 @@
+.. _bench-kernel_vicreg:
+
+Kernel VICReg
+-------------
+
+:class:`~sklearn_rep.KernelVICRegEmbedder` with its defaults. Each set is split 70 : 30
+once. The features are fitted on the first part without labels, centred and divided by
+one overall deviation. The probe is a logistic regression of at most 100 iterations, on
+10 labels a class (five draws) or on all labels, tested on the second part. "±" is the
+deviation over three seeds; a figure without it is one run. The defaults were chosen on
+the first parts of these sets. Times are CPU time on one thread of an AMD EPYC, with torch
+2.13.0, scikit-learn 1.9.1 and umap-learn 0.6.1.
+
+Six data sets
+~~~~~~~~~~~~~
+
+``python -m benchmarks.kernel_vicreg tables``. PCA keeps 50 components and UMAP 10.
+``KernelPCA`` keeps 256 of an RBF kernel, fitted on 3,000 rows at most. "Euclidean" is
+``kernel=None`` with the best setting of the search below.
+
+============  =====  =====  ===========  ======  =============  =============
+all labels      raw    PCA    KernelPCA    UMAP  Euclidean      ours
+============  =====  =====  ===========  ======  =============  =============
+digits        0.969  0.970        0.991   0.967  0.983 ± 0.002  0.988 ± 0.002
+usps          0.925  0.936        0.959   0.937  0.961 ± 0.004  0.964 ± 0.002
+mnist10k      0.891  0.904        0.955   0.920  0.958 ± 0.001  0.960 ± 0.006
+fashion10k    0.800  0.809        0.837   0.726  0.818 ± 0.005  0.825 ± 0.003
+pendigits     0.953  0.953        0.995   0.972  0.995 ± 0.000  0.995 ± 0.000
+letter        0.773  0.774        0.957   0.546  0.942 ± 0.001  0.951 ± 0.003
+mean          0.885  0.891        0.949   0.845  0.943 ± 0.000  0.947 ± 0.001
+============  =====  =====  ===========  ======  =============  =============
+
+==========  ======  ==============  =================  =========================
+seconds        fit    fit / UMAP's    fit / Euclidean    UMAP's transform / ours
+==========  ======  ==============  =================  =========================
+digits       2.562           1.147              1.560                    488.379
+usps         6.302           0.637              1.537                    897.846
+mnist10k     6.812           0.085              1.460                     32.016
+fashion10k   7.056           0.642              1.586                     26.152
+pendigits    7.307           0.510              1.944                     43.226
+letter      10.116           0.884              1.805                     41.466
+==========  ======  ==============  =================  =========================
+
+With few labels UMAP is ahead on usps and mnist10k. With all labels ``KernelPCA`` is
+level on average, and ahead on three sets.
+
+==========  ======  ============  ===============  =======================
+data        fit, s  fit / UMAP's  fit / Euclidean  UMAP's transform / ours
+==========  ======  ============  ===============  =======================
+digits      2.6     1.15          1.56
+usps        6.3     0.64          1.54
+mnist10k    6.8                   1.46             32
+fashion10k  7.1     0.64          1.59             26
+pendigits   7.3     0.51          1.94             43
+letter      10.1    0.88          1.81             41
+==========  ======  ============  ===============  =======================
+
+An empty cell is a ratio far more in our favour than the rest, left out because UMAP
+may have been compiling its code.
+
+Images
+~~~~~~
+
+``python -m benchmarks.kernel_vicreg images``. ``encoder="cnn"`` with ``"image"`` views.
+"untrained" is the same network at its random start, and "Euclidean" is ``kernel=None``
+with nothing else changed. On cifar10_5k the untrained network already has most of the
+gain over raw pixels.
+
+==========  ===============  ===================  =============  ========
+data        features         10 labels a class    all labels       fit, s
+==========  ===============  ===================  =============  ========
+mnist10k    raw pixels       0.762                0.891                 0
+mnist10k    untrained        0.752                0.949                 8
+mnist10k    ours             0.909 ± 0.002        0.986 ± 0.001        28
+mnist10k    Euclidean        0.927 ± 0.002        0.986 ± 0.001        24
+mnist10k    with neighbours  0.919                0.986                26
+cifar10_5k  raw pixels       0.242                0.299                 0
+cifar10_5k  untrained        0.261                0.387                 4
+cifar10_5k  ours             0.296 ± 0.006        0.418 ± 0.010        22
+==========  ===============  ===================  =============  ========
+
+The same encoders, fitted on mnist10k, with the probe on fashion10k:
+
+========================  ===================  =============
+mnist10k to fashion10k    10 labels a class    all labels
+========================  ===================  =============
+raw pixels                0.700                0.800
+untrained                 0.693                0.821
+ours                      0.709 ± 0.003        0.857 ± 0.003
+Euclidean                 0.715 ± 0.002        0.856 ± 0.002
+with neighbours           0.710                0.854
+========================  ===================  =============
+
+.. _bench-kernel_vicreg-claims:
+
+A kernel against Euclidean VICReg
+~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.kernel_vicreg search refine``. Accuracy is the mean of both probes
+on mnist10k and letter, after four epochs on 4,000 rows, measured within the first part.
+``search`` draws 20 settings for each loss: the same projectors, batches and learning
+rates, with each loss's own weights, and for a kernel its form and bandwidth. ``refine``
+tries six more for each at the default batch. The best setting is run again on three new
+seeds. The ranges and the network come from earlier trials, most of them with a kernel.
+
+==========  =================  ================
+case        loss               its best setting
+==========  =================  ================
+``search``  a distance kernel  0.838 ± 0.003
+``search``  Euclidean          0.820 ± 0.003
+``refine``  Laplacian kernel   0.833 ± 0.002
+``refine``  linear kernel      0.839 ± 0.002
+``refine``  Euclidean          0.827 ± 0.000
+==========  =================  ================
+
+``python -m benchmarks.kernel_vicreg small_data`` fits on a few rows of usps. Neither loss
+collapses, the kernel keeps fewer directions, and on so few rows neither improves on the
+raw pixels.
+
+======  =======  =========  ================  ===================
+  rows    batch  loss         effective rank  10 labels a class
+======  =======  =========  ================  ===================
+   200       64  kernel                   76  0.822 ± 0.006
+   200       64  Euclidean                85  0.830 ± 0.004
+   200        4  kernel                   47  0.765 ± 0.005
+   200        4  Euclidean                81  0.786 ± 0.001
+  1000        8  kernel                   68  0.814 ± 0.006
+  1000        8  Euclidean                99  0.825 ± 0.009
+======  =======  =========  ================  ===================
+
+The label-free score
+~~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.kernel_vicreg score``. Spearman's correlation between ``score`` and
+the probe, over 13 good and bad settings of four epochs each, on held-out rows of the
+first part. The form of the score was chosen on mnist10k and pendigits, which are left out.
+
+==========  ===================  ============
+data          10 labels a class    all labels
+==========  ===================  ============
+digits                    0.627         0.187
+usps                      0.828         0.786
+fashion10k                0.643         0.582
+letter                    0.484         0.652
+==========  ===================  ============
