@@ -102,6 +102,44 @@ subspace alignment               0.443
 PMH beats direct standardisation. It ties with adding the 20 new spectra as training rows
 under their partners' labels, which needs the paired samples to have labels.
 
+An unlabelled target (D4)
+~~~~~~~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.pmh unlabelled``
+
+Accuracy on the target rows, whose labels no method sees: all moves between the
+Office-Caltech domains (12 with SURF, 6 with GoogLeNet), and each of 7 gas batches to the
+next. Columns are standardised over source and target together.
+
+========================  =====  =======  =======  ====================
+data                        PMH    plain    CORAL    subspace alignment
+========================  =====  =======  =======  ====================
+office_caltech_surf       0.483    0.477    0.484                 0.385
+office_caltech_googlenet  0.943    0.936    0.910                 0.869
+gas_drift                 0.812    0.752    0.743                 0.802
+========================  =====  =======  =======  ====================
+
+PMH is above plain training on all three, and just under CORAL on SURF.
+
+A domain left out (D1)
+~~~~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.pmh left_out``
+
+Accuracy on each domain in turn, trained on all the others. "Pooled" is plain training on
+those rows. Rank and eigengap are means over the fits.
+
+========================  ========  =====  ======  ======  ==========
+data                        pooled    PMH    gain    rank    eigengap
+========================  ========  =====  ======  ======  ==========
+office_caltech_surf          0.582  0.577  -0.005  14.000       1.221
+office_caltech_googlenet     0.966  0.962  -0.004   7.667       1.699
+gas_drift                    0.890  0.900   0.010   2.625       3.100
+========================  ========  =====  ======  ======  ==========
+
+There is no reliable gain. The shifts between these domains overlap the signal, so the
+default strength is low. That rule was set after a strength of 1 lost accuracy on gas drift.
+
 Misleading columns (D5)
 ~~~~~~~~~~~~~~~~~~~~~~~
 
