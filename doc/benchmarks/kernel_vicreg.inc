@@ -143,3 +143,18 @@ usps                      0.828         0.786
 fashion10k                0.643         0.582
 letter                    0.484         0.652
 ==========  ===================  ============
+
+Approximations
+~~~~~~~~~~~~~~
+
+``python -m benchmarks.kernel_vicreg approximations``. The time of the loss and its
+gradient at a batch of 2,048, with 128 kernel features. The probe is on mnist10k after 21
+steps at that batch, with one seed, as the exact loss is so slow.
+
+===============  =========  ==============  ===================  ============
+approximation      seconds    times faster    10 labels a class    all labels
+===============  =========  ==============  ===================  ============
+None                 4.419           1.000                0.808         0.944
+nystroem             0.030         148.961                0.805         0.943
+rff                  0.019         233.134                0.799         0.936
+===============  =========  ==============  ===================  ============
