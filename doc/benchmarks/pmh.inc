@@ -204,3 +204,16 @@ case                                 penalised / plain
 36 columns, rank 1                               1.745
 36 columns, isotropic                            1.774
 =================================  ===================
+
+Very wide rows
+~~~~~~~~~~~~~~
+
+``python -m benchmarks.pmh wide``
+
+One seed, on generated data under a random offset, with 16 hidden units.
+
+=================  =========  =========
+case                 shifted    seconds
+=================  =========  =========
+200 x 100,000, D3      1.000     18.802
+=================  =========  =========
