@@ -18,6 +18,18 @@ Six data sets
 ``KernelPCA`` keeps 256 of an RBF kernel, fitted on 3,000 rows at most. "Euclidean" is
 ``kernel=None`` with the best setting of the search below.
 
+===================  =====  =====  ===========  ======  =============  =============
+10 labels a class      raw    PCA    KernelPCA    UMAP  Euclidean      ours
+===================  =====  =====  ===========  ======  =============  =============
+digits               0.915  0.916        0.936   0.955  0.963 ± 0.005  0.961 ± 0.001
+usps                 0.828  0.828        0.849   0.928  0.915 ± 0.002  0.912 ± 0.003
+mnist10k             0.762  0.760        0.795   0.902  0.889 ± 0.003  0.890 ± 0.002
+fashion10k           0.700  0.696        0.687   0.679  0.699 ± 0.002  0.709 ± 0.002
+pendigits            0.853  0.853        0.925   0.903  0.933 ± 0.002  0.942 ± 0.001
+letter               0.616  0.616        0.629   0.446  0.655 ± 0.001  0.700 ± 0.004
+mean                 0.779  0.778        0.804   0.802  0.842 ± 0.001  0.852 ± 0.001
+===================  =====  =====  ===========  ======  =============  =============
+
 ============  =====  =====  ===========  ======  =============  =============
 all labels      raw    PCA    KernelPCA    UMAP  Euclidean      ours
 ============  =====  =====  ===========  ======  =============  =============
@@ -29,17 +41,6 @@ pendigits     0.953  0.953        0.995   0.972  0.995 ± 0.000  0.995 ± 0.000
 letter        0.773  0.774        0.957   0.546  0.942 ± 0.001  0.951 ± 0.003
 mean          0.885  0.891        0.949   0.845  0.943 ± 0.000  0.947 ± 0.001
 ============  =====  =====  ===========  ======  =============  =============
-
-==========  ======  ==============  =================  =========================
-seconds        fit    fit / UMAP's    fit / Euclidean    UMAP's transform / ours
-==========  ======  ==============  =================  =========================
-digits       2.562           1.147              1.560                    488.379
-usps         6.302           0.637              1.537                    897.846
-mnist10k     6.812           0.085              1.460                     32.016
-fashion10k   7.056           0.642              1.586                     26.152
-pendigits    7.307           0.510              1.944                     43.226
-letter      10.116           0.884              1.805                     41.466
-==========  ======  ==============  =================  =========================
 
 With few labels UMAP is ahead on usps and mnist10k. With all labels ``KernelPCA`` is
 level on average, and ahead on three sets.
@@ -134,14 +135,16 @@ The label-free score
 ``python -m benchmarks.kernel_vicreg score``. Spearman's correlation between ``score`` and
 the probe, over 13 good and bad settings of four epochs each, on held-out rows of the
 first part. The form of the score was chosen on mnist10k and pendigits, which are left out.
+It follows the probe with few labels, and is a poor guide to the one with all labels on
+digits and letter.
 
 ==========  ===================  ============
 data          10 labels a class    all labels
 ==========  ===================  ============
-digits                    0.627         0.187
-usps                      0.828         0.786
-fashion10k                0.643         0.582
-letter                    0.484         0.652
+digits                    0.867         0.304
+usps                      0.916         0.923
+fashion10k                0.780         0.907
+letter                    0.929         0.567
 ==========  ===================  ============
 
 Approximations

@@ -20,16 +20,16 @@ from ._loss import LOSS_CONSTRAINTS, KernelVICRegLoss
 from ._pairs import graph_points, neighbor_pairs, same_row_pairs, with_recent_rows
 from ._quality import (
     effective_rank,
-    neighbor_agreement,
     singular_values,
     warn_of_collapse,
 )
+from ._score import graph_groups, probe_accuracy
 from ._views import NAMES, Augmentation, TwoViews, Views, checked_augmentations
 
 _PRINCIPAL_AXES = 100
 _RANK_ROWS = 1000
 _SCORE_ROWS = 3000
-_SCORE_NEIGHBORS = 5
+_SCORE_NEIGHBORS = 8
 
 
 class KernelVICRegEmbedder(
@@ -345,13 +345,13 @@ class KernelVICRegEmbedder(
         return self._encode(X, lambda part: part.astype(dtype, copy=False))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return about how many directions of the features neighbours agree on.
+        """Return the accuracy of a linear probe on groups that X itself suggests.
 
-        Each row's five nearest neighbours are found in X. The score is the sum of the
-        squared canonical correlations, with a ridge, between the features of rows and
-        of their neighbours. It needs no labels, and does not depend on the loss or on
-        the features' scale, so it compares any two settings on the same rows. Use rows
-        that `fit` has not seen.
+        The rows are split into 10 to 30 groups along their neighbour graph. A ridge
+        classifier learns the groups from the features of 100 rows, and is tested on the
+        rest. That needs no labels, and does not depend on the loss or on the features'
+        scale, so it compares any two settings on the same rows. Use rows that `fit` has
+        not seen.
 
         Parameters
         ----------
@@ -360,12 +360,12 @@ class KernelVICRegEmbedder(
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row in the correlations. Any row can be a neighbour.
+            The weight of each row in the accuracy.
 
         Returns
         -------
         score : float
-            Higher is better. Constant features score 0.
+            From 0 to 1; higher is better. Constant features score 0.
         """
         X = _core.check_predict_input(self, X, ensure_min_samples=3)
         weights = _core.check_sample_weight(sample_weight, X, ensure_non_negative=True)
@@ -378,7 +378,8 @@ class KernelVICRegEmbedder(
         points = graph_points(X, _core.fit_scaling(X), random).tensor()
         k = min(_SCORE_NEIGHBORS, (X.shape[0] - 1) // 2)
         graph = _core.nearest_neighbors(points, k, random).numpy()
-        return neighbor_agreement(self._encode(X), graph, weights)
+        groups = graph_groups(graph, random.numpy)
+        return probe_accuracy(self._encode(X), groups, weights, random.numpy)
 
     @property
     def _n_features_out(self) -> int:

@@ -1,4 +1,4 @@
-"""Measures of an embedding that need no labels."""
+"""An embedding's spectrum, and the warning of collapse."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 from .. import _core
 
 _SAFE_RANK = 1.3
-_RIDGE = 0.03  # of the total variance
 
 
 def singular_values(embedding: np.ndarray) -> np.ndarray:
@@ -55,23 +54,3 @@ def warn_of_collapse(
     else:
         return
     warnings.warn(message, ConvergenceWarning, stacklevel=2)
-
-
-def neighbor_agreement(
-    embedding: np.ndarray, graph: np.ndarray, weights: np.ndarray
-) -> float:
-    """Return the sum of squared canonical correlations between neighbours' features.
-
-    `graph` holds each row's neighbours. A ridge discounts directions with little of the
-    variance, as a probe with few labels does. Counting the neighbours that are
-    retrieved would not do: an untrained encoder keeps the most, as it changes least.
-    """
-    if not singular_values(embedding[weights > 0]).any():
-        return 0.0
-    weights = weights[:, None] / weights.sum(dtype=np.float64)
-    centred = embedding - (weights * embedding).sum(axis=0)
-    _, values, axes = np.linalg.svd(np.sqrt(weights) * centred, full_matrices=False)
-    whitened = centred @ axes.T / np.sqrt(values**2 + _RIDGE * np.sum(values**2))
-    cross = (weights * whitened).T @ whitened[graph].mean(axis=1)
-    correlations = np.linalg.eigvalsh((cross + cross.T) / 2)
-    return float(np.sum(correlations.clip(min=0) ** 2))

@@ -15,7 +15,6 @@ from torch import nn
 from sklearn_rep import KernelVICRegEmbedder
 from sklearn_rep.kernel_vicreg._quality import (
     effective_rank,
-    neighbor_agreement,
     singular_values,
 )
 
@@ -188,18 +187,6 @@ def test_identical_rows_are_named_as_the_cause_of_collapse():
 @pytest.mark.parametrize(("n_features", "n_components"), [(16, 1), (16, 2), (1, None)])
 def test_a_rank_that_is_low_by_design_does_not_warn(X, n_features, n_components):
     assert quick(n_components=n_components).fit(X[:, :n_features]).effective_rank_ < 4
-
-
-def test_the_agreement_counts_directions_that_neighbours_share():
-    groups = np.repeat(np.eye(4), 50, axis=0)
-    graph = (np.arange(200) ^ 1)[:, None]
-    noise = np.random.default_rng(0).normal(size=(200, 4))
-    expected = 3 * (1 / (1 + 3 * 0.03)) ** 2
-    equal = np.ones(200)
-    assert neighbor_agreement(1e4 * groups + 3, graph, equal) == pytest.approx(expected)
-    assert neighbor_agreement(noise, graph, equal) < 0.2
-    two_groups = groups[:, :2].sum(axis=1)
-    assert neighbor_agreement(groups, graph, two_groups) == pytest.approx(1.03**-2)
 
 
 def test_a_search_without_labels_prefers_the_trained_encoder():
