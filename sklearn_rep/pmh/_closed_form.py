@@ -58,9 +58,10 @@ def solve(
     for x, y, size in units if len(ridges) > 1 else ():
         scores = x @ vectors
         leverage = size * (1 / n_rows + inverse @ scores.square().T)
+        free = (1 - leverage).clamp(min=1e-12)
         residuals = (
-            (y - scores @ (row[:, None] * projected)) / free[:, None]
-            for row, free in zip(inverse, (1 - leverage).clamp(min=1e-12), strict=True)
+            (y - scores @ (inverse[i, :, None] * projected)) / free[i, :, None]
+            for i in range(len(ridges))
         )
         errors = errors + torch.stack([size @ r.square() for r in residuals])
     best = errors.argmin(dim=0)
