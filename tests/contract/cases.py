@@ -63,8 +63,8 @@ MODES = {
         {"n_neighbors": 0},
     ],
     "CRVarProRegressor": [
-        {"solver": "gauss-newton"},
-        {"solver": "frank-wolfe", "constraint": varpro.L1Ball(50.0)},
+        {"solver": "gauss-newton", "n_hidden": 1, "alpha": 1.0},
+        {"solver": "frank-wolfe", "constraint": varpro.L1Ball(50.0), "alpha": 1.0},
     ],
     "DeepLDATransformer": [
         {"encoder": "diagonal"},

@@ -1,4 +1,4 @@
-"""Whole fits away from the CPU: on torch's lazy device, and on a GPU if there is one."""
+"""Whole fits away from the CPU: on torch's lazy device, and on any GPU."""
 
 import copy
 

@@ -101,7 +101,7 @@ def test_labels_come_back_as_they_were_given(estimator, relabel):
 
 
 def csv_with(X, **cells):
-    """The text of a CSV file of X, with the third row's cells of some columns replaced."""
+    """A CSV file of X, with some cells of the third row replaced."""
     frame = pd.DataFrame(X, columns=COLUMNS).astype(object)
     for column, value in cells.items():
         frame.loc[2, column] = value
