@@ -1,5 +1,7 @@
 """Sphinx settings."""
 
+from docutils.utils import get_source_line
+
 import sklearn_rep
 
 project = "sklearn-rep"
@@ -30,3 +32,13 @@ sphinx_gallery_conf = {
     "download_all_examples": False,
     "write_computation_times": False,
 }
+
+
+def unlink(app, env, node, content):
+    """Show as plain text what inherited docstrings link to in scikit-learn's manual."""
+    source = get_source_line(node)[0] or ""
+    return content if "docstring of sklearn." in source else None
+
+
+def setup(app):
+    app.connect("missing-reference", unlink)

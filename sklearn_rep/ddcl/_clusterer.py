@@ -108,7 +108,7 @@ class DDCLClusterer(
         "neighbors" and "start" where those terms are used.
     n_features_in_ : int
         The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         The names of the columns, if X had string names.
 
     Examples

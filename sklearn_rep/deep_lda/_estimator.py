@@ -148,7 +148,7 @@ default="gated"
         gate keeps its last value. "identity" has one entry.
     n_features_in_ : int
         The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if X had any.
 
     Examples

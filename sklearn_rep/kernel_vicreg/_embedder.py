@@ -125,7 +125,7 @@ class KernelVICRegEmbedder(
         "loss", and the unweighted "invariance", "variance" and "covariance".
     n_features_in_ : int
         The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         The names of those columns, if they are all strings.
 
     References

@@ -65,7 +65,7 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         The fitted estimator of Sigma.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if X had names that are all strings.
 
     Examples

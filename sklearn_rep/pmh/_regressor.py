@@ -111,7 +111,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         By epoch, "loss" and its two terms, "task" and "penalty".
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if X had names that are all strings.
 
     Examples

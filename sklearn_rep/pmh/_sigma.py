@@ -72,9 +72,9 @@ class SigmaTaskEstimator(
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components_, n_features)
+    components_ : ndarray of shape (`n_components_`, n_features)
         Orthonormal directions of the nuisance.
-    explained_variance_ : ndarray of shape (n_components_,)
+    explained_variance_ : ndarray of shape (`n_components_`,)
         Sigma's eigenvalue along each.
     isotropic_variance_ : float
         Sigma's eigenvalue in all other directions: that of white noise, or the mean
@@ -90,7 +90,7 @@ class SigmaTaskEstimator(
         The damping that `transform` applies.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if X had names that are all strings.
 
     Examples

@@ -68,7 +68,7 @@ class D6Temporal(SigmaTaskEstimator):
 
     Attributes
     ----------
-    accumulated_variance_ : ndarray of shape (n_components_,)
+    accumulated_variance_ : ndarray of shape (`n_components_`,)
         Along each direction, the mean square of the difference between any two rows
         of a sequence and class; at least that of one step.
 

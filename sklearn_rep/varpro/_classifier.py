@@ -73,7 +73,7 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         The solver used.
     n_iter_ : int
         The number of steps from the best start.
-    history_ : dict of ndarray of shape (n_iter_ + 1,)
+    history_ : dict of ndarray of shape (`n_iter_` + 1,)
         The "loss", "penalty" and "gap" at the start and after each step.
     n_features_in_ : int
         The number of columns seen in `fit`.

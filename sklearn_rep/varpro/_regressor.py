@@ -110,7 +110,7 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
         The solver used.
     n_iter_ : int
         The number of steps from the best start.
-    history_ : dict of ndarray of shape (n_iter_ + 1,)
+    history_ : dict of ndarray of shape (`n_iter_` + 1,)
         At the start and after each step: the "loss", the "penalty" in it, and the
         Frank-Wolfe "gap", which for free parameters is the norm of the gradient.
     n_features_in_ : int

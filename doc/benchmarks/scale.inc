@@ -1,0 +1,4 @@
+.. _bench-scale:
+
+Speed and scale
+---------------

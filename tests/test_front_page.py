@@ -1,0 +1,42 @@
+"""What a newcomer runs first: the README's example, the demo, and the Dask page."""
+
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(script):
+    result = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_the_readme_example_prints_what_it_says(capsys):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    exec(code, {})
+    stated = float(re.search(r"# about ([\d.]+)", code)[1])
+    assert float(capsys.readouterr().out) == pytest.approx(stated, abs=0.02)
+
+
+@pytest.mark.slow
+def test_the_demo_shows_five_methods_at_least_level_with_their_baselines():
+    header, *lines = run(ROOT / "examples" / "demo.py").splitlines()
+    assert header.split() == ["method", "data", "ours", "baseline", "seconds"]
+    assert len(lines) == 5
+    for line in lines:
+        ours, baseline = map(float, re.findall(r"\d\.\d{3}", line))
+        assert ours > baseline - 0.02, line
+
+
+@pytest.mark.slow
+def test_the_dask_page_runs(tmp_path):
+    page = (ROOT / "doc" / "guide" / "dask.rst").read_text()
+    code = re.search(r"code-block:: python\n\n(.*?)\n(?=\S)", page, re.S)[1]
+    (tmp_path / "page.py").write_text(textwrap.dedent(code))
+    assert run(tmp_path / "page.py").strip() == "(1797, 8)"
