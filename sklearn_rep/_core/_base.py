@@ -1,7 +1,8 @@
 """What every estimator shares: all-or-nothing fits, devices and saving."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, ClassVar, TypeVar, cast
 
 import torch
@@ -43,18 +44,28 @@ def _fitted_state(estimator: BaseEstimator) -> dict[str, Any]:
     return {name: v for name, v in vars(estimator).items() if name.endswith("_")}
 
 
-def _forget(estimator: BaseEstimator) -> None:
+def forget(estimator: BaseEstimator) -> None:
+    """Remove the fitted attributes."""
     for name in _fitted_state(estimator):
         delattr(estimator, name)
+
+
+@contextmanager
+def _plain_torch() -> Iterator[None]:
+    """Turn gradients on and mixed precision off, whatever the caller has set."""
+    with ExitStack() as stack, torch.inference_mode(False), torch.enable_grad():
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
 
 
 def fitting(method: Method) -> Method:
     """Decorate `fit` or `partial_fit`.
 
-    The parameters are validated, gradients are on whatever the caller has set, and
-    `fit` starts without fitted attributes unless `warm_start`. If the method fails or
-    is interrupted, the estimator is left as it was before. For that, the method must
-    replace fitted attributes and never change them in place.
+    The parameters are validated, and `fit` starts without fitted attributes unless
+    `warm_start`. If the method fails or is interrupted, the estimator is left as it was
+    before. For that, the method must replace fitted attributes and never change them
+    in place.
     """
 
     @functools.wraps(method)
@@ -62,11 +73,11 @@ def fitting(method: Method) -> Method:
         before = _fitted_state(self)
         try:
             if method.__name__ == "fit" and not getattr(self, "warm_start", False):
-                _forget(self)
-            with torch.inference_mode(False), torch.enable_grad():
+                forget(self)
+            with _plain_torch():
                 return method(self, *args, **kwargs)
         except BaseException as error:
-            _forget(self)
+            forget(self)
             vars(self).update(before)
             if isinstance(error, torch.OutOfMemoryError):
                 raise MemoryError(

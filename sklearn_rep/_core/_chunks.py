@@ -48,6 +48,8 @@ def column_moments(X: Any) -> tuple[np.ndarray, np.ndarray]:
             variance = sum(squares) / n_rows
     if not np.isfinite(variance).all():
         raise ValueError("X has values too large to square in float64. Rescale it.")
+    if variance.max() < 1e-300 and 0 < np.abs(mean).max() < 1e-140:
+        raise ValueError("X has values too small to square in float64. Rescale it.")
     # What rounding in the mean alone can leave (Chan, Golub and LeVeque's bound).
     noise = min(n_rows, 1000) * np.finfo(np.float64).eps * np.abs(mean)
     return mean, np.where(np.sqrt(variance) <= noise, 0.0, variance)

@@ -27,7 +27,7 @@ def choose_device(
         return CPU
     try:
         device = torch.device(name)
-        torch.empty(1, device=device)
+        torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         if fall_back:
             return CPU

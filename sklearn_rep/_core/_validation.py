@@ -79,7 +79,8 @@ def _validate(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
     try:
         return validate_data(estimator, X, **defaults | options)
     except (TypeError, ValueError) as error:
-        if is_frame and len(X) and "eature names" not in str(error):
+        # Wrong or repeated column names are the deeper cause of any bad cell.
+        if is_frame and len(X) and " names" not in str(error):
             _name_bad_column(X)
         if str(error).startswith("could not convert string"):
             raise ValueError(f"The input holds text, not numbers: {error}") from error

@@ -30,6 +30,7 @@ from .._core import (
     check_predict_input,
     encode_classes,
     fitting,
+    forget,
     linear,
     output_dtype,
     set_weights,
@@ -231,8 +232,7 @@ default="gated"
             The fitted estimator.
         """
         if _is_linear(self) or not self._continuing:  # warm_start has nothing to resume
-            for name in [name for name in vars(self) if name.endswith("_")]:
-                delattr(self, name)
+            forget(self)
         X, y = check_fit_input(self, X, y)
         classes, labels = encode_classes(y)
         check_classes(classes, len(labels), getattr(self, "classes_", classes))

@@ -122,6 +122,8 @@ def test_a_bad_cell_in_a_csv_names_its_column(estimator, read):
             outputs(model, frame)
     with pytest.raises(ValueError, match="same order"):
         outputs(model, read(csv_with(X))[COLUMNS[::-1]])
+    with pytest.raises(ValueError, match=r"^The feature names should match"):
+        outputs(model, pd.read_csv(csv_with(X)).reindex(columns=list("abcdeg")))
 
 
 @over(DEFAULTS)

@@ -84,6 +84,9 @@ def test_torchs_modes_do_not_change_a_fit(estimator, request):
         with mode():
             model.fit(X, y, **metadata(model, len(X)))
             assert_same(outputs(model, X), expected)
+    with torch.autocast("cpu"):
+        model = fit(estimator, X, y)
+    assert_same(outputs(model, X), expected)
     request.getfixturevalue("float64_default")
     assert_same(outputs(fit(estimator, X, y), X), expected)
 

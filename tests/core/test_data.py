@@ -37,9 +37,10 @@ def test_a_constant_column_has_no_variance_at_any_offset():
     assert _core.column_moments(np.full((777, 2), 1e6 + 0.1))[1].tolist() == [0, 0]
 
 
-def test_values_that_overflow_are_refused():
-    with pytest.raises(ValueError, match="too large"):
-        _core.column_moments(np.array([[1e200], [-1e200]]))
+@pytest.mark.parametrize(("size", "cause"), [(1e200, "large"), (1e-200, "small")])
+def test_values_that_cannot_be_squared_are_refused(size, cause):
+    with pytest.raises(ValueError, match=f"too {cause}"):
+        _core.column_moments(size * np.array([[1], [2]]))
 
 
 def test_an_offset_costs_no_precision(X):

@@ -50,6 +50,7 @@ def test_channels_last_is_the_same_image():
         ({"encoder": nn.Linear(3, 2)}, "encoder must map.*24 features"),
         ({"encoder": nn.LSTM(24, 2)}, "encoder must map"),
         ({"device": "cuda:99"}, "device='cuda:99' is not available"),
+        ({"device": "meta"}, "device='meta' is not available"),
         ({"device": "gpu"}, "device='gpu' is not available"),
     ],
 )
