@@ -48,7 +48,7 @@ def quality(model, X, classes, target):
     if isinstance(model, rep.CRVarProRegressor):
         return model.score(X, target)
     if isinstance(model, rep.KernelVICRegEmbedder):
-        features, half = model.transform(X), len(X) // 2
+        features, half = model.transform(X), len(classes) // 2
         features = (features - features.mean(axis=0)) / features.std()
         probe = LogisticRegression(max_iter=500).fit(features[:half], classes[:half])
         return probe.score(features[half:], classes[half:])

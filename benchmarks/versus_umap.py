@@ -8,14 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.optimize import linear_sum_assignment
-from sklearn.metrics.cluster import contingency_matrix
 from sklearn.mixture import GaussianMixture
 from umap import UMAP
 
 from sklearn_rep import DDCLClusterer, KernelVICRegEmbedder
 
 from ._common import main, table, timed
+from .ddcl import matched, reduced
 
 FOLDER = Path("/usr/share/datasets/fashion-mnist")
 
@@ -29,13 +28,8 @@ def read(kind, header):
     return np.frombuffer(data, np.uint8)
 
 
-def matched_accuracy(y, labels):
-    counts = contingency_matrix(y, labels)
-    return counts[linear_sum_assignment(counts, maximize=True)].sum() / len(y)
-
-
 def fashion():
-    """One seed. UMAP has 10 columns, 20 neighbours and min_dist 0, and is compiled."""
+    """One seed. UMAP gets 50 principal components, and is compiled beforehand."""
     X = read("images-idx3", 16).reshape(-1, 784).astype(np.float32) / 255
     y = read("labels-idx1", 8)
     # A seed would hold UMAP to one thread.
@@ -43,9 +37,11 @@ def fashion():
     umap.fit(X[:4200, 300:330])
     rows = []
     for n in (10_000, 70_000):
-        embedding, umap_seconds = timed(umap.fit_transform, X[:n])
-        mixture = GaussianMixture(10, random_state=0)
-        recipe, mixture_seconds = timed(mixture.fit_predict, embedding)
+        embedding, umap_seconds = timed(
+            lambda A: umap.fit_transform(reduced(A, 0)), X[:n]
+        )
+        mixture = GaussianMixture(10, n_init=3, random_state=0)
+        recipe, mixture_seconds = timed(mixture.fit_predict, embedding.astype(float))
         ours, seconds = timed(DDCLClusterer(10, random_state=0).fit_predict, X[:n])
         embedder_seconds = timed(KernelVICRegEmbedder(random_state=0).fit, X[:n])[1]
         rows.append(
@@ -53,8 +49,8 @@ def fashion():
                 "rows": n,
                 "UMAP, s": umap_seconds,
                 "DDCL time ratio": seconds / (umap_seconds + mixture_seconds),
-                "DDCL accuracy": matched_accuracy(y[:n], ours),
-                "recipe's": matched_accuracy(y[:n], recipe),
+                "DDCL accuracy": matched(y[:n], ours),
+                "recipe's": matched(y[:n], recipe),
                 "Kernel VICReg time ratio": embedder_seconds / umap_seconds,
             }
         )
