@@ -1,6 +1,7 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
-OLDEST = scikit-learn==1.6.0 skorch==1.2.0 torch==2.6.0
+# That scikit-learn reads column names through a protocol that polars 2 has dropped.
+OLDEST = scikit-learn==1.6.1 skorch==1.2.0 torch==2.6.0 "polars<2"
 
 BIN = .venv/bin
 # One thread for each worker: small fits gain nothing from more.
@@ -37,6 +38,7 @@ doc: .venv/.doc
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.scale
 
 clean:
 	rm -rf build dist doc/_build doc/auto_examples doc/generated
