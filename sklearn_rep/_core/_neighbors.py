@@ -10,6 +10,7 @@ from ._random import Random
 
 MAX_EXACT_ROWS = 20_000
 _PROBES = 12
+_ROUNDS = (1, 3)  # the probes at which a new round starts
 _LLOYD_STEPS = 4
 _ROWS_PER_CENTRE = 32
 
@@ -24,7 +25,7 @@ def nearest_neighbors(points: Tensor, k: int, random: Random) -> Tensor:
     n = len(points)
     k = min(k, n - 1)
     if n <= max(MAX_EXACT_ROWS, 20 * k):
-        found = _search(points, points, k + 1)[1].cpu()
+        found = _search(points, points, k + 1).cpu()
     else:
         found = _search_cells(points, k + 1, random)
     # Among duplicates a row need not find itself first, or at all.
@@ -33,14 +34,16 @@ def nearest_neighbors(points: Tensor, k: int, random: Random) -> Tensor:
     return found[~is_self].view(n, k)
 
 
-def _search(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Find the k nearest points; distances are squared, less the query's own norm."""
-    norms = points.square().sum(dim=1)
-    parts = [
-        torch.addmm(norms, queries[rows], points.T, alpha=-2).topk(k, largest=False)
-        for rows in row_slices(len(queries), len(points))
-    ]
-    return torch.cat([p.values for p in parts]), torch.cat([p.indices for p in parts])
+def _distances(queries: Tensor, points: Tensor) -> Tensor:
+    """Return squared distances, less each query's own squared norm."""
+    return torch.addmm(points.square().sum(dim=1), queries, points.T, alpha=-2)
+
+
+def _search(queries: Tensor, points: Tensor, k: int) -> Tensor:
+    """Return the indices of each query's k nearest points."""
+    chunks = row_slices(len(queries), len(points))
+    parts = (_distances(queries[rows], points) for rows in chunks)
+    return torch.cat([part.topk(k, largest=False).indices for part in parts])
 
 
 def _centres(points: Tensor, n_cells: int, random: Random) -> Tensor:
@@ -48,7 +51,7 @@ def _centres(points: Tensor, n_cells: int, random: Random) -> Tensor:
     sample = points[chosen.to(points.device)]
     centres = sample[:n_cells]
     for _ in range(_LLOYD_STEPS):
-        cell = _search(sample, centres, 1)[1][:, 0]
+        cell = _search(sample, centres, 1)[:, 0]
         # The old centre counts as one member, so that no cell is empty.
         counts = torch.bincount(cell, minlength=n_cells) + 1
         centres = centres.index_add(0, cell, sample) / counts[:, None]
@@ -65,24 +68,34 @@ def _members(cells: Tensor, n_cells: int) -> tuple[Tensor, ...]:
 def _search_cells(points: Tensor, k: int, random: Random) -> Tensor:
     n, device = len(points), points.device
     n_cells = int(math.sqrt(n))
-    probed = _search(points, _centres(points, n_cells, random), _PROBES)[1].cpu()
+    probed = _search(points, _centres(points, n_cells, random), _PROBES).cpu()
     found = torch.zeros((n, k), dtype=torch.int64, device=device)
     distances = torch.full((n, k), torch.inf, dtype=points.dtype, device=device)
-    cells = zip(
-        _members(probed[:, :1], n_cells), _members(probed, n_cells), strict=True
-    )
-    for members, visitors in cells:
-        if not len(members):
-            continue
-        # Duplicates cannot be told apart by cells: bound the cost of a crowded one.
-        members = members[: max(k, 20 * n_cells)].to(device)
-        visitors = visitors.to(device)
-        new, local = _search(points[visitors], points[members], min(k, len(members)))
-        best = torch.cat([distances[visitors], new], dim=1).topk(k, largest=False)
-        candidates = torch.cat([found[visitors], members[local]], dim=1)
-        distances[visitors] = best.values
-        found[visitors] = candidates.gather(1, best.indices)
+    # Duplicates cannot be told apart by cells: bound the cost of a crowded one.
+    limit = max(k, 20 * n_cells)
+    cells = [rows[:limit].to(device) for rows in _members(probed[:, :1], n_cells)]
+    # Near cells go first, so that most rows of the far ones need no sorting.
+    for probes in probed.tensor_split(_ROUNDS, dim=1):
+        for members, visitors in zip(cells, _members(probes, n_cells), strict=True):
+            if len(members):
+                for rows in row_slices(len(visitors), len(members)):
+                    _visit(points, members, visitors[rows].to(device), found, distances)
     short = distances[:, -1].isinf().nonzero()[:, 0]
     if len(short):
-        found[short] = _search(points[short], points, k)[1]
+        found[short] = _search(points[short], points, k)
     return found.cpu()
+
+
+def _visit(
+    points: Tensor, members: Tensor, visitors: Tensor, found: Tensor, distances: Tensor
+) -> None:
+    """Enter in `found` and `distances` the members that are nearer to a visitor."""
+    k, cell = found.shape[1], points.index_select(0, members)
+    new = _distances(points.index_select(0, visitors), cell)
+    gains = (new.amin(dim=1) < distances[visitors, -1]).nonzero()[:, 0]
+    visitors, new = visitors[gains], new.index_select(0, gains)
+    best = torch.cat([distances[visitors], new], dim=1).topk(k, largest=False)
+    kept = found[visitors].gather(1, best.indices.clamp(max=k - 1))
+    entered = members[(best.indices - k).clamp(min=0)]
+    found[visitors] = torch.where(best.indices < k, kept, entered)
+    distances[visitors] = best.values

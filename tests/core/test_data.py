@@ -86,6 +86,15 @@ def test_search_by_cells_finds_nearly_all_neighbours(monkeypatch):
     assert (np.diff(distances) > -1e-4).all()
 
 
+def test_search_by_cells_runs_on_another_device(lazy_device, monkeypatch):
+    monkeypatch.setattr(_neighbors, "MAX_EXACT_ROWS", 100)
+    points = Random(0).normal(150, 3)
+    assert_array_equal(
+        _core.nearest_neighbors(points.to(lazy_device), 3, Random(0)),
+        _core.nearest_neighbors(points, 3, Random(0)),
+    )
+
+
 @pytest.mark.parametrize("max_exact", [100, 10_000])
 def test_duplicates_get_distinct_neighbours_other_than_themselves(
     max_exact, monkeypatch
