@@ -57,14 +57,17 @@ def bare_loop(X, y, n_epochs, device):
 
 
 def step(device="cpu"):
-    """A step of plain training against a bare torch loop: 12 epochs less 2."""
+    """A step of plain training against a bare torch loop: 6 epochs less 1, in turns."""
     X, y, _ = generate(40 * BATCH, seed=0)
     runs = [
         lambda n: plain(n, device).fit(X, y),
         lambda n: bare_loop(X, y, n, device),
     ]
-    ours, bare = ((best(run, 12) - best(run, 2)) / 400 * 1e3 for run in runs)
-    table([{"ms a step": ours, "bare loop": bare, "ratio": ours / bare}])
+    turns = [[timed(run, 6)[1] - timed(run, 1)[1] for run in runs] for _ in range(16)]
+    ours, bare = np.transpose(turns[1:]) / 200 * 1e3
+    low, median, high = np.percentile(ours / bare, [25, 50, 75])
+    row = {"ms a step": np.median(ours), "bare loop": np.median(bare)}
+    table([row | {"median ratio": median, "quartiles": f"{low:.2f} to {high:.2f}"}])
 
 
 def mlp():

@@ -11,8 +11,8 @@ a smaller lead on others.
 Against k-means, spectral clustering and UMAP
 ~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
 
-``python -m benchmarks.ddcl accuracy``. Every peer gets at most 50 principal components, as
-``DDCLClusterer`` does, and its time includes that PCA. UMAP (umap-learn 0.6.1) has 10
+``python -m benchmarks.ddcl accuracy``. UMAP and spectral clustering get at most 50 principal
+components, as ``DDCLClusterer`` does, and their time includes that PCA. UMAP (umap-learn 0.6.1) has 10
 components, 20 neighbours and ``min_dist=0``, and is followed by a Gaussian mixture with 3
 starts; its compilation is not timed. Spectral clustering uses 10 neighbours and LOBPCG, and
 k-means 10 starts. IDEC is not measured: ClustPy 0.0.3 does not import it without torchvision.
