@@ -102,8 +102,7 @@ def neighbors():
         n_jobs = torch.get_num_threads()
         return NNDescent(X, n_neighbors=11, n_jobs=n_jobs).neighbor_graph[0][:, 1:]
 
-    first_call = timed(descent, generate(5_000, 0, n_features=50)[0])[1]
-    print(f"pynndescent's first call, which compiles: {first_call:.0f} s\n")
+    descent(generate(5_000, 0, n_features=50)[0])  # compiles
     rows = []
     for n_rows in (100_000, 400_000):
         X = generate(n_rows, 0, n_features=50)[0]

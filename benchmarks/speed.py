@@ -1,5 +1,6 @@
 """Overheads and small fits, as ratios to a peer in the same run."""
 
+import compileall
 import subprocess
 import sys
 import time
@@ -13,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from torch import nn
 
+import sklearn_rep
 from sklearn_rep import PMHRobustClassifier
 
 from ._common import load, main, table, timed
@@ -123,6 +125,7 @@ def small():
 
 def imports():
     """`import sklearn_rep` against importing torch, scikit-learn and skorch."""
+    compileall.compile_dir(sklearn_rep.__path__[0], quiet=1)  # as pip does on install
     seconds = np.empty((5, 2))
     for repeat, column in np.ndindex(seconds.shape):
         modules = ("sklearn_rep", "torch, sklearn, skorch")[column]

@@ -4,10 +4,8 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.cluster import hierarchy
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csgraph, csr_array
-from sklearn.cluster import kmeans_plusplus
 
 from .. import _core
 from ._graph import Graph, conductance, cut, flows, modularity, transitions, vote
@@ -44,6 +42,8 @@ def kmeans(
     points: np.ndarray, k: int, n_init: int, n_steps: int, random: _core.Random
 ) -> np.ndarray:
     """Return the labels of the best of `n_init` runs of k-means++ on a sample."""
+    from sklearn.cluster import kmeans_plusplus  # slow to import
+
     sample = points[random.subset(len(points), max(_KMEANS_ROWS, 5 * k))]
     runs = [
         _lloyd(
@@ -78,6 +78,8 @@ def _merge(
 
     Average linkage, made random by noise, is followed by the best single moves.
     """
+    from scipy.cluster import hierarchy  # slow to import
+
     m, volumes = len(between), between.sum(axis=1)
     expected = np.outer(volumes, volumes)
     affinity = ((between + 1e-6 / m**2) / expected)[np.triu_indices(m, 1)]

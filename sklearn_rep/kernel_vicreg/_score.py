@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
-from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 
 from ._quality import singular_values
@@ -23,6 +22,8 @@ def graph_groups(graph: np.ndarray, rng: np.random.Generator) -> list[np.ndarray
     Random walks on the graph smooth random columns until rows that are well connected
     have similar values, and k-means groups those.
     """
+    from sklearn.cluster import KMeans  # slow to import
+
     n, k = graph.shape
     starts = np.arange(0, graph.size + 1, k)
     edges = sparse.csr_array((np.ones(graph.size), graph.ravel(), starts), (n, n))

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.linear_model import RidgeCV
 from torch import Tensor
 
 from .._core import Random, as_float64, row_slices, to_numpy
@@ -142,6 +141,8 @@ class HiddenBasis:
         A fifth of the rows is held out. The hidden units stay only if they beat ridge
         regression there by a standard error.
         """
+        from sklearn.linear_model import RidgeCV  # slow to import
+
         rows = self.random.numpy.permutation(np.flatnonzero(~self.sample.upper))
         data, n_lower = self.sample.take(rows), len(rows) - len(rows) // 5
         weight = float(data.weights.mean())
