@@ -107,7 +107,11 @@ def test_the_bandwidth_follows_the_scale_and_offset(kernel):
     assert_allclose(loss(1e3 * x + 7, 1e3 * y + 7).item(), loss(x, y).item())
 
 
-@pytest.mark.parametrize("mode", MODES, ids=str)
+def mode_id(mode):
+    return "-".join(str(getattr(value, "__name__", value)) for value in mode.values())
+
+
+@pytest.mark.parametrize("mode", MODES, ids=mode_id)
 def test_the_gradient_matches_finite_differences(mode):
     def loss(x, y):
         return KernelVICRegLoss(**mode, n_kernel_features=4, generator=seeded())(x, y)
@@ -125,7 +129,7 @@ DEGENERATE = {
 
 
 @pytest.mark.parametrize("case", DEGENERATE)
-@pytest.mark.parametrize("mode", MODES, ids=str)
+@pytest.mark.parametrize("mode", MODES, ids=mode_id)
 def test_the_gradient_is_finite_on_a_degenerate_batch(mode, case):
     x = DEGENERATE[case].clone().requires_grad_()
     loss = KernelVICRegLoss(**mode, n_kernel_features=8, generator=seeded())(x, x)
