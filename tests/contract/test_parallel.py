@@ -45,6 +45,11 @@ def client(no_thread_settings):
         yield client
 
 
+def tasks_run(client):
+    counts = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    return sum(counts.values())
+
+
 def threads_after_a_fit():
     model = quick(rep.PMHRobustClassifier())
     model.fit(*make_data(model))
@@ -56,11 +61,11 @@ def test_a_search_on_the_cluster_gives_the_serial_scores(estimator, client):
     X, y = make_data(estimator)
     search = GridSearchCV(*searchable(estimator), cv=2, error_score="raise")
     serial = search.fit(X, y).cv_results_["mean_test_score"]
+    before = tasks_run(client)
     with joblib.parallel_config(backend="dask"):
         search.set_params(n_jobs=2).fit(X, y)
     assert_allclose(search.cv_results_["mean_test_score"], serial, atol=1e-4)
-    counts = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    assert sum(counts.values()) > 0
+    assert tasks_run(client) > before
 
 
 @over(FIVE)
