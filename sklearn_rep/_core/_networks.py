@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from ._device import to_numpy, to_tensor
 from ._random import Random
@@ -46,8 +47,20 @@ class RowsToImages(nn.Module):
         return x.reshape(-1, channels, height, width)
 
 
-def _initialised(layer: Any, random: Random) -> Any:
-    """Give a layer on the meta device torch's usual start, from a private generator."""
+class _SkipInit(TorchFunctionMode):
+    """Skip `torch.nn.init`, which on the meta device makes torch 2.6 import sympy."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        is_init = getattr(func, "__module__", None) == "torch.nn.init"
+        return None if is_init else func(*args, **kwargs or {})
+
+
+def _initialised(kind: Any, random: Random, *args: Any, **options: Any) -> Any:
+    """Build a layer with torch's usual start, drawn from a private generator."""
+    with _SkipInit():
+        layer = kind(*args, **options, device="meta")
     bound = layer.weight.shape[1:].numel() ** -0.5
     for name, parameter in list(layer.named_parameters()):
         values = torch.empty(parameter.shape, dtype=torch.float32, device="cpu")
@@ -60,7 +73,7 @@ def linear(
     n_inputs: int, n_outputs: int, random: Random, bias: bool = True
 ) -> nn.Linear:
     """Build a linear layer on the host without touching the global generator."""
-    return _initialised(nn.Linear(n_inputs, n_outputs, bias, device="meta"), random)
+    return _initialised(nn.Linear, random, n_inputs, n_outputs, bias)
 
 
 def mlp(
@@ -93,8 +106,9 @@ def _convolutions(
     layers: list[nn.Module] = []
     for stage in itertools.count():
         after = _CNN_CHANNELS[min(stage, len(_CNN_CHANNELS) - 1)]
-        convolution = nn.Conv2d(channels, after, 3, stride=2, padding=1, device="meta")
-        layers.append(_initialised(convolution, random))
+        layers.append(
+            _initialised(nn.Conv2d, random, channels, after, 3, stride=2, padding=1)
+        )
         if batch_norm:
             layers.append(nn.BatchNorm2d(after, dtype=torch.float32))
         layers.append(_ACTIVATIONS[activation]())

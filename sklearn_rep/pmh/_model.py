@@ -302,7 +302,7 @@ class PMHModel(
     def _network(self, dtype: torch.dtype) -> nn.Sequential:
         network = super().get_encoder()
         weight, bias = self._head()
-        head = nn.Linear(weight.shape[1], len(weight), device="meta")
+        head = linear(weight.shape[1], len(weight), Random(0))
         head.weight = nn.Parameter(to_tensor(weight, dtype=dtype))
         head.bias = nn.Parameter(to_tensor(bias, dtype=dtype))
         network.append(head).eval()
