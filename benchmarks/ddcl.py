@@ -17,7 +17,7 @@ from sklearn.preprocessing import scale
 
 from sklearn_rep import DDCLClusterer, _core
 from sklearn_rep.ddcl import DDCLLoss, DualCompetitiveLayer
-from sklearn_rep.ddcl._data import N_PRINCIPAL, TrainingSet
+from sklearn_rep.ddcl._data import TrainingSet
 from sklearn_rep.ddcl._start import starting_partition
 
 from ._common import load, main, table, timed
@@ -72,8 +72,7 @@ def umap_mixture(X, k, seed):
 def start_alone(X, k, seed):
     """The partition of the graph that DDCLClusterer starts from."""
     random = _core.Random(seed)
-    scaling = _core.add_pca(X, _core.fit_scaling(X), N_PRINCIPAL, random)
-    rows = TrainingSet.build(_core.Rows(X, scaling, _core.CPU), 10, random)
+    rows = TrainingSet.build(_core.Rows(X), 10, random)
     return starting_partition(rows.points, rows.graph, k, 6, random)
 
 

@@ -1,5 +1,6 @@
 """Representation learning for scikit-learn, on a torch backend."""
 
+from . import _old_paths
 from .ddcl import DDCLClusterer
 from .deep_lda import DeepLDATransformer
 from .kernel_vicreg import KernelVICRegEmbedder
@@ -16,6 +17,8 @@ from .pmh import (
     SigmaTaskEstimator,
 )
 from .varpro import CRVarProClassifier, CRVarProRegressor
+
+_old_paths.keep_old_paths()
 
 __version__ = "0.1.0"
 

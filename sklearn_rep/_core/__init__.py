@@ -1,27 +1,47 @@
-"""What the methods share. Nothing here is public."""
+"""What the methods share. Nothing here is public.
 
-from ._base import Estimator, fitting, forget
-from ._chunks import as_float64, column_moments, dense_chunks, row_slices
-from ._device import CPU, to_numpy, to_tensor
-from ._inference import restore_encoder
-from ._neighbors import nearest_neighbors
-from ._networks import RowsToImages, linear, mlp, output_width, set_weights
-from ._neural import NeuralEstimator
-from ._random import Random
-from ._rows import Rows
-from ._scaling import Scaling, ScalingLayer, add_pca, apply_scaling, fit_scaling
-from ._sklearn import (
-    HasMethods,
-    Interval,
-    StrOptions,
-    check_sample_weight,
-    validate_params,
+Imports point from `_estimator` to `_network` to `_data`, and from all three to the
+modules beside this one.
+"""
+
+from ._data._chunks import as_float64, by_chunks, dense_chunks, row_slices
+from ._data._graph import (
+    GRAPH_AXES,
+    Edges,
+    NeighborGraph,
+    diffusion_maps,
+    transitions,
 )
-from ._training import History, Objective, Schedule, shuffled_batches, train
-from ._validation import (
+from ._data._images import RowsToImages, checked_image_shape
+from ._data._kmeans import kmeans, nearest_centre
+from ._data._labelled import Labelled, as_array
+from ._data._moments import column_moments
+from ._data._neighbors import nearest_neighbors
+from ._data._pairs import neighbor_pairs, same_row_pairs
+from ._data._preprocessor import Preprocessor, ScalingLayer
+from ._data._rows import Rows, shuffled_batches
+from ._data._validation import (
     check_fit_input,
     check_predict_input,
+    check_weights,
     encode_classes,
-    from_tensor,
     output_dtype,
+    positive_integers,
 )
+from ._data._views import (
+    VIEW_NAMES,
+    Augmentation,
+    Views,
+    augmented,
+    checked_augmentations,
+)
+from ._estimator._base import Estimator, FloatTransformerMixin, fitting, forget
+from ._estimator._neural import NeuralEstimator
+from ._estimator._saving import Attributes, Saved
+from ._network._building import linear, mlp, output_width, set_weights
+from ._network._frozen import Frozen, _Slot
+from ._network._inference import built_once, restore_encoder
+from ._network._training import History, Objective, Schedule, train
+from ._random import Random
+from ._sklearn import HasMethods, Interval, StrOptions, validate_params
+from ._tensors import CPU, from_tensor, identity_like, to_numpy, to_tensor

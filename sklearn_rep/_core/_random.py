@@ -10,7 +10,7 @@ import torch
 from sklearn.utils import check_random_state
 from torch import Tensor
 
-from ._device import CPU
+from ._tensors import CPU
 
 _GLOBAL_GENERATOR_LOCK = threading.RLock()
 

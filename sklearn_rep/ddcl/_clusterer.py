@@ -8,31 +8,48 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from scipy import special
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import ClassifierTags, Tags, TransformerTags
+from sklearn.utils import ClassifierTags, Tags
 from torch import Tensor, nn
 
 from .. import _core
 from . import _graph, _stream
-from ._data import N_PRINCIPAL, TrainingSet
+from ._data import TrainingSet
 from ._layer import DualCompetitiveLayer
 from ._objective import JointObjective, check_loss_weights, check_temperature
-from ._start import choose_anchors, nearest, starting_partition
+from ._start import choose_anchors, starting_partition
 
-_MAX_CLUSTERS = 1000
+_MAX_CLUSTERS = 1000  # the cost of the start grows with their cube
+# Anchors are encoded at each step, so they are few, but several for each cluster. A
+# stream fixes them on its first chunk, and needs spare ones for what comes later.
 _ANCHORS = 64
+_STREAM_ANCHORS = 128
+_ANCHORS_PER_CLUSTER = 4
+# Without a network they cost little, and must span a wider space.
+_IDENTITY_ANCHORS = 1024
 _MAX_ANCHOR_CELLS = 2**21
+# The default of `n_neighbors`, fixed here so that all settings meet one graph.
 _SCORE_NEIGHBORS = 10
+# A small MLP can take a high rate, and so needs few steps. Deeper networks cannot.
+_MLP_RATE = 0.02
+_DEEP_RATE = 0.003
+# The network only has to learn a partition, so its steps grow slowly with the rows.
+_STEPS_PER_ROOT_OF_ROWS = 5
+_MIN_STEPS = 30
+_MAX_STEPS = 1500
+# Between full trainings a chunk gets a few passes at a low rate, which take in its rows
+# without moving the clusters.
 _STREAM_PASSES = 4
+_STREAM_SLOWDOWN = 10
 # A graph on a smaller sample of many rows links different clusters too often.
 _MIN_GRAPH_ROWS = 1000
 
 
 class DDCLClusterer(
     ClassNamePrefixFeaturesOutMixin,
+    _core.FloatTransformerMixin,
     ClusterMixin,
-    TransformerMixin,
     _core.NeuralEstimator,
 ):
     """Deep dual competitive learning: clusters and an embedding, trained together.
@@ -214,8 +231,10 @@ class DDCLClusterer(
             chosen = choose_anchors(
                 labels, self._n_anchors(_ANCHORS, rows.width), random
             )
-            anchors, layer = data.take(chosen), self._new_layer(labels[chosen])
-        self._learn(encoder, layer, anchors, data, labels, random, resume=True)
+            anchors = data.take(chosen)
+            layer = self._new_layer(labels[chosen])
+        objective = self._objective(encoder, layer, anchors, data, labels)
+        self._train_in_full(objective, random, resume=True)
 
         self._memory_ = np.empty((0, rows.width), dtype=np.float32)
         self._n_seen_ = self._n_seen_at_start_ = len(rows)
@@ -252,7 +271,9 @@ class DDCLClusterer(
         rows, encoder = self._prepare(X, random)
         chunk = _stream.read_chunk(rows, random)
         if is_first:
-            self._memory_, self._n_seen_, self._n_seen_at_start_ = chunk[:0], 0, 0
+            self._memory_ = chunk[:0]
+            self._n_seen_ = 0
+            self._n_seen_at_start_ = 0
         n_seen = self._n_seen_ + len(rows)
         known = chunk[:0] if is_first else self._heads_["anchors"]
         pool = _stream.as_rows(np.concatenate([known, self._memory_, chunk]), random)
@@ -266,23 +287,19 @@ class DDCLClusterer(
             labels = self._partition(data, labels, random)
             self._n_seen_at_start_ = n_seen
         elif data.graph is not None:
-            labels = _graph.vote(_graph.transitions(data.graph), labels)
+            labels = _graph.vote(_core.transitions(data.graph), labels)
         chosen = np.arange(len(known))
         if is_first:
             chosen = choose_anchors(
-                labels, self._n_anchors(2 * _ANCHORS, rows.width), random
+                labels, self._n_anchors(_STREAM_ANCHORS, rows.width), random
             )
-        anchors, layer = data.take(chosen), self._new_layer(labels[chosen])
-        self._learn(
-            encoder,
-            layer,
-            anchors,
-            data,
-            labels,
-            random,
-            resume=not restarts,
-            n_new=None if restarts else len(chunk),
-        )
+        anchors = data.take(chosen)
+        layer = self._new_layer(labels[chosen])
+        objective = self._objective(encoder, layer, anchors, data, labels)
+        if restarts:
+            self._train_in_full(objective, random, resume=False)
+        else:
+            self._train_gently(objective, len(chunk), random)
 
         self._memory_ = _stream.remember(
             self._memory_, self._n_seen_, chunk, len(rows), random
@@ -307,7 +324,7 @@ class DDCLClusterer(
             The encoder's output, in the space of ``cluster_centers_``.
         """
         X = _core.check_predict_input(self, X)
-        return self._encode(X).astype(_core.output_dtype(X), copy=False)
+        return self._encode(X, dtype=_core.output_dtype(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the nearest prototype of each row.
@@ -362,12 +379,9 @@ class DDCLClusterer(
             About 0 for random labels, and at most 1 - 1 / n_clusters.
         """
         X = _core.check_predict_input(self, X)
-        weights = _core.check_sample_weight(
-            sample_weight, X, dtype=np.float64, ensure_non_negative=True
-        )
+        weights = _core.check_weights(sample_weight, X)
         random = _core.Random(0, self._predict_device(X))
-        scaling = _core.add_pca(X, _core.fit_scaling(X), N_PRINCIPAL, random)
-        rows = _core.Rows(X, scaling, random.device)
+        rows = _core.Rows(X, device=random.device)
         data = TrainingSet.build(rows, _SCORE_NEIGHBORS, random)
         if data.graph is None:
             return 0.0
@@ -395,17 +409,20 @@ class DDCLClusterer(
         if self.encoder == "identity":
             return self._start(X, None, random)
         return self._start(
-            X, self.n_components, random, n_principal=N_PRINCIPAL, activation="silu"
+            X,
+            self.n_components,
+            random,
+            n_principal=_core.GRAPH_AXES,
+            activation="silu",
         )
 
     def _graph_neighbors(self) -> int:
         return 0 if self.encoder == "identity" else self.n_neighbors
 
     def _n_anchors(self, least: int, width: int) -> int:
-        """Anchors cost little without a network, and must then span a wider space."""
         if self.encoder == "identity":
-            least = max(least, min(1024, _MAX_ANCHOR_CELLS // width))
-        return max(least, 4 * self.n_clusters)
+            least = max(least, min(_IDENTITY_ANCHORS, _MAX_ANCHOR_CELLS // width))
+        return max(least, _ANCHORS_PER_CLUSTER * self.n_clusters)
 
     def _partition(
         self, data: TrainingSet, current: np.ndarray | None, random: _core.Random
@@ -418,33 +435,18 @@ class DDCLClusterer(
         layer = DualCompetitiveLayer(len(labels), self.n_clusters).float()
         return layer.start_from(torch.from_numpy(labels))
 
-    def _learn(
+    def _objective(
         self,
         encoder: nn.Module,
         layer: DualCompetitiveLayer,
         anchors: Tensor,
         data: TrainingSet,
         labels: np.ndarray,
-        random: _core.Random,
-        *,
-        resume: bool,
-        n_new: int | None = None,
-    ) -> None:
-        """Train in full, or gently for `n_new` streamed rows; store the result."""
-        first, last = check_temperature(self.temperature)
-        rate = self.learning_rate
-        if rate == "auto":
-            rate = 0.02 if self.encoder in ("mlp", "identity") else 0.003
-        n = len(data.sample)
-        schedule = _core.Schedule.plan(self.max_epochs, n, self.batch_size, _n_steps(n))
-        if n_new is not None:
-            n_steps = math.ceil(_STREAM_PASSES * n_new / schedule.batch_size)
-            schedule = _core.Schedule(1, n_steps, schedule.batch_size)
-            first, rate = last, rate / 10
+    ) -> JointObjective:
         weights = check_loss_weights(self.loss_weights)
         if self.encoder == "identity":  # the layer alone is at its start already
             weights = {"start": 0.0} | weights
-        objective = JointObjective(
+        return JointObjective(
             encoder,
             layer,
             anchors,
@@ -452,19 +454,45 @@ class DDCLClusterer(
             labels,
             objective=self.objective,
             weights=weights,
-            temperature=(first, last),
+            temperature=check_temperature(self.temperature),
         )
+
+    @property
+    def _rate(self) -> float:
+        if self.learning_rate != "auto":
+            return self.learning_rate
+        return _MLP_RATE if self.encoder in ("mlp", "identity") else _DEEP_RATE
+
+    def _train_in_full(
+        self, objective: JointObjective, random: _core.Random, *, resume: bool
+    ) -> None:
+        """Run a whole cycle of the rate and the temperature."""
+        n = len(objective.data.sample)
+        schedule = _core.Schedule.plan(self.max_epochs, n, self.batch_size, _n_steps(n))
+        batches = objective.data.batches(schedule.batch_size, random)
         self._train(
             objective,
-            data.batches(schedule.batch_size, random),
+            batches,
             schedule,
             random,
             resume=resume,
-            stream=n_new is not None,
-            learning_rate=rate,
+            learning_rate=self._rate,
         )
-        prototypes, variance = objective.summary(random)
-        self.cluster_centers_, self._width_ = prototypes, last * variance
+        self.cluster_centers_, self._width_ = objective.summary(random)
+
+    def _train_gently(
+        self, objective: JointObjective, n_new: int, random: _core.Random
+    ) -> None:
+        """Take in `n_new` streamed rows, at a low rate and the last temperature."""
+        objective.temperature = objective.temperature[1], objective.temperature[1]
+        size = min(self.batch_size, len(objective.data.sample))
+        schedule = _core.Schedule(1, math.ceil(_STREAM_PASSES * n_new / size), size)
+        batches = objective.data.batches(size, random)
+        rate = self._rate / _STREAM_SLOWDOWN
+        self._train(
+            objective, batches, schedule, random, stream=True, learning_rate=rate
+        )
+        self.cluster_centers_, self._width_ = objective.summary(random)
 
     def _logits(self, z: np.ndarray) -> np.ndarray:
         """Return -|z - p|^2 / T, up to a constant in each row."""
@@ -472,13 +500,15 @@ class DDCLClusterer(
         p = self.cluster_centers_ - middle
         return (2 * (z - middle) @ p.T - np.square(p).sum(axis=1)) / self._width_
 
+    def _nearest(self, z: np.ndarray) -> np.ndarray:
+        return _core.nearest_centre(z, self.cluster_centers_)
+
     def _predict(self, X: Any) -> np.ndarray:
-        return self._encode(X, lambda z: nearest(z, self.cluster_centers_))
+        return self._encode(X, self._nearest)
 
     def _current_labels(self, data: TrainingSet) -> np.ndarray:
-        network = _core.restore_encoder(self._encoder_, self.encoder)
-        chunks = data.embed(network, np.arange(len(data.sample)))
-        return np.concatenate([nearest(z, self.cluster_centers_) for z in chunks])
+        network = _core.restore_encoder(self._encoder_)
+        return data.embed(network, np.arange(len(data.sample)), self._nearest)
 
     def _put_lost_clusters_last(self) -> None:
         """Renumber the clusters, so that the labels have no gaps."""
@@ -506,7 +536,6 @@ class DDCLClusterer(
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.transformer_tags = TransformerTags(preserves_dtype=["float64", "float32"])
         # scikit-learn's sparse checks read these tags of anything with predict_proba,
         # and then expect 4 columns: hence also the default of n_clusters. The estimator
         # type stays "clusterer".
@@ -516,4 +545,5 @@ class DDCLClusterer(
 
 def _n_steps(n_rows: int) -> int:
     """Return the automatic number of training steps."""
-    return int(np.clip(min(n_rows, 5 * math.sqrt(n_rows)), 30, 1500))
+    wanted = min(n_rows, _STEPS_PER_ROOT_OF_ROWS * math.sqrt(n_rows))
+    return int(np.clip(wanted, _MIN_STEPS, _MAX_STEPS))

@@ -1,21 +1,21 @@
 """The rows that are trained on, with their neighbour graph."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import torch
+from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
 from .. import _core
-from ._graph import Graph, neighbor_graph, walks
+from ._graph import walks
 
-N_PRINCIPAL = 50
-
+# More rows than this hardly move the clusters, and the graph's cost keeps growing.
 _MAX_ROWS = 100_000
-_MAX_EDGES = 20_000_000
-_EMBED_ROWS = 1024
+_MAX_EDGES = 20_000_000  # about a gigabyte, while the graph is built
+_EMBED_ROWS = 1024  # bounds the memory of a network's activations
 
 
 @dataclass(frozen=True)
@@ -28,27 +28,19 @@ class TrainingSet:
     rows: _core.Rows
     sample: np.ndarray
     points: np.ndarray
-    graph: Graph | None
+    graph: _core.Edges | None
 
     @classmethod
     def build(cls, rows: _core.Rows, n_neighbors: int, random: _core.Random) -> Self:
         """Draw the sample and link its rows; without neighbours there is no graph."""
-        sample = random.subset(len(rows), _MAX_ROWS)
-        if len(sample) * min(n_neighbors, len(sample)) > _MAX_EDGES:
+        n_rows = min(len(rows), _MAX_ROWS)
+        if n_rows * min(n_neighbors, n_rows) > _MAX_EDGES:
             raise ValueError(
                 f"n_neighbors={n_neighbors} gives more than {_MAX_EDGES:,} edges. "
-                f"Use at most {_MAX_EDGES // len(sample)} for this X."
+                f"Use at most {_MAX_EDGES // n_rows} for this X."
             )
-        narrow = rows
-        if rows.width > N_PRINCIPAL:
-            scaling = _core.add_pca(rows.source, rows.scaling, N_PRINCIPAL, random)
-            narrow = _core.Rows(rows.source, scaling, rows.device)
-        parts = _core.row_slices(len(sample), rows.source.shape[1])
-        points = torch.cat([narrow[torch.from_numpy(sample[part])] for part in parts])
-        graph = None
-        if n_neighbors > 0 and len(sample) > 1:
-            graph = neighbor_graph(points, n_neighbors, random)
-        return cls(rows, sample, _core.to_numpy(points), graph)
+        found = _core.NeighborGraph.build(rows, n_neighbors, random, max_rows=_MAX_ROWS)
+        return cls(rows, found.sample, found.points, found.edges(by_rank=True))
 
     def take(self, index: Tensor | np.ndarray) -> Tensor:
         """Return some rows as the encoder sees them, on the device."""
@@ -60,10 +52,15 @@ class TrainingSet:
             return _core.shuffled_batches(len(self.sample), batch_size, random)
         return walks(self.graph, batch_size, random)
 
-    def embed(self, encoder: nn.Module, index: np.ndarray) -> Iterator[np.ndarray]:
-        """Yield the features of some rows, by chunks."""
+    def embed(
+        self,
+        encoder: nn.Module,
+        index: np.ndarray,
+        head: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> np.ndarray:
+        """Return the features of some rows, each chunk put through `head`."""
         encoder = encoder.to(self.rows.device).eval()
-        for start in range(0, len(index), _EMBED_ROWS):
-            with torch.no_grad():
-                features = encoder(self.take(index[start : start + _EMBED_ROWS]))
-            yield _core.to_numpy(features)
+        parts = (index[part] for part in gen_batches(len(index), _EMBED_ROWS))
+        with torch.no_grad():
+            chunks = [head(_core.to_numpy(encoder(self.take(p)))) for p in parts]
+        return np.concatenate(chunks)

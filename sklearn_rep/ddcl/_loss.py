@@ -5,7 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
-_TINY = 1e-12
+_TINY = 1e-12  # keeps a division or a logarithm finite at 0
+# Smaller assignments change nothing, and subnormal floats are slow on a CPU.
+_MIN_LOG_Q = -30
 
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:
@@ -145,7 +147,8 @@ class DDCLLoss(nn.Module):
         """
         if not 0 < temperature < math.inf:
             raise ValueError(f"temperature must be positive; got {temperature}.")
-        z, p = features, prototypes
+        z = features
+        p = prototypes
         if self.normalize:
             z, p = standardised(z, p)
         distances = squared_distances(z, p)
@@ -155,8 +158,7 @@ class DDCLLoss(nn.Module):
     def _terms(
         self, z: Tensor, p: Tensor, distances: Tensor, log_q: Tensor
     ) -> dict[str, Tensor]:
-        # Smaller assignments change nothing, and subnormal floats are slow on a CPU.
-        q = log_q.clamp_min(-30).exp()
+        q = log_q.clamp_min(_MIN_LOG_Q).exp()
         terms = {
             "L_q": soft_quantization(distances, q),
             "L_OLS": reconstruction(z, p, q),

@@ -26,8 +26,12 @@ _TERMS = (
 # The neighbour kernel's unit of length is a third of the embedding's, so that a fresh
 # network does not spend its first steps on growing.
 _ZOOM = 3.0
+# Each row is pushed away from this many others: all pairs would cost more than the net.
 _NEGATIVES = 64
-_VARIANCE_ROWS = 1024
+# More clusters need more room; two or three should each shrink to a lump.
+_REPULSION_PER_CLUSTER = 6.0
+_MAX_REPULSION = 60.0
+_VARIANCE_ROWS = 1024  # enough for the one number that scales the temperature
 
 
 def check_loss_weights(weights: Mapping[str, float] | None) -> dict[str, float]:
@@ -76,30 +80,36 @@ class JointObjective(_core.Objective):
         temperature: tuple[float, float],
     ) -> None:
         super().__init__()
-        self.encoder, self.layer = encoder, layer
+        self.encoder = encoder
+        self.layer = layer
         self.register_buffer("anchors", anchors)
-        self.data, self.labels = data, torch.from_numpy(labels)
+        self.data = data
+        self.labels = torch.from_numpy(labels)
         self.temperature = temperature
         published = dict(weights)
         self.neighbors = published.pop("neighbors", 1.0)
         self.start = published.pop("start", 1.0)
         self.criterion = DDCLLoss(objective, **published)  # type: ignore[arg-type]
-        # More clusters need more room; two or three should each shrink to a lump.
-        self.repulsion = min(6.0 * layer.weight.shape[1], 60.0)
+        self.repulsion = min(
+            _REPULSION_PER_CLUSTER * layer.weight.shape[1], _MAX_REPULSION
+        )
 
     def forward(self, index: Tensor) -> dict[str, Tensor]:
         first, last = self.temperature
         temperature = first * (last / first) ** self.progress
         features = self.encoder(torch.cat([self.data.take(index), self.anchors]))
-        batch, anchors = features[: len(index)], features[len(index) :]
+        batch = features[: len(index)]
+        anchors = features[len(index) :]
         z, p = standardised(batch, self.layer(anchors))
         distances = squared_distances(z, p)
         log_q = (distances / -temperature).log_softmax(dim=1)
         terms = self.criterion._terms(z, p, distances, log_q)
 
         if self.data.graph is not None:
-            zoomed, half = _ZOOM * (batch - batch.detach().mean(dim=0)), len(batch) // 2
-            a, b = zoomed[:half], zoomed[half:]
+            zoomed = _ZOOM * (batch - batch.detach().mean(dim=0))
+            half = len(batch) // 2
+            a = zoomed[:half]
+            b = zoomed[half:]
             apart = repulsion(a, b[:_NEGATIVES])
             terms["neighbors"] = attraction(a, b) + self.repulsion * apart
             terms["loss"] = terms["loss"] + self.neighbors * terms["neighbors"]
@@ -112,9 +122,11 @@ class JointObjective(_core.Objective):
 
     @torch.no_grad()
     def summary(self, random: _core.Random) -> tuple[np.ndarray, float]:
-        """Return the prototypes, and the total variance of the embedding."""
+        """Return the prototypes, and the last temperature in the embedding's units."""
         prototypes = self.layer(self.encoder.eval()(self.anchors))
         chosen = random.subset(len(self.labels), _VARIANCE_ROWS)
-        z = np.concatenate(list(self.data.embed(self.encoder, chosen)))
+        z = self.data.embed(self.encoder, chosen)
         variance = float(z.var(axis=0, dtype=np.float64).sum()) or 1.0
-        return _core.to_numpy(prototypes).astype(np.float64), variance
+        return _core.to_numpy(prototypes).astype(np.float64), self.temperature[
+            1
+        ] * variance

@@ -5,70 +5,66 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.sparse import csgraph, csr_array
+from scipy.sparse import csgraph
 
 from .. import _core
-from ._graph import Graph, conductance, cut, flows, modularity, transitions, vote
+from .._core import Edges
+from ._graph import conductance, cut, flows, modularity, vote
 
+# k-means finds its centres on a sample: this many rows, and enough for each centre.
 _KMEANS_ROWS = 3000
+_KMEANS_ROWS_PER_CENTRE = 5
+# On the rows it competes as a partition, so it gets scikit-learn's classic 10 starts
+# and time to converge. For pieces, which are merged again, a rough run will do.
+_MIN_PLAIN_STARTS = 10
+_PLAIN_STEPS = 50
+_PIECE_STEPS = 10
+
+# The random columns that are diffused: more are less noisy, and slower.
 _DIFFUSION_WIDTH = 32
+# A walk crosses a cluster in steps that grow with the root of its rows. The bound
+# keeps the cost linear on large data.
+_STEPS_PER_ROOT_OF_ROWS = 0.25
+_MAX_SHORTEST_WALK = 32
+# The odds that a walk stays in place, without which the noise can swing for ever.
+_STAY = 0.25
+
+# Pieces must be small enough not to straddle clusters, and hold a few rows each.
+_PIECES_PER_CLUSTER = 3
+_SPARE_PIECES = 10
+_MIN_PIECE_ROWS = 3
+# A merge is cheap beside its pieces, so several are tried, each on affinities with
+# this much log-normal noise.
 _MERGES_PER_START = 8
+_MERGE_NOISE = 0.5
+
 # A cluster under this share of the average size may be a group of outliers.
 _SMALLEST_SHARE = 0.1
-
-
-def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Return the index of the centre nearest to each point."""
-    halves = np.square(centres).sum(axis=1) / 2
-    chunks = _core.row_slices(len(points), len(centres))
-    return np.concatenate([(halves - points[c] @ centres.T).argmin(1) for c in chunks])
-
-
-def _lloyd(points: np.ndarray, centres: np.ndarray, n_steps: int) -> np.ndarray:
-    """Improve k-means centres. Unlike KMeans, this accepts too few distinct points."""
-    n, labels = len(points), None
-    for _ in range(n_steps):
-        labels, before = nearest(points, centres), labels
-        if before is not None and np.array_equal(labels, before):
-            break
-        cells = np.ones(n, points.dtype), labels, np.arange(n + 1)
-        sums = csr_array(cells, shape=(n, len(centres))).T @ points
-        counts = np.bincount(labels, minlength=len(centres))[:, None].astype(sums.dtype)
-        centres = np.where(counts > 0, sums / np.maximum(counts, 1), centres)
-    return centres
+# How many times more a plain partition may cut than the best, and still go first. The
+# best was chosen on this graph and follows its noise, the more so the fewer rows.
+_CUT_TOLERANCE = 1.25
+_CUT_NOISE = 9  # over the root of the rows
 
 
 def kmeans(
     points: np.ndarray, k: int, n_init: int, n_steps: int, random: _core.Random
 ) -> np.ndarray:
-    """Return the labels of the best of `n_init` runs of k-means++ on a sample."""
-    from sklearn.cluster import kmeans_plusplus  # slow to import
-
-    sample = points[random.subset(len(points), max(_KMEANS_ROWS, 5 * k))]
-    runs = [
-        _lloyd(
-            sample, kmeans_plusplus(sample, k, random_state=random.seed())[0], n_steps
-        )
-        for _ in range(n_init)
-    ]
-    best = min(runs, key=lambda c: np.square(sample - c[nearest(sample, c)]).sum())
-    return nearest(points, best)
+    """Return the labels of the best of `n_init` runs of k-means on a sample."""
+    size = max(_KMEANS_ROWS, _KMEANS_ROWS_PER_CENTRE * k)
+    sample = points[random.subset(len(points), size)]
+    seeds = [random.seed() for _ in range(n_init)]
+    return _core.nearest_centre(points, _core.kmeans(sample, k, seeds, n_steps))
 
 
-def _diffusions(steps: Graph, random: _core.Random) -> Iterator[np.ndarray]:
-    """Yield noise smoothed along the graph for three times, as rows of unit length.
-
-    Two rows end up close where random walks from them reach the same places.
-    """
+def _diffusions(steps: Edges, random: _core.Random) -> list[np.ndarray]:
+    """Return diffusion maps for walks of three lengths, the longest first."""
     n = steps.shape[0]
-    shortest = min(math.ceil(math.sqrt(n) / 4), 32)
+    shortest = min(
+        math.ceil(_STEPS_PER_ROOT_OF_ROWS * math.sqrt(n)), _MAX_SHORTEST_WALK
+    )
     noise = random.numpy.standard_normal((n, _DIFFUSION_WIDTH), dtype=np.float32)
-    for n_steps in (shortest, shortest, 2 * shortest):
-        for _ in range(n_steps):
-            noise = steps @ noise + 0.25 * noise
-        noise -= noise.mean(axis=0)
-        noise /= np.abs(noise).max() or 1
-        yield noise / (np.linalg.norm(noise, axis=1, keepdims=True) + 1e-12)
+    lengths = shortest, shortest, 2 * shortest
+    return list(_core.diffusion_maps(steps, noise, lengths, _STAY))[::-1]
 
 
 def _merge(
@@ -80,10 +76,11 @@ def _merge(
     """
     from scipy.cluster import hierarchy  # slow to import
 
-    m, volumes = len(between), between.sum(axis=1)
+    m = len(between)
+    volumes = between.sum(axis=1)
     expected = np.outer(volumes, volumes)
     affinity = ((between + 1e-6 / m**2) / expected)[np.triu_indices(m, 1)]
-    affinity *= random.numpy.lognormal(0, 0.5, len(affinity))
+    affinity *= random.numpy.lognormal(0, _MERGE_NOISE, len(affinity))
     tree = hierarchy.linkage(affinity.max() - affinity, "average")
     groups = np.arange(2 * m - 1)
     for step in reversed(range(m - k)):
@@ -93,7 +90,8 @@ def _merge(
     surplus = between - expected
     inside = np.trace(surplus)
     np.fill_diagonal(surplus, 0)
-    pull, pieces = surplus @ np.eye(k)[groups], np.arange(m)
+    pull = surplus @ np.eye(k)[groups]
+    pieces = np.arange(m)
     while True:
         gains = pull - pull[pieces, groups, None]
         gains[np.bincount(groups)[groups] == 1] = 0  # no group may be emptied
@@ -106,16 +104,19 @@ def _merge(
 
 
 def _graph_partitions(
-    graph: Graph, k: int, n_init: int, random: _core.Random
+    graph: Edges, k: int, n_init: int, random: _core.Random
 ) -> Iterator[np.ndarray]:
     """Cut the graph into many small pieces by k-means, and merge those into k."""
-    steps = transitions(graph)
-    n_pieces = min(3 * k + 10, graph.shape[0] // 3)
+    steps = _core.transitions(graph)
+    n_pieces = min(
+        _PIECES_PER_CLUSTER * k + _SPARE_PIECES, graph.shape[0] // _MIN_PIECE_ROWS
+    )
     if n_pieces <= k:
         return
-    views = list(_diffusions(steps, random))[::-1]
+    views = _diffusions(steps, random)
     for start in range(n_init):
-        pieces = vote(steps, kmeans(views[start % 3], n_pieces, 1, 10, random), 1)
+        view = views[start % len(views)]
+        pieces = vote(steps, kmeans(view, n_pieces, 1, _PIECE_STEPS, random), 1)
         used, pieces = np.unique(pieces, return_inverse=True)
         if len(used) >= k:
             between = flows(graph, pieces, len(used))
@@ -129,12 +130,9 @@ def _has_no_splinter(labels: np.ndarray, k: int) -> bool:
     return np.bincount(labels, minlength=k).min() >= _SMALLEST_SHARE * len(labels) / k
 
 
-def _cuts_as_little(graph: Graph, plain: np.ndarray, best: np.ndarray, k: int) -> bool:
-    """Whether `plain` cuts about as little as `best`, for each cluster or in all.
-
-    `best` was chosen on this graph and follows its noise, the more so the fewer rows.
-    """
-    tolerance = 1.25 + 9 / math.sqrt(len(plain))
+def _cuts_as_little(graph: Edges, plain: np.ndarray, best: np.ndarray, k: int) -> bool:
+    """Whether `plain` cuts about as little as `best`, for each cluster or in all."""
+    tolerance = _CUT_TOLERANCE + _CUT_NOISE / math.sqrt(len(plain))
     if conductance(graph, plain) <= tolerance * conductance(graph, best):
         return True
     is_less = cut(graph, plain) <= tolerance * cut(graph, best)
@@ -143,7 +141,7 @@ def _cuts_as_little(graph: Graph, plain: np.ndarray, best: np.ndarray, k: int) -
 
 def starting_partition(
     points: np.ndarray,
-    graph: Graph | None,
+    graph: Edges | None,
     k: int,
     n_init: int,
     random: _core.Random,
@@ -155,7 +153,9 @@ def starting_partition(
     keep a small one. So k connected components, or k-means, go first where the graph
     bears them out. `current` labels compete too, and give the clusters their numbers.
     """
-    best = plain = kmeans(points, k, max(n_init, 10), 50, random)
+    best = plain = kmeans(
+        points, k, max(n_init, _MIN_PLAIN_STARTS), _PLAIN_STEPS, random
+    )
     if graph is not None and k > 1:
         n_parts, parts = csgraph.connected_components(graph, directed=False)
         if n_parts == k and _has_no_splinter(parts, k):

@@ -4,19 +4,25 @@ import numpy as np
 
 from .. import _core
 
+# Each call builds a graph on the memory, so its size trades accuracy for time.
 _MEMORY_ROWS = 4096
+# Wide rows are kept to 64 MB, but never to fewer than a batch.
 _MAX_CELLS = 2**24
+_MIN_ROWS = 256
+
+
+def _most_rows(width: int) -> int:
+    return max(_MAX_CELLS // width, _MIN_ROWS)
 
 
 def read_chunk(rows: _core.Rows, random: _core.Random) -> np.ndarray:
     """Return a chunk's preprocessed rows, or a sample of them if they are too many."""
-    chosen = random.subset(len(rows), max(_MAX_CELLS // rows.width, 256))
-    parts = _core.row_slices(len(chosen), rows.source.shape[1])
-    return np.concatenate(
-        [
-            _core.apply_scaling(rows.source[chosen[part]], rows.scaling).astype("f4")
-            for part in parts
-        ]
+    chosen = random.subset(len(rows), _most_rows(rows.width))
+    return _core.by_chunks(
+        lambda index: rows.preprocessor(rows.source[index]),
+        chosen,
+        rows.source.shape[1],
+        np.float32,
     )
 
 
@@ -24,7 +30,7 @@ def remember(
     memory: np.ndarray, n_seen: int, chunk: np.ndarray, n_new: int, random: _core.Random
 ) -> np.ndarray:
     """Merge samples of `n_seen` old rows and of `n_new` new ones into one of all."""
-    size = min(_MEMORY_ROWS, max(_MAX_CELLS // chunk.shape[1], 256))
+    size = min(_MEMORY_ROWS, _most_rows(chunk.shape[1]))
     if len(memory) + len(chunk) <= size:
         return np.concatenate([memory, chunk])
     share = random.numpy.binomial(size, n_new / (n_seen + n_new))
@@ -35,7 +41,5 @@ def remember(
 
 def as_rows(values: np.ndarray, random: _core.Random) -> _core.Rows:
     """Wrap rows that are preprocessed already."""
-    unchanged = _core.Scaling(
-        offset=np.zeros(values.shape[1]), scale=1, projection=None
-    )
+    unchanged = _core.Preprocessor(np.zeros(values.shape[1]))
     return _core.Rows(values, unchanged, random.device)

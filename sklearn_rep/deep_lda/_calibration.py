@@ -11,10 +11,14 @@ from torch import Tensor
 
 from .._core import to_numpy
 
+# From scores that say nothing to ones that are far too timid.
 LOG_SHARPNESS_RANGE = (-30.0, 6.0)
-N_BISECTIONS = 12
+N_BISECTIONS = 12  # finds the sharpness to 1%
 # The nats of held-out likelihood that it takes to exempt the priors from tempering.
 PRIOR_EVIDENCE = 2.0
+# The imagined mistake lies at this quantile of the margins: a typical near miss, where
+# the smallest margin would be too noisy.
+_MISTAKE_QUANTILE = 0.25
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ def fit_sharpness(scores: Tensor, offsets: Tensor | float, labels: Tensor) -> Te
     index = labels.expand(len(scores), 1, -1)
     scores = scores - scores.gather(1, index)
     margins = scores.scatter(1, index, -math.inf).amax(1).abs()
-    margin = margins.sort(dim=1).values[:, len(labels) // 4]
+    margin = margins.sort(dim=1).values[:, int(_MISTAKE_QUANTILE * len(labels))]
     low, high = LOG_SHARPNESS_RANGE
     log_t = torch.full_like(margin, (low + high) / 2)
     for halving in range(N_BISECTIONS):  # the loss is convex in t
@@ -67,7 +71,8 @@ def calibrate(scores: Tensor, labels: Tensor, priors: Tensor) -> Calibration:
     say little that would flatten the priors too, so these are left whole when the
     held-out rows clearly favour it.
     """
-    scores, log_priors = scores.transpose(1, 2).contiguous(), priors.log()[:, None]
+    scores = scores.transpose(1, 2).contiguous()
+    log_priors = priors.log()[:, None]
     whole = fit_sharpness(scores + log_priors, 0.0, labels)
     apart = fit_sharpness(scores, log_priors, labels)
     options = []

@@ -10,7 +10,10 @@ from sklearn.exceptions import ConvergenceWarning
 from .._core import History
 from ._head import Head
 
-MAX_CLASSES = 2_000
+MAX_CLASSES = 2_000  # each step solves systems of this side
+# Finite steps make the loss and the quasi-norm drift. More growth is an overshoot.
+_LOSS_GROWTH = 1.01
+_NORM_GROWTH = 2
 
 
 def check_classes(classes: np.ndarray, n_rows: int, earlier: np.ndarray) -> None:
@@ -63,8 +66,9 @@ def warn_if_unstable(history: History, learning_rate: float | str) -> None:
     Its loss ignores scale, so a step that is too large mostly shows as a jump in the
     quasi-norm, after which the weights hardly move.
     """
-    loss, norm = history["loss"], history["quasi_norm"]
-    if loss[-1] > 1.01 * loss[0] + 1e-9 or norm[-1] > 2 * norm[0]:
+    loss = history["loss"]
+    norm = history["quasi_norm"]
+    if loss[-1] > _LOSS_GROWTH * loss[0] + 1e-9 or norm[-1] > _NORM_GROWTH * norm[0]:
         message = (
             "The steps were too large to follow the gradient flow: the loss or the "
             f"quasi-norm grew. Lower learning_rate (now {learning_rate!r})."

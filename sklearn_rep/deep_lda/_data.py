@@ -9,9 +9,10 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from .._core import as_float64, column_moments, row_slices, to_tensor
+from .._core import Preprocessor, row_slices, to_tensor
 from ._scatter import Scatter, TallScatter, WideScatter
 
+# In float64, a system of this side takes 0.8 GB, and so many cells 2 GB.
 MAX_SYSTEM_SIZE = 10_000
 MAX_DENSIFIED_CELLS = 250_000_000
 
@@ -21,15 +22,14 @@ class Standardised:
 
     def __init__(self, X: Any, labels: np.ndarray, device: torch.device) -> None:
         _check_size(X)
-        self.X, self.labels, self.device = X, labels, device
+        self.X = X
+        self.labels = labels
+        self.device = device
         self.n_classes = int(labels.max()) + 1
-        self.mean, variance = column_moments(X)
-        self.inverse_scale = np.where(variance > 0, variance, np.inf) ** -0.5
+        self.preprocessor = Preprocessor.standardising(X)
 
     def __getitem__(self, rows: slice | np.ndarray) -> tuple[Tensor, Tensor]:
-        values = as_float64(self.X[rows])
-        values -= self.mean
-        values *= self.inverse_scale
+        values = self.preprocessor(self.X[rows])
         labels = to_tensor(self.labels[rows], self.device, torch.int64)
         return torch.from_numpy(values).to(self.device), labels
 

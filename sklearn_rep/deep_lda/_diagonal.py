@@ -13,6 +13,7 @@ from ._scatter import TINY, Scatter
 
 # An automatic step changes no weight by more than about this share.
 MAX_CHANGE = 0.1
+# While the loss falls a step grows by this factor, more slowly than it is halved.
 STEP_GROWTH = 1.3
 
 
@@ -114,7 +115,8 @@ def descend(
     Nothing is rescaled, so the quasi-norm shows the drift that finite steps cause.
     With no ``step_size``, each direction halves its own when its loss has risen.
     """
-    contrasts, u = class_contrasts(scatter), network.u
+    contrasts = class_contrasts(scatter)
+    u = network.u
     step = last = torch.full_like(contrasts[0], torch.inf)
     for _ in range(n_steps):
         losses = rayleigh_quotient(network.weights, scatter, contrasts)

@@ -9,7 +9,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ._scatter import TINY, Scatter, identity_like, solve_ridge
+from .._core import identity_like
+from ._scatter import TINY, Scatter, solve_ridge
 
 # Eigenvalues below this share of the largest are rounding error.
 EIGENVALUE_FLOOR = 1e-13
@@ -87,10 +88,8 @@ def shrinkage_discriminants(
     scatter: Scatter, shrinkages: Iterable[float]
 ) -> Iterator[Discriminant]:
     """Solve for each ``Sigma = (1 - s) S_w + s mean(diag(S_w)) I``."""
-    solve, features = (
-        scatter.solver(torch.ones_like(scatter.center)),
-        all_features(scatter),
-    )
+    solve = scatter.solver(torch.ones_like(scatter.center))
+    features = all_features(scatter)
     for shrinkage in shrinkages:
         share, ridge = scatter.shrink(shrinkage)
         weights = solve(ridge / share, scatter.offsets) / share

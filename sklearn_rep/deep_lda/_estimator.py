@@ -12,16 +12,16 @@ from scipy.special import softmax
 from sklearn.base import (
     ClassifierMixin,
     ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
 )
-from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from .._core import (
+    FloatTransformerMixin,
     Interval,
     NeuralEstimator,
+    Preprocessor,
     Random,
     ScalingLayer,
     Schedule,
@@ -48,16 +48,29 @@ from ._network import EigenvalueObjective, fit_head, stratified_batches
 
 LINEAR_ENCODERS = ("gated", "diagonal", "identity")
 
+# The rates and lengths were chosen on the data sets of the benchmarks. A gate that
+# moves faster drops features on less evidence.
 GATED_RATE = 0.15
 DIAGONAL_STEPS = 200
 NETWORK_RATE = 5e-3
+# A network's steps grow with its rows, up to a bound on the time of a fit.
+NETWORK_STEPS_PER_ROW = 0.6
+NETWORK_STEP_RANGE = (50, 2_000)
+# Without it, a batch's classes can be told apart by shrinking them to points.
 NETWORK_SHRINKAGE = 0.1
 # A network is calibrated on one fold of this many, of at most so many rows.
-NETWORK_FOLDS, NETWORK_HELD_OUT_ROWS = 8, 400
+NETWORK_FOLDS = 8
+NETWORK_HELD_OUT_ROWS = 400
 
 
 def _is_linear(estimator: DeepLDATransformer) -> bool:
     return isinstance(estimator.encoder, str) and estimator.encoder in LINEAR_ENCODERS
+
+
+def _has_support(estimator: DeepLDATransformer) -> bool:
+    """Ask the fitted model if there is one: `encoder` may have been set since."""
+    is_fitted = hasattr(estimator, "_head_")
+    return hasattr(estimator, "scalings_") if is_fitted else _is_linear(estimator)
 
 
 def _or_auto(value: Any, automatic: Any) -> Any:
@@ -65,7 +78,10 @@ def _or_auto(value: Any, automatic: Any) -> Any:
 
 
 class DeepLDATransformer(
-    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, NeuralEstimator
+    ClassNamePrefixFeaturesOutMixin,
+    ClassifierMixin,
+    FloatTransformerMixin,
+    NeuralEstimator,
 ):
     """Discriminant analysis that selects features, or learns them with a network.
 
@@ -285,9 +301,11 @@ default="gated"
                 step_size=rate and float(rate),
             )
             warn_if_unstable(fit.history, self.learning_rate)
-        self._head_, self.feature_importances_ = fit.head, fit.importances
-        self.shrinkage_, self.history_ = fit.shrinkage, fit.history
-        self.mean_ = problem.data.mean
+        self._head_ = fit.head
+        self.feature_importances_ = fit.importances
+        self.shrinkage_ = fit.shrinkage
+        self.history_ = fit.history
+        self.mean_ = problem.data.preprocessor.offset
         self.scalings_ = np.zeros((X.shape[1], self._n_components_))
         directions = fit.head["directions"][:, : self._n_components_]
         self.scalings_[fit.head["features"]] = directions
@@ -303,7 +321,9 @@ default="gated"
         training = np.delete(np.arange(len(labels)), held_out)
         self.shrinkage_ = float(_or_auto(self.shrinkage, NETWORK_SHRINKAGE) or 0)
         rows, encoder = self._start(X, len(self.classes_) - 1, random)
-        auto_steps = int(np.clip(0.6 * len(training), 50, 2_000))
+        auto_steps = int(
+            np.clip(NETWORK_STEPS_PER_ROW * len(training), *NETWORK_STEP_RANGE)
+        )
         schedule = Schedule.plan(
             self.max_epochs, len(training), self.batch_size, auto_steps
         )
@@ -372,7 +392,7 @@ default="gated"
         X = check_predict_input(self, X)
         return softmax(self._logits(X), axis=1).astype(output_dtype(X), copy=False)
 
-    @available_if(_is_linear)
+    @available_if(_has_support)
     def get_support(self, indices: bool = False) -> np.ndarray:
         """Return the features that a linear encoder kept.
 
@@ -406,11 +426,9 @@ default="gated"
             weight = self._head_["directions"][:, : self._n_components_]
             bias = -self._head_["center"] @ weight
         else:
-            scaling = ScalingLayer(
-                {"offset": self.mean_, "scale": 1.0, "projection": None}
-            )
-            layers = nn.Sequential(scaling)
-            weight, bias = self.scalings_, np.zeros(self._n_components_)
+            layers = nn.Sequential(ScalingLayer(Preprocessor(self.mean_)))
+            weight = self.scalings_
+            bias = np.zeros(self._n_components_)
         last = linear(len(weight), self._n_components_, Random(0))
         set_weights(last, {"weight": weight.T, "bias": bias})
         return layers.append(last).eval()
@@ -418,8 +436,3 @@ default="gated"
     @property
     def _n_features_out(self) -> int:
         return self._n_components_
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

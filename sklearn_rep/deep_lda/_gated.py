@@ -12,7 +12,8 @@ from torch import Tensor
 from ._discriminant import Discriminant, all_features, gated_discriminant
 from ._scatter import TINY, Scatter
 
-# The share of the features that survives from one point of the path to the next.
+# The share of the features that survives from one point of the path to the next. A
+# higher one drops features with more care, on a longer path.
 SURVIVAL = 0.8
 
 
@@ -41,7 +42,8 @@ def gate_gradient(discriminant: Discriminant, gate: Tensor, ridge: Tensor) -> Te
     penalty; the first term is what the norm then takes from all the others.
     """
     weights = discriminant.weights * discriminant.priors.sqrt()
-    coefficients, power = weights @ discriminant.residual, gate.square()
+    coefficients = weights @ discriminant.residual
+    power = gate.square()
     penalty = ridge * coefficients.square().sum(1) / power.clamp(min=TINY)
     return 2 * (power / power.sum() * penalty.sum() - penalty)
 
@@ -60,7 +62,8 @@ class Gate:
         if size == len(self.u):
             return self
         order = self.u.argsort(descending=True, stable=True)
-        kept, dropped = order[:size], order[size:]
+        kept = order[:size]
+        dropped = order[size:]
         norm = self.dropped_norm + self.u[dropped].square().sum()
         return Gate(self.scatter.select(kept), self.features[kept], self.u[kept], norm)
 
@@ -94,7 +97,8 @@ def gate_paths(
 
     ones = torch.ones_like(scatter.center)
     state = frozen = Gate(scatter, all_features(scatter), ones, ones.new_zeros(()))
-    trained, stopped = [], []
+    trained = []
+    stopped = []
     for index, size in enumerate(sizes):
         state = state.keep(size)
         frozen = state if index <= stop_at else frozen.keep(size)

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 import numpy as np
 from scipy import sparse
 
-from .._core import as_float64, row_slices, to_numpy
+from .._core import Preprocessor, as_float64, by_chunks, to_numpy
 from ._discriminant import Discriminant
 
 
@@ -23,8 +23,7 @@ class Head(TypedDict):
 
 def make_head(
     discriminant: Discriminant,
-    mean: np.ndarray,
-    inverse_scale: np.ndarray,
+    preprocessor: Preprocessor,
     sharpness: float = 1.0,
     prior_weight: float = 1.0,
 ) -> Head:
@@ -34,10 +33,11 @@ def make_head(
     centroids = directions.T @ to_numpy(discriminant.offsets)
     log_priors = np.log(to_numpy(discriminant.priors))
     features = to_numpy(discriminant.features)
+    inverse_scale = preprocessor.factors
     directions = directions * inverse_scale[features, None]
-    # Rows that were left out of the scatter move its centre away from `mean`.
+    # Rows that were left out of the scatter move its centre away from the mean.
     scale = 1 / np.where(inverse_scale > 0, inverse_scale, np.inf)[features]
-    center = mean[features] + to_numpy(discriminant.center) * scale
+    center = preprocessor.offset[features] + to_numpy(discriminant.center) * scale
     order = np.argsort(features)
     return Head(
         features=features[order],
@@ -50,12 +50,14 @@ def make_head(
 
 def project(head: Head, X: Any) -> np.ndarray:
     """Return the coordinates of dense or CSR rows along all of the directions."""
-    features, directions = head["features"], head["directions"]
+    features = head["features"]
+    directions = head["directions"]
     is_subset = len(features) < X.shape[1]
     width = len(features) if sparse.issparse(X) else X.shape[1]
-    coordinates = np.empty((X.shape[0], directions.shape[1]))
-    for rows in row_slices(X.shape[0], width):
-        values = as_float64(X[rows][:, features] if is_subset else X[rows])
+
+    def coordinates(rows: Any) -> np.ndarray:
+        values = as_float64(rows[:, features] if is_subset else rows)
         values -= head["center"]
-        coordinates[rows] = values @ directions
-    return coordinates
+        return values @ directions
+
+    return by_chunks(coordinates, X, width)

@@ -27,7 +27,8 @@ from ._gated import gate_paths, path_sizes
 from ._head import Head, make_head
 from ._scatter import Scatter
 
-N_FOLDS = 5
+N_FOLDS = 5  # scikit-learn's default
+# More held-out rows would hardly change a choice, and every candidate scores each.
 MAX_HELD_OUT_ROWS = 3_000
 MAX_HELD_OUT_SCORES = 200_000
 
@@ -39,7 +40,7 @@ FEATURES_PER_ROW = 10
 SIZE_EVIDENCE = 4.0
 # The share of the log loss that a list shorter by a factor of e is worth.
 PARSIMONY = 0.01
-# Where the second path stops training.
+# Where the second path stops training: among fewer features, steps can fit noise.
 STOP_FEATURES_PER_ROW = 4
 # With many rows the gate needs a path at this shrinkage too: under little, it keeps
 # pairs of near copies for their large weights, which cancel.
@@ -73,7 +74,8 @@ class LinearProblem:
         self, candidates: Callable[[Scatter], Iterable[Discriminant]]
     ) -> Calibration:
         """Fit the candidates without each fold in turn, and calibrate them on all."""
-        scores, labels = [], []
+        scores = []
+        labels = []
         for rows in tqdm(self.folds, unit="fold", disable=not self.verbose):
             X, y = self.data[rows]
             rest = self.scatter.without(to_tensor(rows, X.device, torch.int64), X, y)
@@ -129,9 +131,12 @@ class LinearProblem:
         )
         # What suits all features can be too little shrinkage for few, so both compete.
         shrinkages = self.shortlist(shrinkage)
-        handicaps = [0.0, RIDGE_EVIDENCE * math.log(10)][: len(shrinkages)]
+        handicaps = [0.0, RIDGE_EVIDENCE * math.log(RIDGES[0] / RIDGES[1])][
+            : len(shrinkages)
+        ]
         if shrinkage is None and shrinkages[0] < FIRM_SHRINKAGE:
-            shrinkages, handicaps = [*shrinkages, FIRM_SHRINKAGE], [*handicaps, 0.0]
+            shrinkages = [*shrinkages, FIRM_SHRINKAGE]
+            handicaps = [*handicaps, 0.0]
         cv = self.cross_validate(
             lambda rest: (
                 point.discriminant
@@ -143,7 +148,8 @@ class LinearProblem:
         allowed = sizes >= min_selected if n_selected is None else sizes == n_selected
         index = choose_point(sizes, allowed, handicaps, cv, n_rows)
         row, chosen = divmod(index, len(sizes))
-        best, is_stopped = shrinkages[row // 2], row % 2
+        best = shrinkages[row // 2]
+        is_stopped = row % 2
         points = paths(self.scatter, shrinkage=best)[is_stopped]
         path = {
             "n_features": sizes,
@@ -171,7 +177,8 @@ class LinearProblem:
         def train(scatter: Scatter) -> tuple[Discriminant, History]:
             network = starting_network(scatter, best, depth)
             history = _history(descend(network, scatter, n_steps, step_size))
-            weights, finite = network.weights.detach(), np.isfinite(history["loss"])
+            weights = network.weights.detach()
+            finite = np.isfinite(history["loss"])
             if not (finite.all() and weights.square().sum().isfinite()):
                 raise ValueError(
                     f"Training reached NaN or infinity in epoch {finite.sum()}. Lower "
@@ -187,9 +194,7 @@ class LinearProblem:
         self, discriminant: Discriminant, cv: Calibration | None = None, index: int = 0
     ) -> tuple[Head, np.ndarray]:
         factors = () if cv is None else (cv.sharpness[index], cv.prior_weight[index])
-        head = make_head(
-            discriminant, self.data.mean, self.data.inverse_scale, *factors
-        )
+        head = make_head(discriminant, self.data.preprocessor, *factors)
         importances = np.zeros(self.scatter.n_features)
         importances[to_numpy(discriminant.features)] = to_numpy(
             discriminant.importances()

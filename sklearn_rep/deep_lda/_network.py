@@ -8,14 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._core import CPU, Objective, Random, Rows, to_tensor
+from .._core import CPU, Objective, Random, Rows, identity_like, to_tensor
 from ._calibration import calibrate
 from ._data import Standardised
 from ._discriminant import shrinkage_discriminants
 from ._head import Head, make_head
-from ._scatter import TINY, class_sums, identity_like
+from ._scatter import TINY, class_sums
 
+# Keeps a batch's covariance solvable, given features that were computed in float32.
 MIN_SHRINKAGE = 1e-6
+# The head sees only C - 1 trained features, so it needs little.
 HEAD_SHRINKAGE = 1e-3
 
 
@@ -86,7 +88,9 @@ class EigenvalueObjective(Objective):
 
     def __init__(self, encoder: nn.Module, rows: Rows, shrinkage: float) -> None:
         super().__init__()
-        self.encoder, self.rows, self.shrinkage = encoder, rows, shrinkage
+        self.encoder = encoder
+        self.rows = rows
+        self.shrinkage = shrinkage
 
     def forward(self, batch: Tensor) -> dict[str, Tensor]:
         n_classes, per_class = batch.shape
@@ -120,5 +124,5 @@ def fit_head(
     (discriminant,) = shrinkage_discriminants(scatter, [HEAD_SHRINKAGE])
     cv = calibrate(discriminant.scores(X)[None], y, scatter.priors)
     return make_head(
-        discriminant, data.mean, data.inverse_scale, cv.sharpness[0], cv.prior_weight[0]
+        discriminant, data.preprocessor, cv.sharpness[0], cv.prior_weight[0]
     )

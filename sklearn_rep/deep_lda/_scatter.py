@@ -10,6 +10,8 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
+from .._core import identity_like
+
 # Keeps a singular covariance solvable, and moves a regular solution by about as much.
 MIN_SHRINKAGE = 1e-9
 # The least average variance that is shrunk toward, for classes that have no spread.
@@ -18,11 +20,6 @@ MIN_VARIANCE = 1e-6
 TINY = 1e-30
 
 Solver = Callable[[Tensor, Tensor], Tensor]
-
-
-def identity_like(matrix: Tensor) -> Tensor:
-    """Return the identity with the size, dtype and device of a square matrix."""
-    return torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device)
 
 
 def solve_ridge(gram: Tensor, ridge: Tensor | float, targets: Tensor) -> Tensor:
@@ -173,13 +170,15 @@ class WideScatter(Scatter):
         return woodbury
 
     def select(self, features: Tensor) -> Scatter:
-        means, factor = self.means[features], self.factor.index_select(0, features)
+        means = self.means[features]
+        factor = self.factor.index_select(0, features)
         if len(features) <= len(self.labels):
             return TallScatter(self.counts, means, factor @ factor.T)
         return WideScatter(self.counts, means, factor, self.labels)
 
     def without(self, rows: Tensor, X: Tensor, labels: Tensor) -> Scatter:
-        n_rows, n_left = len(self.labels), len(self.labels) - len(rows)
+        n_rows = len(self.labels)
+        n_left = len(self.labels) - len(rows)
         dropped = torch.zeros_like(self.labels).index_fill(0, rows, 1)
         left = dropped.argsort(stable=True)[:n_left]
         counts, means = self._means_without(X, labels)

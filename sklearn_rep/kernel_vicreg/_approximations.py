@@ -5,7 +5,13 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from .._core import identity_like
 from ._kernels import Kernel, Radial
+
+# The scales of n frequencies are capped at factor * n^power. A lower cap biases the
+# kernel, and a higher one makes its gradient noisy.
+_CAP_FACTOR = 2
+_CAP_POWER = 0.25
 
 
 def nystroem_features(points: Tensor, kernel: Kernel, n_features: int) -> Tensor:
@@ -15,7 +21,7 @@ def nystroem_features(points: Tensor, kernel: Kernel, n_features: int) -> Tensor
     # Landmarks may coincide, and a smooth kernel's matrix is singular to rounding.
     size = gram.detach().diagonal(0, 1, 2).mean() + 1e-12
     ridge = torch.finfo(gram.dtype).eps ** 0.5 * size
-    identity = torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
+    identity = identity_like(gram)
     factor, _ = torch.linalg.cholesky_ex(gram + ridge * identity)
     # Inverting the small factor is faster than solving for every point.
     inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
@@ -35,6 +41,7 @@ def fourier_features(
     quantiles = (torch.arange(n, dtype=points.dtype, device="cpu") + 0.5) / n
     shape = (points.shape[2], n)
     normal = torch.randn(shape, generator=generator, dtype=points.dtype, device="cpu")
-    frequencies = normal * kernel.frequency_scale(quantiles).clamp_max(2 * n**0.25)
+    cap = _CAP_FACTOR * n**_CAP_POWER
+    frequencies = normal * kernel.frequency_scale(quantiles).clamp_max(cap)
     phases = points @ frequencies.to(points.device, non_blocking=True)
     return torch.cat([phases.cos(), phases.sin()], dim=2) * n**-0.5

@@ -4,36 +4,52 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
-from torch import nn
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from torch import Tensor, nn
 
 from .. import _core
 from ._kernels import KernelFunction
 from ._loss import LOSS_CONSTRAINTS, KernelVICRegLoss
-from ._pairs import graph_points, neighbor_pairs, same_row_pairs, with_recent_rows
+from ._objective import TwoViews
 from ._quality import (
     effective_rank,
     singular_values,
     warn_of_collapse,
 )
 from ._score import graph_groups, probe_accuracy
-from ._views import NAMES, Augmentation, TwoViews, Views, checked_augmentations
+from ._stream import with_recent_rows
 
+# The "mlp" sees this many axes, which bounds the cost of a step on wide data. What
+# lies in further ones is lost.
 _PRINCIPAL_AXES = 100
+_MIN_ROWS_FOR_PCA = 2 * _PRINCIPAL_AXES
+# A wide, rectified last layer is what a linear probe reads best.
+_MLP_HIDDEN = (256, 256)
+# Partial whitening: at 0 the strongest axes decide who is near, and at 1 noise counts
+# as much as they do.
+_GRAPH_WHITENING = 0.4
+# Neighbours are sought among at least this many rows, or they would not be near.
+_MIN_GRAPH_ROWS = 20_000
+# Samples that bound the cost of `effective_rank_` and of `score`.
 _RANK_ROWS = 1000
 _SCORE_ROWS = 3000
+# The default of `n_neighbors`, fixed here so that all settings meet one graph.
 _SCORE_NEIGHBORS = 8
+# "auto" trains for the least of these numbers of steps. They trade accuracy for a fit
+# that is quicker than UMAP's; a step of the cnn costs ten of the mlp.
+_STEPS_PER_ROW = 0.6
+_STEPS_PER_ROOT_OF_ROWS = {"cnn": 6, "other": 12}
+_MAX_STEPS = 3000
 
 
 class KernelVICRegEmbedder(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, _core.NeuralEstimator
+    ClassNamePrefixFeaturesOutMixin, _core.FloatTransformerMixin, _core.NeuralEstimator
 ):
     """Learn features from unlabelled rows with Kernel VICReg.
 
@@ -146,7 +162,12 @@ class KernelVICRegEmbedder(
         **_core.NeuralEstimator._parameter_constraints,
         **LOSS_CONSTRAINTS,
         "n_components": [_core.Interval(Integral, 1, None, closed="left"), None],
-        "augmentation": [_core.StrOptions({"auto", *NAMES}), callable, list, tuple],
+        "augmentation": [
+            _core.StrOptions({"auto", *_core.VIEW_NAMES}),
+            callable,
+            list,
+            tuple,
+        ],
         "augmentation_strength": [_core.Interval(Real, 0, None, closed="neither")],
         "n_neighbors": [_core.Interval(Integral, 1, None, closed="left")],
         "hidden_layer_sizes": [
@@ -166,7 +187,7 @@ class KernelVICRegEmbedder(
         loss_weights: Sequence[float] | None = None,
         approximation: str | None = None,
         n_kernel_features: int = 128,
-        augmentation: Augmentation | Sequence[Augmentation] = "auto",
+        augmentation: _core.Augmentation | Sequence[_core.Augmentation] = "auto",
         augmentation_strength: float = 1.0,
         n_neighbors: int = 8,
         encoder: str | nn.Module = "mlp",
@@ -256,8 +277,10 @@ class KernelVICRegEmbedder(
 
     def _fit(self, X: Any, n_epochs: int | str, n_new: int, stream: bool) -> Self:
         """Train on a validated X, for passes of `n_new` rows."""
-        augmentations = checked_augmentations(self.augmentation, self.input_shape)
-        *hidden, n_projected = self._checked_projector_sizes()
+        augmentations = _core.checked_augmentations(self.augmentation, self.input_shape)
+        sizes = _core.positive_integers(self.projector_sizes, "projector_sizes")
+        if not sizes:
+            raise ValueError("projector_sizes must hold one or more positive integers.")
         random = self._random(X)
         loss = self._make_loss(random)
         batch_size = min(self.batch_size, X.shape[0])
@@ -269,8 +292,8 @@ class KernelVICRegEmbedder(
 
         rows, encoder = self._start_encoder(X, random, stream)
         self._n_outputs_ = _core.output_width(encoder, rows.width)
-        projector = _core.mlp(self._n_outputs_, hidden, n_projected, random)
-        views = Views(
+        projector = _core.mlp(self._n_outputs_, sizes[:-1], sizes[-1], random)
+        views = _core.Views(
             rows,
             augmentations,
             self.augmentation_strength,
@@ -279,16 +302,16 @@ class KernelVICRegEmbedder(
             random,
         )
         if "neighbors" in augmentations:
-            pairs = neighbor_pairs(rows, self.n_neighbors, schedule, random)
+            pairs = self._neighbor_pairs(rows, schedule, random)
         else:
-            pairs = same_row_pairs(len(rows), batch_size, random)
+            pairs = _core.same_row_pairs(len(rows), batch_size, random)
         objective = TwoViews(views, encoder, projector, loss)
         self._train(objective, pairs, schedule, random, stream=stream)
 
         sample = X[random.subset(len(rows), _RANK_ROWS)]
         spectrum = singular_values(self._encode(sample))
         self.effective_rank_ = effective_rank(spectrum)
-        warn_of_collapse(spectrum, self._n_outputs_, sample, rows.scaling)
+        warn_of_collapse(spectrum, self._n_outputs_, sample, rows.preprocessor)
         return self
 
     def _make_loss(self, random: _core.Random) -> KernelVICRegLoss:
@@ -301,16 +324,13 @@ class KernelVICRegEmbedder(
         self, X: Any, random: _core.Random, stream: bool
     ) -> tuple[_core.Rows, nn.Module]:
         is_cnn = self.encoder == "cnn"
-        hidden = self.hidden_layer_sizes
-        if isinstance(hidden, str):
-            hidden = (256, 256) if self.encoder == "mlp" else ()
         # A few first rows of a stream cannot tell which axes matter for the rest.
-        is_few = stream and X.shape[0] < 2 * _PRINCIPAL_AXES
+        is_few = stream and X.shape[0] < _MIN_ROWS_FOR_PCA
         rows, encoder = self._start(
             X,
             self.n_components,
             random,
-            hidden=hidden,
+            auto_hidden=_MLP_HIDDEN if self.encoder == "mlp" else (),
             n_principal=None if is_few else _PRINCIPAL_AXES,
             batch_norm=is_cnn,
         )
@@ -318,14 +338,19 @@ class KernelVICRegEmbedder(
             encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         return rows, encoder
 
-    def _checked_projector_sizes(self) -> list[int]:
-        sizes = list(self.projector_sizes)
-        if not sizes or not all(isinstance(s, Integral) and s > 0 for s in sizes):
-            raise ValueError(
-                "projector_sizes must hold one or more positive integers; got "
-                f"{self.projector_sizes!r}."
-            )
-        return [int(size) for size in sizes]
+    def _neighbor_pairs(
+        self, rows: _core.Rows, schedule: _core.Schedule, random: _core.Random
+    ) -> Iterator[Tensor]:
+        # Rows that a short run on large data will never visit need no neighbours.
+        n_visits = schedule.n_epochs * schedule.steps_per_epoch * schedule.batch_size
+        graph = _core.NeighborGraph.build(
+            rows,
+            self.n_neighbors,
+            random,
+            max_rows=max(n_visits, _MIN_GRAPH_ROWS),
+            whitening=_GRAPH_WHITENING,
+        )
+        yield from _core.neighbor_pairs(graph, schedule.batch_size, random)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the encoder's features.
@@ -341,8 +366,7 @@ class KernelVICRegEmbedder(
             In float32 for float32 rows, and otherwise in float64.
         """
         X = _core.check_predict_input(self, X)
-        dtype = _core.output_dtype(X)
-        return self._encode(X, lambda part: part.astype(dtype, copy=False))
+        return self._encode(X, dtype=_core.output_dtype(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the accuracy of a linear probe on groups that X itself suggests.
@@ -368,30 +392,30 @@ class KernelVICRegEmbedder(
             From 0 to 1; higher is better. Constant features score 0.
         """
         X = _core.check_predict_input(self, X, ensure_min_samples=3)
-        weights = _core.check_sample_weight(sample_weight, X, ensure_non_negative=True)
+        weights = _core.check_weights(sample_weight, X)
         # The graph depends on X alone, so that every candidate meets the same one.
         random = _core.Random(0)
         chosen = random.subset(X.shape[0], _SCORE_ROWS)
-        X, weights = X[chosen], weights[chosen]
+        X = X[chosen]
+        weights = weights[chosen]
         if not weights.any():
             raise ValueError("sample_weight is zero for all the rows that are scored.")
-        points = graph_points(X, _core.fit_scaling(X), random).tensor()
-        k = min(_SCORE_NEIGHBORS, (X.shape[0] - 1) // 2)
-        graph = _core.nearest_neighbors(points, k, random).numpy()
-        groups = graph_groups(graph, random.numpy)
+        graph = _core.NeighborGraph.build(
+            _core.Rows(X),
+            min(_SCORE_NEIGHBORS, (X.shape[0] - 1) // 2),
+            random,
+            max_rows=_SCORE_ROWS,
+            whitening=_GRAPH_WHITENING,
+        )
+        groups = graph_groups(graph.edges(by_rank=False), random.numpy)
         return probe_accuracy(self._encode(X), groups, weights, random.numpy)
 
     @property
     def _n_features_out(self) -> int:
         return self._n_outputs_
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
 
 def _auto_steps(n_rows: int, is_cnn: bool) -> int:
     """Return the default number of steps: few on small data, and bounded."""
-    rate = 6 if is_cnn else 12  # a step of the cnn costs ten of the mlp
-    return math.ceil(min(0.6 * n_rows, rate * math.sqrt(n_rows), 3000))
+    rate = _STEPS_PER_ROOT_OF_ROWS["cnn" if is_cnn else "other"]
+    return math.ceil(min(_STEPS_PER_ROW * n_rows, rate * math.sqrt(n_rows), _MAX_STEPS))

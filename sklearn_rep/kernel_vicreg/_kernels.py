@@ -9,6 +9,9 @@ from torch import Tensor
 
 KernelFunction = Callable[[Tensor, Tensor], Tensor]
 
+# A diagonal is read off blocks of this side: larger ones waste more, in fewer calls.
+_BLOCK = 64
+
 
 def rescale(views: Tensor, bandwidth: float) -> Tensor:
     """Centre a (2, b, m) pair of views and measure it in bandwidths.
@@ -35,7 +38,7 @@ class Kernel:
 
     def paired(self, a: Tensor, b: Tensor) -> Tensor:
         """Return k(a_i, b_i) for each view, at a cost linear in the points."""
-        parts = (slice(start, start + 64) for start in range(0, a.shape[1], 64))
+        parts = (slice(start, start + _BLOCK) for start in range(0, a.shape[1], _BLOCK))
         blocks = (self.matrix(a[:, part], b[:, part]) for part in parts)
         return torch.cat([block.diagonal(0, 1, 2) for block in blocks], dim=1)
 

@@ -23,8 +23,14 @@ from ._kernels import (
 )
 from ._terms import euclidean_terms, feature_terms, gram_terms, invariance
 
+# An eigensolver takes seconds a step on a larger matrix.
 MAX_MATRIX_SIDE = 4096
+# Up to this batch, the variance of a non-linear kernel is weighted by the batch's size,
+# and beyond it by the root.
+_LINEAR_UP_TO = 64
 
+# Invariance, variance and covariance. The terms' sizes differ by kernel, so each has
+# its own balance, chosen on the data sets of the benchmarks.
 _WEIGHTS = {
     None: (1.0, 0.5, 0.3),
     "linear": (1.0, 0.15, 0.25),
@@ -188,10 +194,11 @@ class KernelVICRegLoss(nn.Module):
             return 1
         # A larger batch shows more of a non-linear kernel's endless spectrum, and under
         # the factor b its variance term would drown the invariance.
-        return b if self.kernel == "linear" else min(b, 8 * math.sqrt(b))
+        return b if self.kernel == "linear" else min(b, math.sqrt(_LINEAR_UP_TO * b))
 
     def _unweighted(self, views: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        kernel, n_features = self._kernel, self.n_kernel_features
+        kernel = self._kernel
+        n_features = self.n_kernel_features
         if kernel is None:
             return euclidean_terms(views)
         nothing_missing = views.new_zeros(2)

@@ -3,40 +3,36 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
-from sklearn.preprocessing import normalize
 
+from .. import _core
 from ._quality import singular_values
 
+# The number of classes is unknown, so the probe meets coarse and fine groups.
 _GROUP_COUNTS = (10, 10, 20, 30)
+_MIN_GROUP_ROWS = 10
+# Longer walks give smoother groups, but blur small ones.
 _WALK_STEPS = 8
+# About twice the most groups, so that the random columns can tell them all apart.
 _SKETCH_COLUMNS = 64
+_KMEANS_STEPS = 300  # enough to converge
+# The probe stands for the use of the features with few labels.
 _LABELLED_ROWS = 100
-_DRAWS = 4
-_RIDGE = 0.03  # of the total variance
+_DRAWS = 4  # of those rows, to average out their luck
+# A share of the total variance: it steadies a probe with more features than rows.
+_RIDGE = 0.03
 
 
-def graph_groups(graph: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Return several partitions of the rows, given each row's neighbours.
-
-    Random walks on the graph smooth random columns until rows that are well connected
-    have similar values, and k-means groups those.
-    """
-    from sklearn.cluster import KMeans  # slow to import
-
-    n, k = graph.shape
-    starts = np.arange(0, graph.size + 1, k)
-    edges = sparse.csr_array((np.ones(graph.size), graph.ravel(), starts), (n, n))
-    step = normalize(edges + edges.T, "l1")
-    sketch = rng.normal(size=(n, _SKETCH_COLUMNS))
-    for _ in range(_WALK_STEPS):
-        sketch = step @ sketch
-    sketch = normalize(sketch - sketch.mean(axis=0))
-    counts = [max(2, min(count, n // 10)) for count in _GROUP_COUNTS]
-    return [
-        KMeans(count, n_init=1, random_state=seed).fit_predict(sketch)
-        for seed, count in enumerate(counts)
-    ]
+def graph_groups(edges: _core.Edges, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return several partitions of the rows: k-means on a diffusion of their graph."""
+    n = edges.shape[0]
+    noise = rng.normal(size=(n, _SKETCH_COLUMNS))
+    (sketch,) = _core.diffusion_maps(_core.transitions(edges), noise, [_WALK_STEPS])
+    groups = []
+    for seed, wanted in enumerate(_GROUP_COUNTS):
+        count = max(2, min(wanted, n // _MIN_GROUP_ROWS))
+        centres = _core.kmeans(sketch, count, [seed], _KMEANS_STEPS)
+        groups.append(_core.nearest_centre(sketch, centres))
+    return groups
 
 
 def probe_accuracy(
@@ -55,7 +51,8 @@ def probe_accuracy(
     n = len(features)
     features = features - features.mean(axis=0)
     features /= np.sqrt(np.square(features).sum() / n)
-    hits, tried = np.zeros(n), np.zeros(n)
+    hits = np.zeros(n)
+    tried = np.zeros(n)
     for groups in partitions * _DRAWS:
         seen, unseen = np.split(rng.permutation(n), [min(_LABELLED_ROWS, n // 2)])
         centred = features - features[seen].mean(axis=0)

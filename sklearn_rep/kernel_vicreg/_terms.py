@@ -8,8 +8,10 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from .._core import identity_like
 from ._kernels import Kernel, safe_sqrt
 
+# VICReg's value. It keeps the root's gradient finite at an eigenvalue of 0.
 EPSILON = 1e-4
 
 # An eigenvalue of EPSILON grows 2.25 times a step, and so reaches 1 in 12 of them.
@@ -40,7 +42,7 @@ def total_shortfall(matrix: Tensor, *, iterate: bool = False) -> Tensor:
     avoids the eigensolver, for which a GPU waits. It needs eigenvalues in [0, 1),
     where the hinge is always on and the sum is tr(I - 2 sqrt(A) + A).
     """
-    shifted = matrix + EPSILON * _identity_like(matrix)
+    shifted = matrix + EPSILON * identity_like(matrix)
     if not iterate:
         return shortfall(torch.linalg.eigvalsh(shifted) - EPSILON).sum()
     diagonal = shifted.diagonal(0, 1, 2)
@@ -54,11 +56,13 @@ def trace_of_root(matrix: Tensor) -> Tensor:
     the trace is half of that inverse, so nothing is differentiated through the steps.
     """
     with torch.no_grad():
-        identity = _identity_like(matrix).expand_as(matrix)
-        root, inverse_root = matrix.detach(), identity
+        identity = identity_like(matrix).expand_as(matrix)
+        root = matrix.detach()
+        inverse_root = identity
         for _ in range(_NEWTON_SCHULZ_STEPS):
             step = 1.5 * identity - 0.5 * inverse_root @ root
-            root, inverse_root = root @ step, step @ inverse_root
+            root = root @ step
+            inverse_root = step @ inverse_root
     change = matrix - matrix.detach()
     return root.diagonal(0, 1, 2).sum() + (change * inverse_root).sum() / 2
 
@@ -107,7 +111,3 @@ def euclidean_terms(views: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         (1 - (variances + EPSILON).sqrt()).relu().sum() / m,
         (covariance.square().sum() - variances.square().sum()) / m,
     )
-
-
-def _identity_like(matrix: Tensor) -> Tensor:
-    return torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)

@@ -133,12 +133,14 @@ class ClusterDisplay:
         ]
         is_line = np.shape(self.embedding)[1] == 1
         ax.set(xlabel=f"{name} 1", ylabel="" if is_line else f"{name} 2")
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self
 
     def _in_the_plane(self) -> tuple[np.ndarray, np.ndarray, str]:
         """Return two coordinates of the rows and of the prototypes, and their name."""
-        rows, prototypes = np.asarray(self.embedding), np.asarray(self.prototypes)
+        rows = np.asarray(self.embedding)
+        prototypes = np.asarray(self.prototypes)
         if rows.shape[1] <= 2:
             plane = np.eye(rows.shape[1], 2)
             return rows @ plane, prototypes @ plane, "Component"

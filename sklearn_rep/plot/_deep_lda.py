@@ -119,7 +119,8 @@ class SelectionPathDisplay:
             This display.
         """
         check_scalar(self.n_curves, "n_curves", Integral, min_val=1)
-        ax, sizes = get_axes(ax), self.path["n_features"]
+        ax = get_axes(ax)
+        sizes = self.path["n_features"]
         points = list(zip(self.path["features"], self.path["importances"], strict=True))
         survivors = np.concatenate(self.path["features"][::-1])
         shown = list(dict.fromkeys(survivors.tolist()))[: self.n_curves]
@@ -143,5 +144,6 @@ class SelectionPathDisplay:
             ncols=2,
             fontsize="small",
         )
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self

@@ -102,5 +102,6 @@ class HistoryDisplay:
                 ax.set_yscale("symlog", linthresh=max(sizes.min(), 1e-5 * sizes.max()))
         ax.legend(list(self.lines_.values()), [literal(name) for name in self.lines_])
         ax.set(xlabel="Epoch or iteration", ylabel="Value")
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self

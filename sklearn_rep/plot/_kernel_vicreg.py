@@ -121,5 +121,6 @@ class EmbeddingSpectrumDisplay:
             ax.locator_params(axis="x", integer=True)
         spectra = [line for line in ax.lines if _RANK in str(line.get_label())]
         ax.legend(spectra, [str(line.get_label()) for line in spectra])
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self

@@ -85,11 +85,13 @@ class SigmaSpectrumDisplay:
         display : SigmaSpectrumDisplay
             This display.
         """
-        values, rank = np.asarray(self.spectrum), self.n_components
+        values = np.asarray(self.spectrum)
+        rank = self.n_components
         values = values[values > 0]
         if len(values) == 0:
             raise ValueError("Sigma is zero: there is no spectrum to draw.")
-        ax, position = get_axes(ax), np.arange(1, len(values) + 1)
+        ax = get_axes(ax)
+        position = np.arange(1, len(values) + 1)
         (self.kept_,) = ax.semilogy(position[:rank], values[:rank], "o", label="kept")
         (self.dropped_,) = ax.semilogy(position[rank:], values[rank:], ".", c="gray")
         self.gap_ = None
@@ -100,7 +102,8 @@ class SigmaSpectrumDisplay:
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
         ax.set(xlabel="Direction", ylabel="Eigenvalue of Sigma")
         ax.legend()
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self
 
 
@@ -199,7 +202,8 @@ class ArmsDisplay:
         display : ArmsDisplay
             This display.
         """
-        ax, results = get_axes(ax), self.results
+        ax = get_axes(ax)
+        results = self.results
         position = np.arange(len(results["arm"]))
         self.bars_ = {}
         for name, label, side in [
@@ -215,5 +219,6 @@ class ArmsDisplay:
         ax.set_ylabel("Accuracy or R²")
         ax.margins(y=0.2)
         ax.legend(ncols=2, loc="upper right")
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self

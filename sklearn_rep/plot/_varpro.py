@@ -113,12 +113,11 @@ class SeparableFitDisplay:
             raise ValueError(
                 "SeparableFitDisplay needs a CRVarProRegressor fitted on one column."
             )
-        fitted, std = estimator.predict(X), None
+        fitted = estimator.predict(X)
+        std = None
         x = as_float64(check_array(from_tensor(X), accept_sparse=True))[:, 0]
-        Y, coef = (
-            check_array(from_tensor(y), ensure_2d=False),
-            np.atleast_2d(estimator.coef_),
-        )
+        Y = check_array(from_tensor(y), ensure_2d=False)
+        coef = np.atleast_2d(estimator.coef_)
         if len(Y) != len(x) or Y.size != fitted.size:
             raise ValueError(f"y must have the shape {fitted.shape}, got {Y.shape}.")
         if not -len(coef) <= target < len(coef):
@@ -155,7 +154,9 @@ class SeparableFitDisplay:
         display : SeparableFitDisplay
             This display.
         """
-        ax, x, fitted = get_axes(ax), self.x, self.fitted
+        ax = get_axes(ax)
+        x = self.x
+        fitted = self.fitted
         if (cell := ax.get_subplotspec()) is None:
             below = ax.inset_axes((0, -0.34, 1, 0.3), sharex=ax)
         else:
@@ -183,5 +184,7 @@ class SeparableFitDisplay:
         ax.set_ylabel(literal(self.ylabel))
         ax.tick_params(labelbottom=False)
         below.set(xlabel=literal(self.xlabel), ylabel="Residual")
-        self.ax_, self.residual_ax_, self.figure_ = ax, below, ax.figure
+        self.ax_ = ax
+        self.residual_ax_ = below
+        self.figure_ = ax.figure
         return self

@@ -1,21 +1,24 @@
 """PMH: models that stay accurate under a known nuisance."""
 
 from ._adapter import NuisanceAdapter
-from ._adversarial import D7Adversarial
-from ._allocation import water_filling
-from ._arms import compare_arms
-from ._augmentation import D3Augmentation
-from ._choice import SigmaSum
 from ._classifier import PMHRobustClassifier
-from ._diagnostics import directional_drift, drift, tdi
-from ._domains import D1Subspace, D4DomainShift
-from ._given import GivenSigma
-from ._penalty import cap_penalty, jacobian_penalty
+from ._data._splits import domain_splits
+from ._diagnostics import compare_arms, directional_drift, drift, tdi
 from ._regressor import PMHRobustRegressor
-from ._sigma import SigmaTaskEstimator
-from ._splits import domain_splits
-from ._structure import D2Isotropic, D5Compositional
-from ._temporal import D6Temporal
+from ._sigma import (
+    D1Subspace,
+    D2Isotropic,
+    D3Augmentation,
+    D4DomainShift,
+    D5Compositional,
+    D6Temporal,
+    D7Adversarial,
+    GivenSigma,
+    SigmaSum,
+    SigmaTaskEstimator,
+)
+from ._training._allocation import water_filling
+from ._training._penalty import cap_penalty, jacobian_penalty
 
 __all__ = [
     "D1Subspace",

@@ -21,15 +21,9 @@ from .._core import (
     encode_classes,
     fitting,
 )
-from ._choice import METADATA, SIGMA_CONSTRAINT, HasSigma, inner_copy
-from ._metadata import (
-    check_targets,
-    encode,
-    encode_targets,
-    labelled_score,
-    require_labelled_rows,
-    take_labels,
-)
+from ._data._metadata import METADATA, Metadata
+from ._data._targets import Targets, checked_labels, labelled_score
+from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, inner_copy
 
 
 def _inner_has(method: str) -> Callable[[Any], bool]:
@@ -129,17 +123,17 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
             The fitted adapter.
         """
         X = check_fit_input(self, X)
-        n_samples = X.shape[0]
-        domain = encode(sample_domain, "sample_domain", n_samples)
-        group = encode(sample_group, "sample_group", n_samples)
-        labelled = require_labelled_rows(domain, n_samples)
-        labels = check_targets(self, take_labels(y, labelled, n_samples), len(labelled))
+        known = Metadata.checked(sample_domain, sample_group, X.shape[0])
+        labelled = known.require_labelled()
+        labels = checked_labels(y, labelled, is_classifier(self), type(self).__name__)
         if is_classifier(self):
             encode_classes(labels)  # Refuse bad labels before Sigma is estimated.
-        targets = encode_targets(y, domain, n_samples, continuous=is_regressor(self))
+        targets = Targets.read(y, labelled, are_classes=not is_regressor(self))
         sigma = inner_copy(self.sigma, self, Random(self.random_state))
-        self.sigma_ = sigma._fit_for(self, X, targets, domain, group)
-        self.estimator_ = clone(self.estimator).fit(sigma._damp(X[labelled]), labels)
+        self.sigma_ = sigma._fit_for(self, X, targets, known)
+        self.estimator_ = clone(self.estimator).fit(
+            sigma._damp(labelled.rows(X)), labels
+        )
         return self
 
     def _call(self, method: str, X: Any) -> np.ndarray:
@@ -175,10 +169,17 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         sample_group: Any = None,
     ) -> float:
         """Return the accuracy or R^2 on the rows whose domain is not negative."""
-        return labelled_score(self, X, y, sample_weight, sample_domain)
+        return labelled_score(
+            self.predict(X),
+            y,
+            sample_weight,
+            sample_domain,
+            is_classifier(self.estimator_),
+        )
 
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self.estimator)
         tags.estimator_type = inner.estimator_type
         tags.regressor_tags = inner.regressor_tags
         tags.target_tags.required = True
@@ -187,5 +188,4 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         )
         if inner.classifier_tags is not None:
             tags.classifier_tags = replace(inner.classifier_tags, multi_label=False)
-        tags.input_tags.sparse = True
         return tags

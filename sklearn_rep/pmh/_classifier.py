@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
 from .._core import check_predict_input, encode_classes, output_dtype
-from ._metadata import check_targets
+from ._data._targets import Targets
 from ._model import PMHModel
 
 
@@ -98,18 +98,22 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
 
     score = PMHModel.score
 
-    def _fit_targets(self, y: Any, X: Any) -> np.ndarray:
-        y = check_targets(self, y, X.shape[0])
+    def _fit_targets(self, y: np.ndarray, X: Any) -> Targets:
         classes, codes = encode_classes(y)
         if not self._continuing:
             self.classes_ = classes
-            return codes
-        if not set(classes.tolist()) <= set(self.classes_.tolist()):
+        elif set(classes.tolist()) <= set(self.classes_.tolist()):
+            codes = np.searchsorted(self.classes_, classes)[codes]
+        else:
             raise ValueError(
                 f"warm_start cannot add classes: y has {classes}, and the first fit "
                 f"had {self.classes_}."
             )
-        return np.searchsorted(self.classes_, classes)[codes]
+        return Targets(codes, are_classes=True)
+
+    @property
+    def _n_outputs(self) -> int:
+        return len(self.classes_)
 
     @property
     def coef_(self) -> np.ndarray:

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from .._core import (
+    FloatTransformerMixin,
     Interval,
     NeuralEstimator,
     Random,
     Rows,
-    Schedule,
     StrOptions,
     check_fit_input,
     check_predict_input,
@@ -29,18 +27,16 @@ from .._core import (
     shuffled_batches,
     to_tensor,
 )
-from ._choice import METADATA, SIGMA_CONSTRAINT, HasSigma, inner_copy
-from ._metadata import encode, labelled_score, require_labelled_rows, take_labels
-from ._nuisance import Nuisance
-from ._objective import Penalty, PMHObjective
-
-
-def _auto_steps(n_rows: int) -> int:
-    return round(min(8000, max(20 * math.sqrt(n_rows), n_rows / 4)))
+from ._data._metadata import METADATA, Metadata
+from ._data._targets import Targets, checked_labels, labelled_score
+from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, inner_copy
+from ._training import _plan
+from ._training._nuisance import Nuisance
+from ._training._objective import Penalty, PMHObjective
 
 
 class PMHModel(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, HasSigma, NeuralEstimator
+    ClassNamePrefixFeaturesOutMixin, FloatTransformerMixin, HasSigma, NeuralEstimator
 ):
     """A network with a linear head, trained with the Jacobian penalty."""
 
@@ -71,11 +67,11 @@ class PMHModel(
         control: str | None = None,
         warmup: float = 0.1,
         cap: float | None = None,
-        hidden_layer_sizes: Any = (128, 128),
+        hidden_layer_sizes: Any = _plan.HIDDEN_LAYER_SIZES,
         input_shape: Any = None,
         channels_last: bool = False,
         max_epochs: int | str = "auto",
-        batch_size: int = 128,
+        batch_size: int = _plan.BATCH_SIZE,
         learning_rate: float | str = "auto",
         warm_start: bool = False,
         callbacks: Any = None,
@@ -127,25 +123,21 @@ class PMHModel(
             The fitted estimator.
         """
         X = check_fit_input(self, X)
-        domain = encode(sample_domain, "sample_domain", X.shape[0])
-        group = encode(sample_group, "sample_group", X.shape[0])
-        labelled = require_labelled_rows(domain, X.shape[0])
-        X_labelled = X if len(labelled) == X.shape[0] else X[labelled]
-        targets = self._fit_targets(take_labels(y, labelled, X.shape[0]), X_labelled)
+        known = Metadata.checked(sample_domain, sample_group, X.shape[0])
+        labelled = known.require_labelled()
+        X_labelled = labelled.rows(X)
+        y = checked_labels(y, labelled, is_classifier(self), type(self).__name__)
+        targets = self._fit_targets(y, X_labelled)
 
         random = self._random(X)
         kind = "identity" if self.encoder == "linear" else None
         rows, encoder = self._start(X_labelled, None, random, encoder=kind)
         # With draws of its own, so that all arms share their start and their batches.
         noise = Random(random.seed(), random.device)
-        y = np.full(
-            (X.shape[0], *targets.shape[1:]), -1 if targets.ndim == 1 else np.nan
-        )
-        y[labelled] = targets
         sigma = inner_copy(self.sigma, self, noise)
-        self.sigma_ = sigma._fit_for(self, X, y, domain, group)
+        self.sigma_ = sigma._fit_for(self, X, targets.spread(labelled), known)
 
-        nuisance = self._matched(X, domain, group, noise)
+        nuisance = self._matched(X, known, noise)
         self.strength_ = float(
             nuisance.strength if self.strength == "auto" else self.strength
         )
@@ -155,18 +147,23 @@ class PMHModel(
             nuisance = nuisance.wrong_control(noise.numpy)
         elif self.control == "signal":
             nuisance = nuisance.signal_control(X_labelled, targets)
-        nuisance = nuisance.scaled(rows.scaling["scale"])
-        group = None if group is None else group[labelled]
+        nuisance = nuisance.scaled(rows.preprocessor.scale)
+        group = None if known.group is None else labelled.rows(known.group)
         self._minimise(rows, encoder, targets, group, nuisance, random, noise)
         return self
 
-    def _fit_targets(self, y: Any, X: Any) -> np.ndarray:
-        """Validate y; return class codes, or standardised columns of targets."""
+    def _fit_targets(self, y: np.ndarray, X: Any) -> Targets:
+        """Return the class codes, or the standardised columns, of a validated y."""
         raise NotImplementedError
 
-    def _matched(self, X: Any, domain: Any, group: Any, noise: Random) -> Nuisance:
+    @property
+    def _n_outputs(self) -> int:
+        """The number of logits or of targets."""
+        raise NotImplementedError
+
+    def _matched(self, X: Any, known: Metadata, noise: Random) -> Nuisance:
         """Return what the fitted Sigma asks the model to be penalised along."""
-        nuisance = self.sigma_._nuisance(X, domain, group, noise.numpy)
+        nuisance = self.sigma_._nuisance(X, known, noise.numpy)
         if nuisance.pairs is not None and self.encoder != "mlp":
             raise ValueError("D4DomainShift(per_layer=True) needs encoder='mlp'.")
         return nuisance
@@ -175,59 +172,39 @@ class PMHModel(
         self,
         rows: Rows,
         encoder: nn.Module,
-        targets: np.ndarray,
+        targets: Targets,
         group: Any,
         nuisance: Nuisance,
         random: Random,
         noise: Random,
     ) -> None:
         """Train the encoder and a head on the preprocessed rows."""
-        classes = targets.ndim == 1
-        n_outputs = len(self.classes_) if classes else targets.shape[1]
         with self._seeded(random):
-            head = linear(output_width(encoder, rows.width), n_outputs, random)
-        n_rows = len(rows)
-        steps = _auto_steps(n_rows)
-        schedule = Schedule.plan(self.max_epochs, n_rows, self.batch_size, steps)
+            head = linear(output_width(encoder, rows.width), self._n_outputs, random)
+        schedule = _plan.plan_schedule(self.max_epochs, len(rows), self.batch_size)
         warmup = 0.0 if self._continuing else self.warmup
         objective = PMHObjective(
             encoder,
             head,
             rows,
-            to_tensor(
-                targets, random.device, torch.int64 if classes else torch.float32
-            ),
+            targets.tensor(random.device),
             nuisance,
             Penalty(self.strength_, self.penalty_on == "layers", warmup, self.cap),
             schedule.batch_size,
             noise,
         )
-        batches = shuffled_batches(n_rows, schedule.batch_size, random)
-        rate, decay = self._rate_and_decay(rows, schedule)
+        rate = self.learning_rate
+        if rate == "auto":
+            rate = _plan.auto_rate(
+                rows, is_linear=self._is_linear, are_classes=targets.are_classes
+            )
+        decay = _plan.LIGHT_DECAY
+        if self._kind in ("mlp", "cnn"):
+            decay = _plan.fading_decay(rate, schedule)
+        batches = shuffled_batches(len(rows), schedule.batch_size, random)
         self._train(
             objective, batches, schedule, random, learning_rate=rate, weight_decay=decay
         )
-
-    def _auto_rate(self, rows: Rows) -> float:
-        """Adam moves each weight by about the rate, so wide rows need a lower one."""
-        if self.encoder == "linear":
-            return 0.3 / rows.width**0.5
-        return min(0.06 / rows.width**0.5, 0.005)
-
-    def _rate_and_decay(self, rows: Rows, schedule: Schedule) -> tuple[float, float]:
-        """Return AdamW's rate and weight decay.
-
-        A built-in network decays by a set amount over a run, which fades the random
-        start in directions that no training row corrects.
-        """
-        rate = (
-            self._auto_rate(rows)
-            if self.learning_rate == "auto"
-            else self.learning_rate
-        )
-        if self.encoder not in ("mlp", "cnn"):
-            return rate, 0.01
-        return rate, min(1.0, 2 / (rate * schedule.n_epochs * schedule.steps_per_epoch))
 
     def _head(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the weights and bias from features to logits or predictions."""
@@ -240,7 +217,7 @@ class PMHModel(
 
     @property
     def _is_linear(self) -> bool:
-        return self._encoder_["architecture"]["kind"] == "identity"
+        return self._kind == "identity"
 
     @property
     def _n_features_out(self) -> int:
@@ -251,10 +228,7 @@ class PMHModel(
         check_is_fitted(self)
         if not self._is_linear:
             raise AttributeError("coef_ and intercept_ need encoder='linear'.")
-        weight, bias = self._head()
-        scaling = self._encoder_["scaling"]
-        weight = weight.astype(np.float64) / scaling["scale"]
-        return weight, bias - weight @ scaling["offset"]
+        return self._preprocessor.folded(*self._head())
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the encoder's features; for a linear model, its outputs.
@@ -274,7 +248,7 @@ class PMHModel(
         dtype = output_dtype(X)
         if self._is_linear:
             return self._outputs(X).astype(dtype, copy=False)
-        return self._encode(X, lambda features: features.astype(dtype, copy=False))
+        return self._encode(X, dtype=dtype)
 
     def get_encoder(self) -> nn.Sequential:
         """Return the network that `transform` applies, with its preprocessing.
@@ -336,9 +310,7 @@ class PMHModel(
         score : float
             Higher is better.
         """
-        return labelled_score(self, X, y, sample_weight, sample_domain)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        predicted = self.predict(X)  # type: ignore[attr-defined]
+        return labelled_score(
+            predicted, y, sample_weight, sample_domain, is_classifier(self)
+        )

@@ -2,35 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from torch import Tensor, nn
+from torch import nn
 
 from .._core import (
     Interval,
     Random,
     Rows,
     StrOptions,
-    apply_scaling,
     check_predict_input,
     column_moments,
-    row_slices,
-    to_numpy,
-    to_tensor,
 )
-from . import _closed_form
-from ._displacements import group_means
-from ._metadata import check_targets
+from ._data._metadata import Metadata
+from ._data._targets import Targets
 from ._model import PMHModel
-from ._nuisance import Nuisance
-
-# The ridge penalties tried, over the number of rows, for columns of mean variance 1.
-_RIDGES = np.logspace(-10, 3, 53)
+from ._training import _closed_form, _plan
+from ._training._nuisance import Nuisance
 
 
 class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
@@ -141,11 +132,11 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         warmup: float = 0.1,
         cap: float | None = None,
         alpha: float | str = "auto",
-        hidden_layer_sizes: Any = (128, 128),
+        hidden_layer_sizes: Any = _plan.HIDDEN_LAYER_SIZES,
         input_shape: Any = None,
         channels_last: bool = False,
         max_epochs: int | str = "auto",
-        batch_size: int = 128,
+        batch_size: int = _plan.BATCH_SIZE,
         learning_rate: float | str = "auto",
         warm_start: bool = False,
         callbacks: Any = None,
@@ -177,8 +168,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
 
     score = PMHModel.score
 
-    def _fit_targets(self, y: Any, X: Any) -> np.ndarray:
-        y = check_targets(self, y, X.shape[0])
+    def _fit_targets(self, y: np.ndarray, X: Any) -> Targets:
         columns = y.reshape(len(y), -1)
         if self.encoder == "linear":
             _closed_form.check_size(*X.shape)
@@ -189,71 +179,37 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
             raise ValueError("warm_start cannot change the number of targets in y.")
         self._y_ndim_ = y.ndim
         # A constant target keeps a scale of 0, and so is predicted exactly.
-        return (columns - self._y_mean_) / np.where(self._y_scale_, self._y_scale_, 1)
+        scale = np.where(self._y_scale_, self._y_scale_, 1)
+        return Targets((columns - self._y_mean_) / scale, are_classes=False)
 
-    def _matched(self, X: Any, domain: Any, group: Any, noise: Random) -> Nuisance:
-        nuisance = super()._matched(X, domain, group, noise)
+    @property
+    def _n_outputs(self) -> int:
+        return len(self._y_mean_)
+
+    def _matched(self, X: Any, known: Metadata, noise: Random) -> Nuisance:
+        nuisance = super()._matched(X, known, noise)
         if self.encoder == "linear" and nuisance.epsilon:  # No training to adapt to.
             return Nuisance(self.sigma_._factor(), self.sigma_.isotropic_variance_)
         return nuisance
-
-    def _auto_rate(self, rows: Rows) -> float:
-        # At the full rate, squared error learns the noise of a small table by heart.
-        return min(super()._auto_rate(rows), max(0.001, 7e-5 * len(rows) ** 0.5))
 
     def _minimise(
         self,
         rows: Rows,
         encoder: nn.Module,
-        targets: np.ndarray,
+        targets: Targets,
         group: Any,
         nuisance: Nuisance,
         random: Random,
         noise: Random,
     ) -> None:
-        if self.encoder == "linear":
-            self._solve(rows, targets, group, nuisance)
-        else:
+        if self.encoder != "linear":
             super()._minimise(rows, encoder, targets, group, nuisance, random, noise)
-
-    def _solve(
-        self, rows: Rows, targets: np.ndarray, group: Any, nuisance: Nuisance
-    ) -> None:
-        """Fit the linear model in closed form, in float64."""
-        X, n, unit = rows.source, len(rows), rows.scaling["scale"] ** 2
-
-        def tensor(array: np.ndarray) -> Tensor:
-            return to_tensor(array, rows.device, torch.float64)
-
-        def chunks() -> Iterator[tuple[Tensor, Tensor]]:
-            for part in row_slices(*X.shape):
-                yield (
-                    tensor(apply_scaling(X[part], rows.scaling)),
-                    tensor(targets[part]),
-                )
-
-        alphas = n * unit * _RIDGES if self.alpha == "auto" else np.array([self.alpha])
-        weight = 2 * self.strength_ * n
-        extra = tensor(np.sqrt(weight) * nuisance.factor)
-        ridges = tensor(alphas / unit + weight * nuisance.isotropic)
-        units = (
-            (tensor(apply_scaling(x, rows.scaling)), tensor(y), tensor(size))
-            for x, y, size in group_means(X, targets, group)
+            return
+        alpha = None if isinstance(self.alpha, str) else self.alpha
+        coef, self.alpha_, self.history_ = _closed_form.fit_linear(
+            rows, targets.values, group, nuisance, self.strength_, alpha
         )
-        w, best = _closed_form.solve(chunks, n, extra, ridges, units)
-
-        coef = to_numpy(w)
-        self.alpha_ = alphas[to_numpy(best)].astype(np.float64)
         self._heads_ = {"head.weight": coef, "head.bias": np.zeros(len(coef))}
-        task = sum(float((y - x @ w.T).square().sum()) for x, y in chunks()) / (2 * n)
-        drift = np.square(nuisance.factor @ coef.T).sum()
-        drift += nuisance.isotropic * np.square(coef).sum()
-        terms = np.array([task, self.strength_ * drift]) / len(coef)
-        self.history_ = {
-            "loss": terms.sum(keepdims=True),
-            "task": terms[:1],
-            "penalty": terms[1:],
-        }
 
     @property
     def _continuing(self) -> bool:

@@ -1,9 +1,8 @@
 """Constrained variable projection: estimators, constraint sets, bases and the loss."""
 
-from ._bases import GaussianPeaks, LorentzianPeaks, Sinusoids
+from ._bases import Exponentials, GaussianPeaks, LorentzianPeaks, Sinusoids
 from ._classifier import CRVarProClassifier
 from ._constraints import Box, ConstraintSet, L1Ball, L2Ball, NuclearBall, Simplex
-from ._exponentials import Exponentials
 from ._loss import reduced_loss
 from ._regressor import CRVarProRegressor
 

@@ -14,7 +14,7 @@ from .._core import (
     output_dtype,
 )
 from ._base import SeparableEstimator
-from ._data import Data
+from ._problem._data import Data
 
 
 class CRVarProClassifier(ClassifierMixin, SeparableEstimator):

@@ -6,11 +6,12 @@ from numbers import Real
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from torch import Tensor
 
+from .._core import Saved, from_tensor
 
-class ConstraintSet(BaseEstimator, ABC):
+
+class ConstraintSet(Saved, ABC):
     """A closed convex set, known to the solvers by two oracles on tensors.
 
     Subclass it and write `vertex` and `project` to add a set.
@@ -67,7 +68,7 @@ class Box(ConstraintSet):
 
     def _bounds(self, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         def fill(bound: ArrayLike | None, default: float) -> np.ndarray:
-            given = np.asarray(bound)
+            given = np.asarray(from_tensor(bound))
             if given.dtype == object:
                 given = np.where(np.equal(given, np.array(None)), default, given)
             return np.full(shape, given, dtype=np.float64)

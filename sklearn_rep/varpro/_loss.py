@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ._linear import Rules
-from ._problem import Problem
+from ._problem._linear import Rules
+from ._problem._reduced import Problem
 
 
 def reduced_loss(
@@ -55,15 +55,15 @@ def reduced_loss(
         raise ValueError(
             "features must be a matrix with a row for each y, and alpha >= 0."
         )
-    Y, n_lower = y.detach().reshape(len(y), -1).double(), None
+    Y = y.detach().reshape(len(y), -1).double()
+    n_lower = None
     if validation_mask is not None:
-        order, n_lower = (
-            validation_mask.int().argsort(),
-            int((~validation_mask.bool()).sum()),
-        )
+        order = validation_mask.int().argsort()
+        n_lower = int((~validation_mask.bool()).sum())
         if not 0 < n_lower < len(y):
             raise ValueError("validation_mask must mark some rows, and not all.")
-        features, Y = features[order], Y[order]
+        features = features[order]
+        Y = Y[order]
     rules = Rules(alpha, fit_intercept)
     problem = Problem(lambda matrix: matrix, Y, rules, n_lower=n_lower, precise=False)
     point = problem.evaluate(features.detach())

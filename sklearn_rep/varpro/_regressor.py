@@ -1,33 +1,31 @@
 """The regressor."""
 
-import warnings
-from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from sklearn.base import RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
 from .._core import (
     StrOptions,
     as_float64,
+    by_chunks,
     check_fit_input,
     check_predict_input,
     fitting,
     to_numpy,
 )
 from ._base import SeparableEstimator
-from ._data import Data
-from ._errors import Spread, estimate_errors, prediction_std
-from ._given import MAX_FEW_PARAMETERS, GivenBasis
-from ._linear import QRSolution, Rules
-from ._parameters import Layout
-from ._problem import Point, Problem
-from ._summary import summary
+from ._problem._data import Data
+from ._problem._parameters import Layout
+from ._problem._reduced import Point, Problem
+from ._setup._base import Setup
+from ._setup._given import MAX_FEW_PARAMETERS
+from ._statistics._errors import Spread, estimate_errors, prediction_std
+from ._statistics._identification import warn_unless_identified
+from ._statistics._summary import summary
 
 
 class CRVarProRegressor(RegressorMixin, SeparableEstimator):
@@ -101,7 +99,7 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
     theta_covariance_ : ndarray of shape (n_parameters, n_parameters) or None
         The covariance of theta, with its blocks flattened in order.
     origin_ : float
-        With a given basis, what is subtracted from X first. Only
+        What is subtracted from X first. Only
         :class:`~sklearn_rep.varpro.Exponentials` and
         :class:`~sklearn_rep.varpro.Sinusoids` can make it other than 0.
     alpha_ : float
@@ -224,55 +222,28 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
         self.intercept_stderr_: Any = None
         self.theta_covariance_: np.ndarray | None = None
         self._spread_: Spread | None = None
-        if isinstance(setup, GivenBasis) and setup.is_small and not self._is_network:
+        if setup.is_small and not setup.is_network:
             self._set_errors(setup, problem, point)
         if y.ndim == 1:
-            self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
+            self.coef_ = self.coef_[0]
+            self.intercept_ = float(self.intercept_[0])
             if self.coef_stderr_ is not None:
                 self.coef_stderr_ = self.coef_stderr_[0]
                 self.intercept_stderr_ = float(self.intercept_stderr_[0])
         return self
 
-    def _set_errors(self, setup: GivenBasis, problem: Problem, point: Point) -> None:
+    def _set_errors(self, setup: Setup, problem: Problem, point: Point) -> None:
         held = setup.region.on_boundary(point.theta) | (self.max_iter == 0)
-        errors = estimate_errors(problem, point, held, self.noise == "poisson")
-        self.theta_covariance_, self._spread_ = errors.covariance, errors.spread
+        poisson = self.noise == "poisson"
+        errors = estimate_errors(problem, point, held, poisson)
+        self.theta_covariance_ = errors.covariance
+        self._spread_ = errors.spread
         self.theta_stderr_ = setup.layout.unflatten(
             np.sqrt(errors.covariance.diagonal())
         )
         self.coef_stderr_ = errors.coef_stderr[:, : setup.n_basis].copy()
         self.intercept_stderr_ = errors.coef_stderr[:, setup.n_basis :].sum(axis=1)
-
-        assert isinstance(point.solution, QRSolution)
-        vanished = np.flatnonzero(to_numpy(point.solution.vanished).all(axis=0))
-        lost = np.flatnonzero(to_numpy(point.solution.subspace.lost).any(axis=0))
-        causes = []
-        if len(vanished):
-            causes.append(
-                f"the basis is zero on every row in columns {vanished.tolist()} (shift "
-                "X towards 0, or change theta0)"
-            )
-        elif len(lost):
-            names = [int(j) if j < setup.n_basis else "intercept" for j in lost[:20]]
-            causes.append(
-                f"the basis is rank-deficient, as columns {names} depend on each other"
-            )
-        if errors.unidentified.any():
-            labels = ", ".join(compress(setup.layout.labels(), errors.unidentified))
-            causes.append(
-                f"{labels} can change without changing the fit, as autograd sees it"
-            )
-        if errors.n_spare <= 0 and self.noise == "constant":
-            causes.append(
-                "there are no more data than parameters, so the noise is unknown"
-            )
-        if causes:
-            warnings.warn(
-                f"The model is not identified: {'; '.join(causes)}. The standard "
-                "errors concerned are NaN.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        warn_unless_identified(point, errors, setup.layout, setup.n_basis, poisson)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the fitted values.
@@ -304,29 +275,18 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
                 f"network basis, more than {MAX_FEW_PARAMETERS} parameters, a very "
                 "large Jacobian, or validation_mask."
             )
-        layout, basis = Layout(self.theta_), self._fitted_basis(self._predict_device(X))
+        basis = self._fitted_basis(X)
         coef = np.atleast_2d(self.coef_)
-        if self.fit_intercept:
+        if basis.has_intercept:
             coef = np.column_stack([coef, np.atleast_1d(self.intercept_)])
 
-        def std(rows: Tensor) -> Tensor:
-            problem = Problem(
-                lambda flat: basis(rows, layout.unflatten(flat)),
-                rows[:, :0],
-                Rules(intercept=self.fit_intercept),
-                self.offset
-                and (lambda flat: self.offset(rows, layout.unflatten(flat))),
-            )
-            point = problem.trace(rows.new_tensor(layout.flatten(self.theta_)))
-            w = problem.extend(rows.new_tensor(coef))
-            return prediction_std(
-                point.design.detach(), problem.derivatives(point), w, spread
-            )
+        def std(rows: Any) -> np.ndarray:
+            inputs = basis.inputs(rows)
+            return to_numpy(prediction_std(basis, inputs, self.theta_, coef, spread))
 
+        derivatives = sum(coef.shape) * (Layout(self.theta_).size + coef.shape[1])
         with torch.inference_mode(False):
-            return self._by_chunks(
-                X, std, sum(coef.shape) * (layout.size + coef.shape[1]), np.float64
-            )
+            return by_chunks(std, X, X.shape[1] + derivatives, np.float64)
 
     def summary(self) -> str:
         """Return a table of the parameters with their standard errors, to print.

@@ -1,18 +1,21 @@
 """Record what a release promises: `python -m tests.contract.record`.
 
-This adds new names and parameters to public_api.json, and saves a model of each case
-that has no file in the current format. It replaces nothing.
+This adds new names and parameters to public_api.json, lists the module of each public
+name, and saves each model that has no file in the current format. It replaces nothing.
 """
 
 import inspect
 import json
 from pathlib import Path
+from zipfile import ZIP_DEFLATED
 
 import joblib
+import skops.io
 
-from sklearn_rep._core._saving import FORMAT
+from sklearn_rep._core._estimator._saving import FORMAT
 
-from .cases import PACKAGES, ROUTES, fit, make_data, outputs
+from .cases import PACKAGES, outputs
+from .saved_cases import ALSO_FOR_SKOPS, fitted_models, training_data
 
 FOLDER = Path(__file__).parent / "released"
 API = FOLDER / "public_api.json"
@@ -64,12 +67,19 @@ def main():
     folder.mkdir(parents=True, exist_ok=True)
     lines = (f"{json.dumps(name)}: {json.dumps(api[name])}" for name in sorted(api))
     API.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    for name, estimator in ROUTES.items():
-        path = folder / f"{name.replace('=', '-')}.joblib"
-        if not path.exists():
-            X, y = make_data(estimator)
-            model = fit(estimator, X, y)
-            joblib.dump((model, X[:8], outputs(model, X[:8])), path, compress=9)
+    for name, model in fitted_models():
+        if not (path := folder / f"{name}.joblib").exists():
+            X = training_data(name, model)[0][:8]
+            saved = model, X, outputs(model, X)
+            joblib.dump(saved, path, compress=9)
+            if name in ALSO_FOR_SKOPS:
+                skops.io.dump(
+                    saved, path.with_suffix(".skops"), compression=ZIP_DEFLATED
+                )
+    paths = folder / "paths.txt"
+    known = set(paths.read_text().split()) if paths.exists() else set()
+    known |= {f"{getattr(p, n).__module__}.{n}" for p in PACKAGES for n in p.__all__}
+    paths.write_text("\n".join(sorted(known)) + "\n")
 
 
 if __name__ == "__main__":

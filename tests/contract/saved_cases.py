@@ -36,6 +36,16 @@ CONSTRAINTS = {
     "NuclearBall": {"weight": varpro.NuclearBall(2.0)},
     "Simplex": {"bias": varpro.Simplex()},
 }
+# Between them, these name every kind of class that a file can hold.
+ALSO_FOR_SKOPS = {
+    "basis-Exponentials-measured",
+    "basis-GaussianPeaks",
+    "constraint-NuclearBall",
+    "CRVarProClassifier-basis-Sequential",
+    "exported-encoder",
+    "SigmaSum",
+    "stream-DDCLClusterer",
+}
 
 
 def slope(X, theta):

@@ -1,16 +1,32 @@
 """Released programs keep working, and released models keep opening."""
 
 import json
+import pickle
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import joblib
 import pytest
+import skops.io
+import torch
 
-from sklearn_rep._core._saving import FORMAT
+from sklearn_rep._core._estimator._saving import FORMAT
+from sklearn_rep._core._network import _building
 
-from .cases import DEFAULTS, PACKAGES, assert_same, fit, make_data, outputs
+from .cases import (
+    DEFAULTS,
+    PACKAGES,
+    assert_same,
+    fit,
+    make_data,
+    metadata,
+    outputs,
+    trains_network,
+)
 from .record import API, FOLDER, broken_promises, public_api
+from .saved_cases import training_data
 
 SAVED = sorted(FOLDER.glob("format_*/*.joblib"))
 
@@ -42,11 +58,74 @@ def test_every_estimator_has_a_model_in_the_current_format():
     }
 
 
-@pytest.mark.parametrize("path", SAVED, ids=lambda p: f"{p.parent.name}-{p.stem}")
+def load(path):
+    if path.suffix == ".skops":
+        return skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+    return joblib.load(path)
+
+
+def over_files(paths):
+    return pytest.mark.parametrize(
+        "path", paths, ids=lambda p: f"{p.parent.name}-{p.name}"
+    )
+
+
+@over_files([*SAVED, *sorted(FOLDER.glob("format_*/*.skops"))])
 def test_a_released_model_opens_whole_and_predicts_the_same(path):
-    model, X, expected = joblib.load(path)
+    model, X, expected = load(path)
     assert_same(outputs(model, X), expected, 1e-4)
-    assert vars(model).keys() >= vars(fit(model, *make_data(model))).keys()
+    assert_same(outputs(pickle.loads(pickle.dumps(model)), X), expected, 1e-4)
+    fresh = fit(model, *training_data(path.stem, model))
+    assert vars(model).keys() >= vars(fresh).keys()
+
+
+def first_layer(model):
+    return list(model.get_encoder().parameters())[:2]
+
+
+def can_continue(path):
+    model = load(path)[0]
+    return trains_network(model) or hasattr(model, "partial_fit")
+
+
+@over_files(list(filter(can_continue, SAVED)))
+def test_a_released_model_trains_on_from_its_weights(path):
+    """At a tiny rate its weights stay, which a fresh start's would not."""
+    model = load(path)[0]
+    X, y = make_data(model)
+    before = first_layer(model)
+    n_epochs = len(model.history_["loss"])
+    model.set_params(warm_start=True, learning_rate=1e-9)
+    if not path.stem.startswith("stream"):
+        model.fit(X, y, **metadata(model, len(X)))
+    if hasattr(model, "partial_fit"):
+        model.partial_fit(X[:12])
+    assert len(model.history_["loss"]) > n_epochs
+    torch.testing.assert_close(first_layer(model), before, rtol=0, atol=1e-5)
+
+
+@over_files([path for path in SAVED if "cnn" in path.stem])
+def test_a_saved_network_does_not_depend_on_the_source(path, monkeypatch):
+    stage = {"kernel_size": 1, "stride": 1, "padding": 0}
+    for name, value in {"CHANNELS": (5,), "LAST_SIDE": 9, "STAGE": stage}.items():
+        monkeypatch.setattr(_building, f"_CNN_{name}", value)
+    model, X, expected = load(path)
+    assert_same(outputs(model, X), expected, 1e-4)
+    model.set_params(warm_start=True).fit(*make_data(model))
+
+
+def test_every_released_path_leads_to_its_name_in_a_new_process():
+    """The first path is imported before the package itself, as unpickling does."""
+    paths = [p for file in FOLDER.glob("*/paths.txt") for p in file.read_text().split()]
+    code = (
+        "import pickle, sys\n"
+        "for module, _, name in (path.rpartition('.') for path in sys.argv[1:]):\n"
+        "    found = pickle.loads(f'c{module}\\n{name}\\n.'.encode())\n"
+        "    package = sys.modules['.'.join(module.split('.')[:2])]\n"
+        "    assert found is getattr(package, name)"
+    )
+    first = "sklearn_rep.varpro._exponentials.Exponentials"
+    subprocess.run([sys.executable, "-c", code, first, *paths], check=True)
 
 
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.__name__)

@@ -1,5 +1,7 @@
 """Fitted models are saved as arrays, and open anywhere."""
 
+import copy
+import io
 import os
 import pickle
 import subprocess
@@ -16,8 +18,19 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sklearn_rep as rep
+from sklearn_rep import pmh, varpro
 
-from .cases import DEFAULTS, ROUTES, assert_same, fit, make_data, outputs, over, quick
+from .cases import (
+    DEFAULTS,
+    ROUTES,
+    assert_same,
+    fit,
+    make_data,
+    outputs,
+    over,
+    quick,
+    waves,
+)
 
 ROOT = Path(__file__).parents[2]
 
@@ -72,6 +85,51 @@ def test_pickle_holds_no_tensor_and_skops_loads(estimator, tmp_path):
         assert_same(outputs(loaded, X), outputs(model, X), 1e-12)
 
 
+HALF = torch.tensor([0.5, 0.3], requires_grad=True)
+WITH_TENSORS = {
+    "theta0": rep.CRVarProRegressor(waves, HALF),
+    "bfloat16 theta0": rep.CRVarProRegressor(waves, HALF.detach().bfloat16()),
+    "theta0 in blocks": rep.CRVarProRegressor(
+        theta0={"weight": torch.ones(6, 2), "bias": HALF}, n_hidden=2
+    ),
+    "bounds": rep.CRVarProRegressor(waves, [0.1, 0.1], constraint=varpro.Box(0, HALF)),
+    "coef_constraint": rep.CRVarProRegressor(waves, HALF, coef_constraint=(HALF, [1])),
+    "GivenSigma": pmh.GivenSigma(torch.eye(6)),
+    "sparse GivenSigma": pmh.GivenSigma(torch.eye(6).to_sparse()),
+    "sigma": rep.PMHRobustRegressor(["D2", torch.eye(6)]),
+}
+
+
+@over(WITH_TENSORS)
+def test_tensors_among_the_parameters_are_saved_as_arrays(estimator):
+    X, y = make_data(estimator)
+    model = fit(estimator, X, y)
+    NoTensors(file := io.BytesIO()).dump(model)
+    loaded = pickle.loads(file.getvalue())
+    assert_same(outputs(loaded, X), outputs(model, X), 0)
+    assert_same(outputs(fit(loaded, X, y), X), outputs(model, X), 0)
+
+
+@over(ROUTES | WITH_TENSORS)
+def test_a_deep_copy_predicts_the_same(estimator):
+    X, y = make_data(estimator)
+    model = fit(estimator, X, y)
+    assert_same(outputs(copy.deepcopy(model), X), outputs(model, X), 0)
+
+
+@pytest.mark.parametrize(
+    "estimator", [rep.PMHRobustClassifier(), rep.CRVarProClassifier(alpha=1.0)]
+)
+def test_the_fitted_copy_of_a_module_does_not_hold_its_weights_again(estimator):
+    X, y = make_data(estimator)
+    module = torch.nn.Sequential(torch.nn.Linear(6, 5000), torch.nn.Linear(5000, 6))
+    name = "encoder" if hasattr(estimator, "encoder") else "basis"
+    given = len(pickle.dumps(quick(estimator, **{name: module})))
+    trained = given * (2 if name == "basis" else 1)  # theta_ is float64
+    model = fit(estimator, X, y, **{name: module})
+    assert len(pickle.dumps(model)) < 1.1 * (given + trained)
+
+
 @over(DEFAULTS)
 def test_a_saved_model_does_not_hold_the_training_rows(estimator):
     sizes = []
@@ -82,9 +140,9 @@ def test_a_saved_model_does_not_hold_the_training_rows(estimator):
     assert sizes[1] - sizes[0] < 1500 * 4
 
 
-@over(DEFAULTS)
+@over(DEFAULTS | {"basis": varpro.Exponentials(), "constraint": varpro.Simplex()})
 def test_an_unknown_format_is_refused(estimator):
-    state = fit(estimator, *make_data(estimator)).__getstate__()
+    state = estimator.__getstate__()
     with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
         object.__new__(type(estimator)).__setstate__(state | {"_format": 99})
 

@@ -5,12 +5,15 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
 
 from sklearn_rep import _core
-from sklearn_rep._core import CPU, Random, Rows, _chunks, _neighbors, _rows
+from sklearn_rep._core import CPU, Preprocessor, Random, Rows
+from sklearn_rep._core._data import _chunks, _neighbors, _rows
 
 
 @pytest.fixture
@@ -25,6 +28,42 @@ def test_moments_by_chunks_equal_numpy(X, container, monkeypatch):
     mean, variance = _core.column_moments(container(X))
     assert_allclose(mean, X.mean(axis=0))
     assert_allclose(variance, X.var(axis=0))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_weights_count_as_repeats_in_the_moments(X, container):
+    counts = np.arange(len(X)) % 4
+    expected = _core.column_moments(X.repeat(counts, axis=0))
+    assert_allclose(_core.column_moments(container(X), counts * 1.0), expected)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_axes", [4, 100])
+def test_a_folded_layer_on_x_is_the_layer_on_preprocessed_rows(X, container, n_axes):
+    preprocessor = Preprocessor.standardising(X).with_pca(
+        container(X), n_axes, Random(0)
+    )
+    weight, bias = np.ones((1, preprocessor.width)), np.ones(1)
+    folded, intercept = preprocessor.folded(weight, bias)
+    assert_allclose(
+        X @ folded.T + intercept, preprocessor(container(X)) @ weight.T + bias
+    )
+
+
+def test_kmeans_ends_where_scikit_learns_does():
+    points = np.random.default_rng(0).normal(size=(300, 4))
+    expected = KMeans(5, n_init=1, tol=0, random_state=3).fit(points)
+    assert_allclose(_core.kmeans(points, 5, [3], 300), expected.cluster_centers_)
+
+
+def test_diffusion_is_a_power_of_the_lazy_walk(X):
+    graph = _core.NeighborGraph.build(Rows(X), 4, Random(0), max_rows=50)
+    steps = _core.transitions(graph.edges(by_rank=False))
+    noise = np.random.default_rng(0).normal(size=(50, 6))
+    maps = _core.diffusion_maps(steps, noise, [2, 3], stay=0.5)
+    for found, length in zip(maps, [2, 5], strict=True):
+        walked = np.linalg.matrix_power(steps + 0.5 * np.eye(50), length) @ noise
+        assert_allclose(found, normalize(walked - walked.mean(axis=0)), atol=1e-5)
 
 
 def test_repeated_sparse_entries_add_up():
@@ -44,30 +83,29 @@ def test_values_that_cannot_be_squared_are_refused(size, cause):
 
 
 def test_an_offset_costs_no_precision(X):
-    near, far = (
-        Rows(A, _core.fit_scaling(A), CPU).tensor() for A in (X, X / 100 + 1e6)
-    )
+    near, far = (Rows(A)[:] for A in (X, X / 100 + 1e6))
     assert_allclose(far, near, atol=1e-5)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_pca_equals_scikit_learns(X, container):
     data = container(X)
-    scaling = _core.add_pca(data, _core.fit_scaling(data), 4, Random(0))
+    preprocessor = Preprocessor.fit(data).with_pca(data, 4, Random(0))
     expected = PCA(4).fit_transform(X)
     expected /= np.sqrt(expected.var(axis=0).mean())
-    assert_allclose(abs(_core.apply_scaling(data, scaling)), abs(expected), atol=1e-6)
+    assert_allclose(abs(preprocessor(data)), abs(expected), atol=1e-6)
 
 
 def test_streamed_rows_equal_resident_rows(X, monkeypatch):
-    scaling, index = _core.fit_scaling(X), torch.tensor([7, 0, 7, 199])
-    resident = Rows(X, scaling, CPU)
+    index = torch.tensor([7, 0, 7, 199])
+    resident = Rows(X)
+    assert resident._resident is not None
     monkeypatch.setitem(_rows.MAX_RESIDENT_BYTES, "cpu", 0)
     for source in (X, sparse.csr_array(X)):
-        streamed = Rows(source, scaling, CPU)
+        streamed = Rows(source, resident.preprocessor, CPU)
         assert streamed._resident is None
         assert_array_equal(streamed[index], resident[index])
-        assert_array_equal(torch.cat(list(streamed.chunks())), resident.tensor())
+        assert_array_equal(streamed[:], resident[:])
 
 
 def test_exact_neighbours_equal_scikit_learns():

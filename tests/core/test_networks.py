@@ -8,7 +8,8 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
-from sklearn_rep._core import _chunks, _inference
+from sklearn_rep._core._data import _chunks
+from sklearn_rep._core._network import _inference
 
 from .toy import Autoencoder
 

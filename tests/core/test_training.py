@@ -13,7 +13,7 @@ from skorch import callbacks
 from torch import nn
 
 from sklearn_rep._core import Random, Schedule, linear, shuffled_batches
-from sklearn_rep._core._optimizer import AdamW
+from sklearn_rep._core._network._optimizer import AdamW
 
 from .toy import Autoencoder
 

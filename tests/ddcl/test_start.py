@@ -4,20 +4,19 @@ import itertools
 
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import make_blobs, make_moons
 
-from sklearn_rep._core import Random
+from sklearn_rep._core import NeighborGraph, Random, Rows, transitions
 from sklearn_rep.ddcl import _graph, _start, _stream
 
 from .helpers import accuracy
 
 
 def graph_of(X, n_neighbors=10):
-    points = torch.tensor(X - X.mean(axis=0), dtype=torch.float32)
-    return _graph.neighbor_graph(points, n_neighbors, Random(0))
+    graph = NeighborGraph.build(Rows(X), n_neighbors, Random(0), max_rows=len(X))
+    return graph.edges(by_rank=True)
 
 
 def test_edges_are_weighted_by_rank_and_mutual_ones_tripled():
@@ -44,14 +43,14 @@ def test_walks_end_where_four_steps_lead():
     graph = graph_of(np.random.default_rng(0).random((8, 2)), 2)
     first, last = next(_graph.walks(graph, 40_000, Random(0))).view(2, -1).numpy()
     counts = np.bincount(8 * first + last, minlength=64).reshape(8, 8)
-    expected = np.linalg.matrix_power(_graph.transitions(graph).toarray(), 4)
+    expected = np.linalg.matrix_power(transitions(graph).toarray(), 4)
     assert_allclose(counts / counts.sum(axis=1, keepdims=True), expected, atol=0.04)
 
 
 def test_a_vote_corrects_stray_labels():
     cliques = sparse.csr_array(np.kron(np.eye(2), 1 - np.eye(5)))
     labels = np.array([0, 0, 1, 0, 0, 1, 1, 1, 1, 0])
-    voted = _graph.vote(_graph.transitions(cliques), labels)
+    voted = _graph.vote(transitions(cliques), labels)
     assert_array_equal(voted, np.repeat([0, 1], 5))
 
 

@@ -14,7 +14,8 @@ from sklearn.preprocessing import scale
 from torch.overrides import TorchFunctionMode
 
 from sklearn_rep import DeepLDATransformer
-from sklearn_rep._core import Random, _chunks
+from sklearn_rep._core import Random
+from sklearn_rep._core._data import _chunks
 from sklearn_rep.deep_lda._network import stratified_batches
 
 from .data import gaussian_classes

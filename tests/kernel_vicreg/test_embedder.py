@@ -119,7 +119,7 @@ def test_another_device_gives_the_losses_of_the_cpu(X, lazy_device, params):
         ({"augmentation": ["noise", "flip"]}, "needs input_shape"),
         ({"augmentation": ["noise", "blur"]}, "augmentation must be"),
         ({"augmentation": []}, "augmentation must be"),
-        ({"augmentation": lambda X, rng: X[:, 1:]}, "in the shape of its input"),
+        ({"augmentation": lambda X, rng: X[:, 1:]}, "must keep the shape of X"),
         ({"augmentation": lambda X, rng: X * np.nan}, "must return finite values"),
         ({"projector_sizes": ()}, "projector_sizes"),
         ({"projector_sizes": (8, 0)}, "projector_sizes"),

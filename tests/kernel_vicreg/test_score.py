@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
+from sklearn_rep._core import NeighborGraph
 from sklearn_rep.kernel_vicreg._score import graph_groups, probe_accuracy
 
 GROUPS = np.arange(400) % 4
@@ -15,7 +16,8 @@ def accuracy(features, weights=None):
 def test_the_groups_of_ten_cliques_are_the_cliques():
     rows = np.arange(200)
     graph = (rows[:, None] + 10 * np.arange(1, 20)) % 200
-    groups = graph_groups(graph, np.random.default_rng(0))[0]
+    edges = NeighborGraph(rows, rows[:, None], graph).edges(by_rank=False)
+    groups = graph_groups(edges, np.random.default_rng(0))[0]
     assert adjusted_rand_score(rows % 10, groups) == 1
 
 

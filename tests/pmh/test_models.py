@@ -21,7 +21,7 @@ from sklearn_rep import (
     PMHRobustRegressor,
 )
 from sklearn_rep.pmh import compare_arms, directional_drift, drift, tdi
-from sklearn_rep.pmh._penalty import projected_gradient
+from sklearn_rep.pmh._training._penalty import projected_gradient
 
 RNG = np.random.default_rng(0)
 Y = np.arange(120) % 2

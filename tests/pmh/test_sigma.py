@@ -16,7 +16,8 @@ from sklearn_rep import (
     PMHRobustRegressor,
     SigmaTaskEstimator,
 )
-from sklearn_rep.pmh import GivenSigma, _spectrum
+from sklearn_rep.pmh import GivenSigma
+from sklearn_rep.pmh._sigma import _spectrum
 
 D = 12
 BASIS = np.linalg.qr(np.random.default_rng(0).normal(size=(D, D)))[0].T

@@ -11,8 +11,9 @@ from torch import nn
 from sklearn_rep import D2Isotropic, PMHRobustRegressor
 from sklearn_rep._core import Random
 from sklearn_rep.pmh import cap_penalty, drift, jacobian_penalty, water_filling
-from sklearn_rep.pmh._nuisance import Nuisance
-from sklearn_rep.pmh._objective import Directions
+from sklearn_rep.pmh._data._targets import Targets
+from sklearn_rep.pmh._training._nuisance import Nuisance
+from sklearn_rep.pmh._training._objective import Directions
 
 WHITE = hadamard(8)[:, 1:4].astype(float)
 L, V = np.array([4, 1, 0.25]), np.array([1, 2, 0.5])
@@ -183,7 +184,7 @@ def test_controls_keep_the_trace_and_the_wrong_one_is_isotropic_on_average():
     rng = np.random.default_rng(0)
     matched = Nuisance(np.eye(4)[:2] * 3)
     wrong = [matched.wrong_control(rng) for _ in range(500)]
-    signal = matched.signal_control(np.eye(4)[2:], np.array([0, 1]))
+    signal = matched.signal_control(np.eye(4)[2:], Targets.of(np.array([0, 1])))
     isotropic = matched.isotropic_control()
     assert_allclose([c.trace for c in (wrong[0], signal, isotropic)], 18)
     assert_allclose(np.abs(signal.factor), [[0, 0, 3, 3]], atol=1e-12)

@@ -10,7 +10,8 @@ from sklearn.linear_model import Ridge, RidgeClassifier, RidgeCV
 from torch import nn
 
 from sklearn_rep import CRVarProClassifier, CRVarProRegressor
-from sklearn_rep.varpro import Box, Exponentials, L1Ball, _hidden
+from sklearn_rep.varpro import Box, Exponentials, L1Ball
+from sklearn_rep.varpro._setup import _hidden
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 x = np.linspace(0, 10, 60)

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 from scipy.optimize import lsq_linear, minimize
 
 from sklearn_rep.varpro import reduced_loss
-from sklearn_rep.varpro._jacobian import linearise
-from sklearn_rep.varpro._linear import QRSolution, Rules
-from sklearn_rep.varpro._problem import Problem
+from sklearn_rep.varpro._problem._jacobian import linearise
+from sklearn_rep.varpro._problem._linear import QRSolution, Rules
+from sklearn_rep.varpro._problem._reduced import Problem
 
 THETA = torch.tensor([0.7, 1.9, 0.3], dtype=torch.float64)
 SUM_IS_ONE = torch.ones(1, 4).double(), torch.ones(1).double()

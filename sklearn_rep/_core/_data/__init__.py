@@ -1,0 +1,1 @@
+"""From what users pass to rows, batches, a neighbour graph and views."""

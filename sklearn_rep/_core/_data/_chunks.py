@@ -1,0 +1,47 @@
+"""Reading a validated X by chunks, so that memory does not grow with its rows."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import gen_batches
+
+# 16 MB of float64: large enough for a fast matrix product, small beside any machine.
+CHUNK_CELLS = 2**21
+
+
+def row_slices(n_rows: int, width: int) -> Iterator[slice]:
+    """Cut `n_rows` rows of `width` values into slices of bounded size."""
+    size = max(1, CHUNK_CELLS // max(width, 1))
+    if n_rows <= size:  # gen_batches validates, which would slow a one-row predict
+        return iter([slice(0, n_rows)])
+    return gen_batches(n_rows, size)
+
+
+def as_float64(X: Any) -> np.ndarray:
+    """Copy dense or sparse rows to a C-ordered float64 array."""
+    if sparse.issparse(X):
+        return X.toarray().astype(np.float64, copy=False)
+    return np.array(X, dtype=np.float64, order="C")
+
+
+def dense_chunks(X: Any) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield each slice of rows of X with a float64 copy of them."""
+    for rows in row_slices(*X.shape):
+        yield rows, as_float64(X[rows])
+
+
+def by_chunks(
+    function: Callable[[Any], np.ndarray], X: Any, width: int, dtype: Any = None
+) -> np.ndarray:
+    """Apply a function of rows, which needs about `width` values a row, to all of X.
+
+    The result has `dtype`, or else that of the function's.
+    """
+    for rows in row_slices(X.shape[0], width):
+        part = function(X[rows])
+        if rows.start == 0:
+            output = np.empty((X.shape[0], *part.shape[1:]), dtype or part.dtype)
+        output[rows] = part
+    return output

@@ -1,0 +1,61 @@
+"""The mean and the variance of each column."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ._chunks import dense_chunks
+
+# Under this size, the square of a value's rounding error underflows in float64.
+_SMALLEST_VALUE = 1e-140
+# The rounding error of a sum by chunks stops growing at about this many terms.
+_MAX_ROUNDED_TERMS = 1000
+
+
+def column_moments(
+    X: Any, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's weighted mean and variance; a constant one has exactly 0."""
+    n_rows = X.shape[0]
+    weights = np.ones(n_rows) if weights is None else weights
+    moments = _sparse_moments if sparse.issparse(X) else _dense_moments
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean, variance = moments(X, weights)
+    if not np.isfinite(variance).all():
+        raise ValueError("X has values too large to square in float64. Rescale it.")
+    if variance.max() < 1e-300 and 0 < np.abs(mean).max() < _SMALLEST_VALUE:
+        raise ValueError("X has values too small to square in float64. Rescale it.")
+    # What rounding in the mean alone can leave (Chan, Golub and LeVeque's bound).
+    noise = min(n_rows, _MAX_ROUNDED_TERMS) * np.finfo(np.float64).eps * np.abs(mean)
+    return mean, np.where(np.sqrt(variance) <= noise, 0.0, variance)
+
+
+def _dense_moments(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mean, variance = np.zeros((2, X.shape[1]))
+    for rows, chunk in dense_chunks(X):
+        chunk *= weights[rows, None]
+        mean += chunk.sum(axis=0)
+    mean /= weights.sum()
+    for rows, chunk in dense_chunks(X):
+        chunk -= mean
+        chunk **= 2
+        chunk *= weights[rows, None]
+        variance += chunk.sum(axis=0)
+    return mean, variance / weights.sum()
+
+
+def _sparse_moments(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    X = X.astype(np.float64)
+    X.sum_duplicates()
+    total = weights.sum()
+    cell_weights = np.repeat(weights, np.diff(X.indptr))
+
+    def column_sums(values: Any) -> np.ndarray:
+        return np.bincount(X.indices, cell_weights * values, X.shape[1])
+
+    mean = column_sums(X.data) / total
+    has_zeros = np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]
+    on_zeros = (total - column_sums(1)).clip(min=0) * has_zeros
+    stored = column_sums((X.data - mean[X.indices]) ** 2)
+    return mean, (stored + on_zeros * mean**2) / total

@@ -1,0 +1,26 @@
+"""Which rows are paired as two views of one thing."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from .._random import Random
+from ._graph import NeighborGraph
+from ._rows import shuffled_batches
+
+
+def neighbor_pairs(
+    graph: NeighborGraph, batch_size: int, random: Random
+) -> Iterator[Tensor]:
+    """Yield batches of row indices, each followed by a near neighbour of each row."""
+    sample = torch.from_numpy(graph.sample)
+    nearest = torch.from_numpy(graph.nearest)
+    for batch in shuffled_batches(len(sample), batch_size, random):
+        partners = nearest[batch, random.indices(nearest.shape[1], len(batch))]
+        yield sample[torch.cat([batch, partners])]
+
+
+def same_row_pairs(n_rows: int, batch_size: int, random: Random) -> Iterator[Tensor]:
+    """Yield batches of row indices, each followed by itself."""
+    return (batch.repeat(2) for batch in shuffled_batches(n_rows, batch_size, random))

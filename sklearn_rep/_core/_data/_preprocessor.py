@@ -1,0 +1,182 @@
+"""The preprocessing in front of every model: centring, a scale, and perhaps PCA."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from .._random import Random
+from .._tensors import to_tensor
+from ._chunks import as_float64, by_chunks, row_slices
+from ._moments import column_moments
+
+# The axes come from a sample, so that their cost does not grow with the rows.
+_PCA_ROWS = 10_000
+# More passes and spare columns make the last axes more exact, which a network behind
+# them does not need.
+_PCA_PASSES = 4
+_PCA_SPARE_COLUMNS = 14
+# A variance under this share of the largest is rounding error.
+_ZERO_VARIANCE = 1e-12
+# These rows give each axis's deviation to about 2%.
+_WHITENING_ROWS = 2000
+# Whitening treats a weaker axis as this share of the strongest, or it would lift noise.
+_WHITENING_FLOOR = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessor:
+    """The map ``(X - offset) / scale * gains @ projection``, on dense or CSR rows.
+
+    A saved model holds its `state`, so a new field needs a default that does nothing.
+    """
+
+    offset: np.ndarray
+    scale: float = 1.0
+    projection: np.ndarray | None = None
+    gains: np.ndarray | None = None
+
+    @classmethod
+    def fit(cls, X: Any) -> Self:
+        """Centre X and find the one scale that gives a mean variance of 1."""
+        mean, variance = column_moments(X)
+        return cls(mean, float(np.sqrt(variance.mean())) or 1.0)
+
+    @classmethod
+    def standardising(cls, X: Any, weights: np.ndarray | None = None) -> Self:
+        """Centre X and give each column a variance of 1. A constant one becomes 0."""
+        mean, variance = column_moments(X, weights)
+        return cls(mean, gains=np.where(variance > 0, variance, np.inf) ** -0.5)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The arrays to save; ``Preprocessor(**state)`` is this object again."""
+        return dict(vars(self))
+
+    @property
+    def width(self) -> int:
+        """The number of columns that come out."""
+        return len(self.offset) if self.projection is None else self.projection.shape[1]
+
+    @property
+    def factors(self) -> np.ndarray:
+        """What each centred column is multiplied by, before any projection."""
+        gains = np.ones_like(self.offset) if self.gains is None else self.gains
+        return gains / self.scale
+
+    def __call__(self, X: Any) -> np.ndarray:
+        """Preprocess some rows, in float64: float32 cannot hold 1e6 +- 0.01."""
+        if self.projection is not None and sparse.issparse(X):
+            axes = self.projection
+            if self.gains is not None:
+                axes = self.gains[:, None] * axes
+            return (X @ axes - self.offset @ axes) / self.scale
+        values = as_float64(X)
+        values -= self.offset
+        values /= self.scale
+        if self.gains is not None:
+            values *= self.gains
+        return values if self.projection is None else values @ self.projection
+
+    def cells_per_row(self, X: Any) -> int:
+        """Return how many dense values a row of X takes on its way through."""
+        return self.width if sparse.issparse(X) else X.shape[1]
+
+    def chunks(self, X: Any) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield each slice of rows of X with those rows preprocessed."""
+        for rows in row_slices(X.shape[0], self.cells_per_row(X)):
+            yield rows, self(X[rows])
+
+    def as_float32(self, X: Any) -> np.ndarray:
+        """Preprocess any number of rows, with no float64 copy of them all."""
+        return by_chunks(self, X, self.cells_per_row(X), np.float32)
+
+    def with_pca(self, X: Any, n_axes: int, random: Random) -> Self:
+        """Return one that keeps at most `n_axes` principal axes, if this one is wider.
+
+        Distances within those axes keep their proportions, and new axes have a mean
+        variance of 1. This is subspace iteration on a sample of rows. Unlike
+        scikit-learn's PCA it runs one algorithm on dense and sparse X, in bounded
+        memory, so that both train the same network.
+        """
+        if self.width <= n_axes:
+            return self
+        if self.projection is not None:
+            return replace(self, projection=self.projection[:, :n_axes])
+        if X.shape[0] > _PCA_ROWS:
+            X = X[random.subset(X.shape[0], _PCA_ROWS)]
+        width = min(n_axes + _PCA_SPARE_COLUMNS, *X.shape)
+        image = random.numpy.standard_normal((X.shape[1], width))
+        for _ in range(_PCA_PASSES):
+            basis = np.linalg.qr(image)[0]
+            image = self._covariance_times(X, basis)
+        variances, rotation = np.linalg.eigh(basis.T @ image)
+        variances = variances[::-1]
+        n_real = (variances > _ZERO_VARIANCE * variances[0]).sum()
+        rank = int(np.clip(n_real, 1, n_axes))
+        axes = (basis @ rotation[:, ::-1])[:, :rank]
+        axes = axes * np.sign(random.numpy.random(len(axes)) @ axes)
+        is_constant = variances[0] <= _ZERO_VARIANCE
+        spread = 1.0 if is_constant else np.sqrt(variances[:rank].mean())
+        return replace(self, projection=axes / spread)
+
+    def without_pca(self) -> Self:
+        """Return one that stops before the projection."""
+        return replace(self, projection=None)
+
+    def whitened(self, X: Any, power: float) -> Self:
+        """Return one that divides each principal axis by a power of its deviation."""
+        if self.projection is None or power == 0:
+            return self
+        n_rows = X.shape[0]
+        rows = np.linspace(0, n_rows - 1, min(n_rows, _WHITENING_ROWS), dtype=int)
+        spread = self(X[rows]).std(axis=0)
+        weights = (spread + _WHITENING_FLOOR * spread.max() + 1e-12) ** -power
+        return replace(self, projection=self.projection * weights)
+
+    def folded(
+        self, weight: np.ndarray, bias: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Express a linear layer on preprocessed rows as one on the rows of X."""
+        if self.projection is not None:
+            weight = weight @ self.projection.T
+        weight = weight * self.factors
+        return weight, bias - weight @ self.offset
+
+    def _covariance_times(self, X: Any, basis: np.ndarray) -> np.ndarray:
+        if sparse.issparse(X):
+            scores = replace(self, projection=basis)(X)
+            product = X.T @ scores - np.outer(self.offset, scores.sum(axis=0))
+            return product * self.factors[:, None] / X.shape[0]
+        return sum(x.T @ (x @ basis) for _, x in self.chunks(X)) / X.shape[0]
+
+
+class ScalingLayer(nn.Module):
+    """A `Preprocessor` without gains, as the first layer of an exported network.
+
+    Users save such networks, so its attributes stay as they are.
+    """
+
+    offset: Tensor
+    projection: Tensor | None
+    like: Tensor
+
+    def __init__(self, preprocessor: Preprocessor) -> None:
+        super().__init__()
+        self.scale = preprocessor.scale
+        for name in ("offset", "projection"):
+            array = getattr(preprocessor, name)
+            buffer = None if array is None else to_tensor(array, dtype=torch.float64)
+            self.register_buffer(name, buffer)
+        # Follows .double() and .half(), so it has the dtype of the layers behind.
+        self.register_buffer("like", torch.empty(0, dtype=torch.float32))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = (x.to(self.offset.dtype) - self.offset) / self.scale
+        if self.projection is not None:
+            x = x @ self.projection
+        return x.to(self.like.dtype)

@@ -1,0 +1,82 @@
+"""Training rows as float32 tensors, and their batches."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from .._random import Random
+from .._tensors import CPU
+from ._preprocessor import Preprocessor
+
+# Larger data stays where it is, and each batch is read from there. A copy on the host
+# saves only the preprocessing, so it gets less room than one that saves a transfer.
+MAX_RESIDENT_BYTES = {"cpu": 2**28, "accelerator": 2**31}
+
+
+class Rows:
+    """The preprocessed rows of a validated X, on a device.
+
+    `rows[index]` takes a slice or a one-dimensional index tensor on the host. The
+    result may be a view: do not change it in place.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        preprocessor: Preprocessor | None = None,
+        device: torch.device = CPU,
+    ) -> None:
+        self.source = X
+        self.preprocessor = preprocessor or Preprocessor.fit(X)
+        self.device = device
+        self.width = self.preprocessor.width
+
+    def __len__(self) -> int:
+        return self.source.shape[0]
+
+    def __getitem__(self, index: Tensor | slice) -> Tensor:
+        if self._resident is None:
+            rows = index if isinstance(index, slice) else index.numpy()
+            return self.convert(self.source[rows])
+        if isinstance(index, slice):
+            return self._resident[index]
+        return self._resident.index_select(0, index.to(self.device, non_blocking=True))
+
+    @cached_property
+    def _resident(self) -> Tensor | None:
+        """All rows on the device, if they are dense and fit."""
+        place = "cpu" if self.device.type == "cpu" else "accelerator"
+        fits = np.float32().nbytes * len(self) * self.width <= MAX_RESIDENT_BYTES[place]
+        is_sparse = (
+            sparse.issparse(self.source) and self.preprocessor.projection is None
+        )
+        return self.convert(self.source) if fits and not is_sparse else None
+
+    def convert(self, X: Any) -> Tensor:
+        """Preprocess other rows that are in the user's units."""
+        values = self.preprocessor.as_float32(X)
+        return torch.from_numpy(values).to(self.device, non_blocking=True)
+
+    def through(self, preprocessor: Preprocessor) -> "Rows":
+        """Return the same rows under another preprocessor."""
+        if preprocessor is self.preprocessor:
+            return self
+        return Rows(self.source, preprocessor, self.device)
+
+
+def count_batches(n_rows: int, batch_size: int) -> int:
+    """Count the batches of a pass; an odd row joins a batch and never stands alone."""
+    return max(1, min(math.ceil(n_rows / batch_size), n_rows // 2))
+
+
+def shuffled_batches(n_rows: int, batch_size: int, random: Random) -> Iterator[Tensor]:
+    """Yield row indices on the host without end, in batches of nearly equal size."""
+    n_batches = count_batches(n_rows, batch_size)
+    while True:
+        yield from random.permutation(n_rows).tensor_split(n_batches)

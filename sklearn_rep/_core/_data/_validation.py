@@ -1,0 +1,120 @@
+"""From what users pass to a numeric array or a CSR matrix."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from .._sklearn import check_sample_weight
+from .._tensors import from_tensor
+
+# An array keeps its dtype, so that a memory map is never copied as a whole.
+# Everything else becomes the first of the list.
+_FLOATS = [np.float64, np.float32]
+_NUMBERS = [*_FLOATS, *map(np.dtype, "e?bBhHiIlLqQ")]
+
+
+def check_fit_input(
+    estimator: BaseEstimator, X: Any, y: Any = "no_validation", **options: Any
+) -> Any:
+    """Validate the input of `fit` or `partial_fit`; return X, or X and y if given.
+
+    X comes back dense or CSR in any numeric dtype and layout, possibly read-only:
+    read it through `dense_chunks`, `Rows` or `as_float64`. A fit that continues
+    must bring the columns of the first. `options` go to `validate_data`.
+    """
+    reset = not hasattr(estimator, "n_features_in_")
+    return _validate(estimator, X, y=from_tensor(y), reset=reset, **options)
+
+
+def check_predict_input(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
+    """Check that `estimator` is fitted, and validate X against its training input."""
+    check_is_fitted(estimator)
+    return _validate(estimator, X, reset=False, **options)
+
+
+def check_weights(sample_weight: Any, X: Any) -> np.ndarray:
+    """Return a float64 weight of at least 0 for each row of a validated X."""
+    return check_sample_weight(
+        from_tensor(sample_weight), X, dtype=np.float64, ensure_non_negative=True
+    )
+
+
+def positive_integers(value: Any, name: str) -> list[int]:
+    """Validate a parameter that is one size or several."""
+    items = [value] if isinstance(value, Integral) else list(value)
+    if not all(isinstance(item, Integral) and int(item) > 0 for item in items):
+        raise ValueError(f"{name} must hold positive integers; got {value!r}.")
+    return [int(item) for item in items]
+
+
+def encode_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes of a validated y, and each row's position in them."""
+    try:
+        check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(
+            "y has missing labels, or mixes labels of different types. Drop the rows "
+            "without a label, and use only strings or only integers."
+        ) from error
+    if len(classes) < 2:
+        raise ValueError("y holds only 1 class; at least 2 classes are needed.")
+    return classes, codes
+
+
+def output_dtype(X: Any) -> type:
+    """Return the dtype of the features and scores that belong to a validated X."""
+    return np.float32 if X.dtype == np.float32 else np.float64
+
+
+def _validate(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
+    X = from_tensor(X)
+    if np.ma.isMaskedArray(X):
+        X = np.ma.filled(X.astype(np.float64), np.nan)
+    is_frame = hasattr(X, "columns")
+    if is_frame:
+        _refuse_times(X)
+    defaults = {"accept_sparse": "csr", "dtype": _FLOATS if is_frame else _NUMBERS}
+    try:
+        return validate_data(estimator, X, **defaults | options)
+    except (TypeError, ValueError) as error:
+        # Wrong or repeated column names are the deeper cause of any bad cell.
+        if is_frame and len(X) and " names" not in str(error):
+            _name_bad_column(X)
+        if str(error).startswith("could not convert string"):
+            raise ValueError(f"The input holds text, not numbers: {error}") from error
+        raise
+
+
+def _refuse_times(frame: Any) -> None:
+    """Refuse dates and durations, which would convert silently in an arbitrary unit."""
+    prefixes = ("date", "time", "duration", "period")
+    times = [d for d in set(frame.dtypes) if str(d).lower().startswith(prefixes)]
+    if times:
+        name = frame.columns[list(frame.dtypes).index(times[0])]
+        raise ValueError(
+            f"Column {name!r} of X holds dates or durations ({times[0]}). Convert it "
+            "to numbers in a unit of your choice, or drop it."
+        )
+
+
+def _name_bad_column(frame: Any) -> None:
+    """Raise for the first column that is not finite numbers, if there is one."""
+    for name in frame.columns:
+        try:
+            values = check_array(frame[[name]], dtype=_FLOATS, ensure_all_finite=False)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"Column {name!r} of X holds text or other values that are not "
+                f"numbers ({error}). Encode it, for example with OneHotEncoder in a "
+                "ColumnTransformer, or drop it."
+            ) from None
+        if not np.isfinite(values).all():
+            raise ValueError(
+                f"Column {name!r} of X contains NaN (missing cells) or infinity. Fill "
+                "them, for example with SimpleImputer, or drop those rows."
+            ) from None

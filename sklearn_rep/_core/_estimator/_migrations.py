@@ -1,0 +1,30 @@
+"""The steps that bring a neural estimator's saved state up to date."""
+
+from .._network._building import freeze_module
+from ._saving import Attributes
+
+
+def describe_whole_encoder(attributes: Attributes) -> None:
+    """Leave format 1, which took the convolutions from the source, and the module from
+    the `encoder` parameter.
+    """
+    if "_encoder_" not in attributes:
+        return
+    state = attributes["_encoder_"]
+    architecture = state["architecture"] | {"convolutions": [], "module_width": None}
+    weights = state["weights"]
+    module = None
+    if architecture["kind"] == "cnn":
+        in_order = sorted(weights, key=lambda name: int(name.partition(".")[0]))
+        architecture["convolutions"] = [
+            {"out_channels": len(w), "kernel_size": 3, "stride": 2, "padding": 1}
+            for w in map(weights.get, in_order)
+            if w.ndim == 4
+        ]
+    elif architecture["kind"] == "module":
+        module = freeze_module(attributes["encoder"])
+        # The layers were: perhaps a reshape, the module, a flatten, perhaps a linear.
+        last = weights.get(f"{2 + (architecture['input_shape'] is not None)}.weight")
+        width = architecture["n_outputs"] if last is None else last.shape[1]
+        architecture["module_width"] = width
+    attributes["_encoder_"] = state | {"architecture": architecture, "module": module}

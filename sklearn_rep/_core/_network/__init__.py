@@ -1,0 +1,1 @@
+"""Building, training and running networks, on a device."""

@@ -1,0 +1,89 @@
+"""Running a fitted network, by chunks, without building it for each call."""
+
+from collections.abc import Callable
+from typing import Any, TypedDict, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import nn
+
+from .._data._chunks import by_chunks
+from .._data._preprocessor import Preprocessor
+from .._random import Random
+from ._building import Architecture, build_encoder, set_weights
+from ._frozen import Frozen
+
+Built = TypeVar("Built")
+
+# How many times larger than an image its feature maps are taken to be.
+_IMAGE_GROWTH = 8
+
+# Kept beside the estimators, so that predicting changes no attribute of theirs.
+_BUILT: WeakKeyDictionary[Any, tuple[Any, dict[torch.device, Any]]] = (
+    WeakKeyDictionary()
+)
+
+
+class EncoderState(TypedDict):
+    """A fitted encoder, as it is saved."""
+
+    scaling: dict[str, Any]  # the state of its Preprocessor
+    architecture: Architecture
+    module: Frozen | None  # the user's, as it was in `fit`
+    weights: dict[str, np.ndarray]
+
+
+def built_once(
+    owner: Any, state: Any, device: torch.device, build: Callable[[], Built]
+) -> Built:
+    """Return `build()`, which is kept for as long as `owner` has this very `state`."""
+    built_from, networks = _BUILT.get(owner, (None, {}))
+    if built_from is not state:
+        networks = {}
+        _BUILT[owner] = state, networks
+    if device not in networks:
+        with torch.inference_mode(False):
+            networks[device] = build()
+    return networks[device]
+
+
+def restore_encoder(state: EncoderState) -> nn.Sequential:
+    """Build a new float32 network on the host with the weights of `state`."""
+    with torch.inference_mode(False):
+        module = None if state["module"] is None else state["module"].thaw()
+        network = build_encoder(state["architecture"], module, Random(0))
+        set_weights(network, state["weights"])
+    return network
+
+
+def encode(
+    owner: Any,
+    state: EncoderState,
+    X: Any,
+    device: torch.device,
+    head: Callable[[np.ndarray], np.ndarray] | None = None,
+    dtype: Any = None,
+) -> np.ndarray:
+    """Return the features of a validated X, each float64 chunk put through `head`."""
+    architecture = state["architecture"]
+    preprocessor = Preprocessor(**state["scaling"])
+    # In float32 a matrix product's rounding depends on the other rows of the batch.
+    # Convolutions are many times slower in float64, and users' modules may refuse it.
+    is_dense = architecture["kind"] in ("identity", "mlp")
+    precision = torch.float64 if is_dense else torch.float32
+    network = built_once(
+        owner,
+        state,
+        device,
+        lambda: restore_encoder(state).to(device, precision).eval(),
+    )
+
+    def features(rows: Any) -> np.ndarray:
+        batch = torch.from_numpy(preprocessor(rows)).to(device, precision)
+        with torch.no_grad():
+            part = network(batch).cpu().double().numpy()
+        return part if head is None else head(part)
+
+    width = preprocessor.cells_per_row(X) * (1 if is_dense else _IMAGE_GROWTH)
+    return by_chunks(features, X, max([width, *architecture["hidden"]]), dtype)

@@ -1,0 +1,203 @@
+"""The training loop, and the one module that touches skorch."""
+
+import copy
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from skorch import NeuralNet
+from skorch.callbacks import EarlyStopping, LRScheduler
+from torch import nn
+from tqdm.auto import tqdm
+
+from .._data._rows import count_batches
+from ._optimizer import AdamW, Moments
+
+History = dict[str, np.ndarray]
+
+# Enough points for a curve in the history, and for a callback's patience.
+_MIN_AUTO_EPOCHS = 10
+# Adam's first steps rest on few gradients, so the rate rises over this share of a run.
+_WARM_UP_SHARE = 0.05
+
+
+class Objective(nn.Module):
+    """What a method trains: `forward(batch)` gives named scalars, "loss" among them.
+
+    Every step of a run must give the same names; each becomes a column of the history.
+    `progress` goes from 0 to 1 over a run, for annealing.
+    """
+
+    encoder: nn.Module
+    progress: float = 0.0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The length of a run."""
+
+    n_epochs: int
+    steps_per_epoch: int
+    batch_size: int
+
+    @classmethod
+    def plan(
+        cls, max_epochs: int | str, n_rows: int, batch_size: int, auto_steps: int
+    ) -> "Schedule":
+        """Plan `max_epochs` passes over the rows; "auto" is about `auto_steps`.
+
+        An automatic epoch is cut short on large data, so that the history and the
+        callbacks still see several.
+        """
+        batch_size = min(batch_size, n_rows)
+        steps = count_batches(n_rows, batch_size)
+        if not isinstance(max_epochs, str):
+            return cls(max_epochs, steps, batch_size)
+        steps = min(steps, math.ceil(auto_steps / _MIN_AUTO_EPOCHS))
+        return cls(round(auto_steps / steps), steps, batch_size)
+
+
+def train(
+    objective: Objective,
+    batches: Iterator[Any],
+    schedule: Schedule,
+    *,
+    learning_rate: float,
+    device: torch.device,
+    weight_decay: float = 0.0,
+    decay: bool = True,
+    moments: Moments | None = None,
+    callbacks: Sequence[Any] | None = None,
+    verbose: int = 0,
+) -> tuple[History, AdamW]:
+    """Minimise `objective` with AdamW; return each term's mean by epoch, and AdamW.
+
+    With `decay` the rate warms up and then falls along a cosine, unless a callback
+    schedules it. skorch owns the optimiser, the callbacks and their history. The steps
+    are driven from here, because skorch's own loop reads the loss back at each one,
+    trains on through NaN and swallows Ctrl-C.
+    """
+    if not any(p.requires_grad for p in objective.parameters()):
+        raise ValueError("encoder has no trainable parameter: unfreeze a layer of it.")
+    net = NeuralNet(
+        objective,
+        criterion=nn.Identity,
+        optimizer=AdamW,
+        optimizer__weight_decay=weight_decay,
+        optimizer__moments=moments,
+        lr=learning_rate,
+        max_epochs=schedule.n_epochs,
+        batch_size=schedule.batch_size,
+        train_split=None,
+        device=device,
+        verbose=verbose,
+        **_callback_options(callbacks),
+    ).initialize()
+    decay = decay and not any(isinstance(c, LRScheduler) for _, c in net.callbacks_)
+
+    epochs: list[dict[str, float]] = []
+    data = {
+        "dataset_train": np.empty((schedule.steps_per_epoch * schedule.batch_size, 0)),
+        "dataset_valid": None,
+    }  # callbacks only ask for its length
+    objective.train()
+    net.notify("on_train_begin")
+    with tqdm(range(schedule.n_epochs), unit="epoch", disable=not verbose) as bar:
+        for epoch in bar:
+            net.notify("on_epoch_begin", **data)
+            epochs.append(_run_epoch(net, batches, schedule, epoch, decay))
+            bar.set_postfix(loss=epochs[-1]["loss"], refresh=False)
+            if _end_epoch(net, data):
+                break
+    net.notify("on_train_end")
+    if not all(p.isfinite().all() for p in objective.parameters()):
+        raise _diverged(len(epochs), learning_rate)
+    objective.eval()
+    history = {name: np.array([e[name] for e in epochs]) for name in epochs[0]}
+    return history, net.optimizer_
+
+
+def _callback_options(callbacks: Sequence[Any] | None) -> dict[str, Any]:
+    if not callbacks:
+        return {"callbacks": "disable"}
+    for item in callbacks:
+        callback = item[1] if isinstance(item, tuple) else item
+        if str(getattr(callback, "monitor", "")).startswith("valid_"):
+            raise ValueError(
+                f"callbacks: {type(callback).__name__} monitors {callback.monitor!r}, "
+                "but there is no validation split. Set its monitor to "
+                f"{callback.monitor.replace('valid_', 'train_')!r}."
+            )
+    # skorch changes the callbacks that it is given.
+    return {"callbacks": copy.deepcopy(list(callbacks)), "callbacks__print_log": None}
+
+
+def _rate_factor(step: int, n_steps: int) -> float:
+    warm_up = min(1.0, (step + 1) / (_WARM_UP_SHARE * n_steps))
+    return warm_up * (1 + math.cos(math.pi * step / n_steps)) / 2
+
+
+def _run_epoch(
+    net: NeuralNet, batches: Iterator[Any], schedule: Schedule, epoch: int, decay: bool
+) -> dict[str, float]:
+    """Take an epoch's steps. Without callbacks, only its end waits for the device."""
+    objective = net.module_
+    optimizer = net.optimizer_
+    watched = bool(net.callbacks_)
+    n_steps = schedule.n_epochs * schedule.steps_per_epoch
+    this_epoch = itertools.islice(batches, schedule.steps_per_epoch)
+    values = []
+    for step, batch in enumerate(this_epoch, epoch * schedule.steps_per_epoch):
+        objective.progress = step / max(n_steps - 1, 1)
+        if decay:
+            optimizer.param_groups[0]["lr"] = net.lr * _rate_factor(step, n_steps)
+        if watched:
+            net.notify("on_batch_begin", batch=batch, training=True)
+        optimizer.zero_grad()
+        try:
+            terms = objective(batch)
+        except torch.linalg.LinAlgError as error:
+            raise _diverged(epoch + 1, net.lr) from error
+        terms["loss"].backward()
+        if watched:
+            named = list(objective.named_parameters())
+            net.notify(
+                "on_grad_computed", named_parameters=named, batch=batch, training=True
+            )
+        optimizer.step()
+        with torch.no_grad():
+            values.append(torch.stack(list(terms.values())))
+        if watched:
+            net.history.record_batch("train_loss", terms["loss"].item())
+            net.history.record_batch("train_batch_size", schedule.batch_size)
+            net.notify("on_batch_end", batch=batch, training=True, loss=terms["loss"])
+    means = dict(zip(terms, torch.stack(values).mean(dim=0).tolist(), strict=True))
+    if not math.isfinite(means["loss"]):
+        raise _diverged(epoch + 1, net.lr)
+    net.history[-1].update(means, train_batch_count=len(values))
+    return means
+
+
+def _end_epoch(net: NeuralNet, data: dict[str, Any]) -> bool:
+    """Tell the callbacks; return whether one of them stops the run early."""
+    try:
+        net.notify("on_epoch_end", **data)
+    except KeyboardInterrupt:
+        # EarlyStopping raises this too. Any other is Ctrl-C, and stops a whole search.
+        stoppers = (c for _, c in net.callbacks_ if isinstance(c, EarlyStopping))
+        if not any(stopper.misses_ == stopper.patience for stopper in stoppers):
+            raise
+        return True
+    return False
+
+
+def _diverged(epoch: int, learning_rate: float) -> ValueError:
+    return ValueError(
+        f"Training reached NaN or infinity in epoch {epoch}. Lower learning_rate (now "
+        f"{learning_rate:g}), and check that any module or callable of your own gives "
+        "finite values."
+    )

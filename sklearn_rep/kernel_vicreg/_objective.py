@@ -1,0 +1,28 @@
+"""One training step: two views through the encoder, the projector and the loss."""
+
+from torch import Tensor, nn
+
+from .. import _core
+from ._loss import KernelVICRegLoss
+
+
+class TwoViews(_core.Objective):
+    """The loss between the projections of the two halves of a batch."""
+
+    def __init__(
+        self,
+        views: _core.Views,
+        encoder: nn.Module,
+        projector: nn.Module,
+        loss: KernelVICRegLoss,
+    ) -> None:
+        super().__init__()
+        self.views = views
+        self.encoder = encoder
+        self.projector = projector
+        self.loss = loss
+
+    def forward(self, pairs: Tensor) -> dict[str, Tensor]:
+        projections = self.projector(self.encoder(self.views(pairs)))
+        half = len(pairs) // 2
+        return self.loss.terms(projections[:half], projections[half:])

@@ -1,0 +1,1 @@
+"""What comes with the rows: domains, groups, targets, and means over them."""

@@ -1,0 +1,57 @@
+"""Means over cells of rows, and second moments."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from ..._core import as_float64, dense_chunks, row_slices
+
+
+def weighted_sums(weights: Any, X: Any) -> np.ndarray:
+    """Return ``weights @ (X - X[0])``; that origin keeps an offset from rounding."""
+    origin = as_float64(X[:1])
+    parts = (weights[:, rows] @ (chunk - origin) for rows, chunk in dense_chunks(X))
+    return sum(parts, np.zeros((weights.shape[0], X.shape[1])))
+
+
+def cell_means(X: Any, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cells that are not negative, and their mean rows less a constant."""
+    rows = np.flatnonzero(cell >= 0)
+    cells, index, size = np.unique(cell[rows], return_inverse=True, return_counts=True)
+    shape = len(cells), X.shape[0]
+    weights = sparse.csc_array((1 / size[index], (index, rows)), shape=shape)
+    return cells, weighted_sums(weights, X)
+
+
+def group_means(X: Any, y: np.ndarray, group: Any) -> Iterator[tuple[Any, ...]]:
+    """Yield by chunks each group's mean row, mean target and size.
+
+    A row in no group stands alone.
+    """
+    rows = np.arange(X.shape[0])
+    unit = rows if group is None else np.where(group >= 0, group, ~rows)
+    _, index, size = np.unique(unit, return_inverse=True, return_counts=True)
+    weights = sparse.csr_array((1 / size[index], (index, rows)))
+    for part in row_slices(len(size), X.shape[1] * int(size.max())):
+        members = weights[part].indices
+        mean = weights[part][:, members]
+        yield mean @ as_float64(X[members]), mean @ y[members], size[part]
+
+
+def second_moment(rows: Tensor, n_rows: int) -> tuple[Tensor, Tensor]:
+    """Decompose ``rows.T @ rows / n_rows``, uncentred, on its shorter side.
+
+    Return the eigenvalues in falling order, and the factor whose i-th row is the
+    i-th eigenvector times the root of its eigenvalue.
+    """
+    if len(rows) < rows.shape[1]:
+        values, vectors = torch.linalg.eigh(rows @ rows.T / n_rows)
+        factor = vectors.T @ rows / n_rows**0.5
+    else:
+        values, vectors = torch.linalg.eigh(rows.T @ rows / n_rows)
+        factor = (vectors * values.clamp(min=0).sqrt()).T
+    return values.flip(0), factor.flip(0)

@@ -1,0 +1,83 @@
+"""Cross-validation splits that respect domains and groups."""
+
+from __future__ import annotations
+
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_scalar
+
+from ..._core import as_array
+from ._metadata import Codes, encode, encode_named
+
+
+def domain_splits(
+    sample_domain: ArrayLike,
+    sample_group: ArrayLike | None = None,
+    *,
+    n_splits: int = 5,
+    test_domain: int | str | None = None,
+) -> list[tuple[Codes, Codes]]:
+    """Make cross-validation splits that respect domains and groups.
+
+    Ordinary cross-validation scores the placeholder labels of unlabelled rows, and
+    tests on a sample whose other measurement it trained on. Here an unlabelled row
+    is never tested, and no partner of a tested row is trained on. The splits are
+    deterministic. Every `n_splits` rows in a row go to different folds, which balances
+    data that is sorted by class.
+
+    Parameters
+    ----------
+    sample_domain : array-like of shape (n_samples,)
+        The domain of each row. A negative integer marks an unlabelled row.
+    sample_group : array-like of shape (n_samples,), default=None
+        Rows with one value stay on one side of each split. A negative value means
+        no partner.
+    n_splits : int, default=5
+        The number of folds.
+    test_domain : int or str, default=None
+        Test only the rows of this labelled domain. By default every labelled row
+        is tested once.
+
+    Returns
+    -------
+    splits : list of (train, test) index arrays
+        For the `cv` argument of scikit-learn's searches. Partners of tested rows
+        that cannot be tested themselves are in neither array.
+
+    Examples
+    --------
+    >>> from sklearn_rep.pmh import domain_splits
+    >>> splits = domain_splits([0, 0, -1, -1], [7, 8, 7, -1], n_splits=2)
+    >>> sorted((train.tolist(), test.tolist()) for train, test in splits)
+    [([0, 2, 3], [1]), ([1, 3], [0])]
+    """
+    check_scalar(n_splits, "n_splits", Integral, min_val=2)
+    n_samples = len(np.atleast_1d(as_array(sample_domain)))
+    domain, names = encode_named(sample_domain, "sample_domain", n_samples)
+    testable = domain >= 0
+    if test_domain is not None:
+        labelled = [names[code] for code in np.unique(domain[testable])]
+        if test_domain not in labelled:
+            raise ValueError(
+                f"test_domain={test_domain!r} is not among the labelled domains "
+                f"{labelled}. Unlabelled rows cannot be scored."
+            )
+        testable = domain == names.index(test_domain)
+
+    unit = np.arange(n_samples)
+    group = encode(sample_group, "sample_group", n_samples)
+    if group is not None:
+        unit = np.where(group >= 0, group, n_samples + unit)
+    tested = np.unique(unit[testable])
+    if len(tested) < n_splits:
+        raise ValueError(
+            f"n_splits={n_splits} exceeds the {len(tested)} labelled rows or groups "
+            "that can be tested."
+        )
+    # A fresh order in each round, or labels that cycle would fill whole folds.
+    rounds = np.tile(np.arange(n_splits), (-(-len(tested) // n_splits), 1))
+    fold = np.random.default_rng(0).permuted(rounds, axis=1).ravel()[: len(tested)]
+    held_out = [np.isin(unit, tested[fold == k]) for k in range(n_splits)]
+    return [(np.flatnonzero(~out), np.flatnonzero(out & testable)) for out in held_out]

@@ -1,0 +1,6 @@
+"""What a fitted model does under a nuisance, alone and beside its controls."""
+
+from ._arms import compare_arms
+from ._drift import directional_drift, drift, tdi
+
+__all__ = ["compare_arms", "directional_drift", "drift", "tdi"]

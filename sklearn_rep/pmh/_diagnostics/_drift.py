@@ -1,0 +1,269 @@
+"""How far a fitted model moves under a nuisance."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from ..._core import (
+    Interval,
+    Random,
+    StrOptions,
+    as_float64,
+    check_predict_input,
+    row_slices,
+    to_tensor,
+    validate_params,
+)
+from .._model import PMHModel
+from .._sigma._base import SigmaTaskEstimator
+from .._sigma._given import GivenSigma
+from .._sigma._spectrum import max_displacements
+from .._sigma._structure import DEFAULT_NOISE
+from .._training._penalty import (
+    centred,
+    flat_layers,
+    hidden_positions,
+    jacobian_trace,
+    relative_energy,
+)
+
+_MAX_ROWS = 2048  # enough for a mean, and each output costs a backward pass on them
+# How many times larger than a row its activations and gradients are taken to be.
+_GROWTH = 8
+_MODEL = {"estimator": [PMHModel]}
+_ON = {"on": [StrOptions({"output", "features"})]}
+
+
+class _Probe:
+    """A fitted model as a function of tensors, with the rows to look at it on."""
+
+    def __init__(self, estimator: Any, X: Any, on: str, random_state: Any) -> None:
+        X = check_predict_input(estimator, X)
+        self.estimator = estimator
+        self.random = Random(random_state)
+        rows = self.random.subset(
+            X.shape[0], min(_MAX_ROWS, max_displacements(X.shape[1]))
+        )
+        self.x = _tensor(as_float64(X[rows]))
+        # A user's module may refuse float64.
+        is_module = estimator._kind == "module"
+        network = estimator._network(torch.float32 if is_module else torch.float64)
+        on_output = on == "output" or estimator._is_linear
+        self.network = network if on_output else network[:-1]
+        self.center = on_output and is_classifier(estimator)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        output = self.network(x).double()
+        return centred(output) if self.center else output
+
+    def sigma(self, sigma: Any) -> SigmaTaskEstimator:
+        """Return the fitted Sigma that a diagnostic's argument stands for."""
+        if sigma is None:
+            return self.estimator.sigma_
+        if not isinstance(sigma, SigmaTaskEstimator):
+            return GivenSigma(sigma).fit(self.x)
+        check_is_fitted(sigma)
+        if sigma.n_features_in_ != self.x.shape[1]:
+            raise ValueError(
+                f"sigma was fitted on {sigma.n_features_in_} columns, and the model "
+                f"on {self.x.shape[1]}."
+            )
+        return sigma
+
+    def traces(self, factor: np.ndarray) -> tuple[float, float]:
+        """Return the exact mean of |J factor^T|^2, and of |J|^2."""
+        along = total = 0.0
+        with torch.enable_grad():
+            for rows in row_slices(len(self.x), _GROWTH * self.x.shape[1]):
+                x = self.x[rows]
+                each, whole = jacobian_trace(self, x, _tensor(factor))
+                along += float(each.sum()) * len(x) / len(self.x)
+                total += float(whole) * len(x) / len(self.x)
+        return along, total
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    return to_tensor(array, dtype=torch.float64)
+
+
+@validate_params(
+    _MODEL | _ON | {"linearized": ["boolean"]}, prefer_skip_nested_validation=False
+)
+def drift(
+    estimator: Any,
+    X: Any,
+    sigma: Any = None,
+    *,
+    linearized: bool = False,
+    on: str = "output",
+    random_state: Any = None,
+) -> float:
+    r"""Measure how far a nuisance moves a model.
+
+    .. math:: E \, |\phi(x + n) - \phi(x)|^2
+        \approx \mathrm{mean}_x \, \mathrm{tr}(J^T J \Sigma)
+
+    Parameters
+    ----------
+    estimator : PMHRobustClassifier or PMHRobustRegressor
+        A fitted model.
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        Rows to measure on. At most 2,048 of them are used.
+    sigma : fitted SigmaTaskEstimator or matrix, default=None
+        The nuisance; by default, the model's own.
+    linearized : bool, default=False
+        Whether to return the exact trace, in place of the mean over one Gaussian
+        displacement a row.
+    on : {"output", "features"}, default="output"
+        What :math:`\phi` is: the centred logits or the predictions, or the result of
+        `transform`.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the displacements and the sample of rows.
+
+    Returns
+    -------
+    drift : float
+        In the squared units of :math:`\phi`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_rep import PMHRobustRegressor
+    >>> from sklearn_rep.pmh import drift
+    >>> X, y = [[0], [1], [2]], [0, 3, 6]
+    >>> model = PMHRobustRegressor(strength=0, encoder="linear").fit(X, y)
+    >>> round(drift(model, X, np.eye(1), linearized=True), 3)
+    9.0
+    """
+    phi = _Probe(estimator, X, on, random_state)
+    sigma = phi.sigma(sigma)
+    if linearized:
+        along, total = phi.traces(sigma._factor())
+        return along + sigma.isotropic_variance_ * total
+    moved = phi.x + _tensor(sigma.sample(len(phi.x), phi.random.seed()))
+    with torch.no_grad():
+        return float((phi(moved) - phi(phi.x)).square().sum(dim=1).mean())
+
+
+@validate_params(_MODEL | _ON, prefer_skip_nested_validation=False)
+def directional_drift(
+    estimator: Any,
+    X: Any,
+    sigma: Any = None,
+    *,
+    on: str = "output",
+    random_state: Any = None,
+) -> tuple[float, float]:
+    """Compare a model's drift along the nuisance with its drift across it.
+
+    Both are linearised, for noise of the same power: Sigma's trace. Along, it is
+    spread as in Sigma; across, evenly over the directions outside `components_`.
+
+    Parameters
+    ----------
+    estimator : PMHRobustClassifier or PMHRobustRegressor
+        A fitted model.
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        Rows to measure on. At most 2,048 of them are used.
+    sigma : fitted SigmaTaskEstimator or matrix, default=None
+        The nuisance; by default, the model's own.
+    on : {"output", "features"}, default="output"
+        As for :func:`drift`.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the sample of rows.
+
+    Returns
+    -------
+    along : float
+        The drift along the nuisance.
+    across : float
+        The drift across it; NaN if Sigma is isotropic or has full rank.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_rep import PMHRobustRegressor
+    >>> from sklearn_rep.pmh import directional_drift
+    >>> X, y = [[0, 0], [1, 1], [2, 2]], [0, 3, 6]
+    >>> model = PMHRobustRegressor(np.diag([0, 1]), encoder="linear").fit(X, y)
+    >>> np.round(directional_drift(model, X), 3)
+    array([0., 9.])
+    """
+    phi = _Probe(estimator, X, on, random_state)
+    sigma = phi.sigma(sigma)
+    factor = sigma._factor()
+    floor = sigma.isotropic_variance_
+    along, total = phi.traces(factor)
+    rank, width = factor.shape
+    if rank in (0, width):
+        return along + floor * total, np.nan
+    outside = max(total - phi.traces(sigma.components_)[0], 0.0)
+    power = float(np.square(factor).sum()) + floor * width
+    return along + floor * total, outside * power / (width - rank)
+
+
+@validate_params(
+    _MODEL | {"noise_std": [Interval(Real, 0, None, closed="neither"), None]},
+    prefer_skip_nested_validation=False,
+)
+def tdi(
+    estimator: Any, X: Any, *, noise_std: float | None = None, random_state: Any = None
+) -> float:
+    r"""Measure a model's sensitivity to white noise, layer by layer (TDI).
+
+    .. math:: \mathrm{mean}_l \,
+        \frac{E |\phi_l(x + e) - \phi_l(x)|^2}{E |\phi_l(x)|^2}
+
+    over the hidden layers, or for a linear model the output. It needs no labels and
+    no Sigma, and it can disagree with accuracy: report both.
+
+    Parameters
+    ----------
+    estimator : PMHRobustClassifier or PMHRobustRegressor
+        A fitted model.
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        Rows to measure on. At most 2,048 of them are used.
+    noise_std : float, default=None
+        The deviation of e, in the units of X. By default, a tenth of the root mean
+        variance of the training columns.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the noise and the sample of rows.
+
+    Returns
+    -------
+    tdi : float
+        Lower is steadier.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_rep import PMHRobustClassifier
+    >>> from sklearn_rep.pmh import tdi
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = PMHRobustClassifier(max_epochs=20).fit(X, y)
+    >>> tdi(model, X, noise_std=0.1) < tdi(model, X, noise_std=1)
+    True
+    """
+    phi = _Probe(estimator, X, "output", random_state)
+    std = noise_std or DEFAULT_NOISE * estimator._preprocessor.scale
+    clean = phi.x
+    noisy = clean + std * phi.random.normal(*clean.shape, dtype=torch.float64)
+    scaling, *layers = flat_layers(phi.network)
+    hidden = hidden_positions(layers) or [len(layers) - 1]
+    ratios = []
+    with torch.no_grad():
+        clean = scaling(clean)
+        noisy = scaling(noisy)
+        for position, layer in enumerate(layers):
+            clean = layer(clean)
+            noisy = layer(noisy)
+            if position in hidden:
+                ratios.append(float(relative_energy(noisy - clean, clean)))
+    return float(np.mean(ratios))

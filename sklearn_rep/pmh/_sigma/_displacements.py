@@ -1,0 +1,79 @@
+"""Displacement rows from pairs, sequences and domains, reading only what is needed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..._core import as_float64
+from .._data._moments import cell_means, weighted_sums
+from .._data._targets import Targets
+from ._spectrum import max_displacements
+
+
+def sample(rows: np.ndarray, n_features: int, rng: np.random.Generator) -> np.ndarray:
+    """Return `rows`, or on large data a sample of them in their order."""
+    limit = max_displacements(n_features)
+    if len(rows) <= limit:
+        return rows
+    return rows[np.sort(rng.choice(len(rows), limit, replace=False))]
+
+
+def differences(X: Any, pairs: np.ndarray) -> np.ndarray:
+    """Return the second row of each pair minus the first."""
+    rows = as_float64(X[pairs[:, 1]])
+    rows -= as_float64(X[pairs[:, 0]])
+    return rows
+
+
+def spread(means: np.ndarray) -> np.ndarray:
+    """Return rows whose second moment is that of all differences between `means`."""
+    k = len(means)
+    if k < 2:
+        return means[:0]
+    return (means - means.mean(axis=0)) * np.sqrt(2 * k / (k - 1))
+
+
+def same_label_shifts(X: Any, targets: Targets, domain: np.ndarray) -> np.ndarray:
+    """Return the differences between labelled domains' means, at equal labels."""
+    if targets.are_classes:
+        return _shifts_within(X, targets.values, domain)
+    return spread(_regress_on_targets(X, targets.values, domain)[0])
+
+
+def _shifts_within(X: Any, outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    """Return the differences between the means of `inner` codes, at equal `outer`."""
+    width = inner.max() + 1
+    cells, means = cell_means(X, np.where(inner >= 0, outer * width + inner, -1))
+    code = cells // width
+    return np.vstack([spread(means[code == c]) for c in np.unique(code)])
+
+
+def _regress_on_targets(
+    X: Any, y: np.ndarray, domain: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Regress X on y; return each labelled domain's intercept, and the slopes."""
+    known = (domain >= 0)[:, None]
+    y = np.where(known, y - y[known[:, 0]][0], 0.0)
+    cells, means = cell_means(X, domain)
+    y_means = np.array([y[domain == cell].mean(axis=0) for cell in cells])
+    within = known * (y - y_means[np.searchsorted(cells, domain)])
+    slopes = weighted_sums(np.linalg.pinv(within), X)
+    return means - y_means @ slopes, slopes
+
+
+def same_domain_signal(X: Any, targets: Targets, domain: np.ndarray) -> np.ndarray:
+    """Return the directions in which X follows the label within a domain."""
+    if targets.are_classes:
+        return _shifts_within(X, domain, targets.values)
+    return _regress_on_targets(X, targets.values, domain)[1]
+
+
+def mean_shifts(X: Any, domain: np.ndarray) -> np.ndarray:
+    """Return each unlabelled domain's mean minus that of the labelled rows.
+
+    With no labelled row, return the differences between the domains.
+    """
+    means = cell_means(X, np.where(domain >= 0, 0, -domain))[1]
+    return means[1:] - means[0] if (domain >= 0).any() else spread(means)

@@ -1,0 +1,92 @@
+"""A Sigma that is given as a matrix."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from sklearn.utils import check_array
+
+from ..._core import Random, as_float64, from_tensor, to_numpy, to_tensor
+from ._base import SigmaTaskEstimator
+
+# A covariance that was computed in float32 is this far from symmetric and definite.
+_TOLERANCE = 1e-5
+
+
+class GivenSigma(SigmaTaskEstimator):
+    """A Sigma that is known. This is what a matrix passed as `sigma` becomes.
+
+    See :class:`~sklearn_rep.SigmaTaskEstimator` for the attributes.
+
+    Parameters
+    ----------
+    matrix : array-like of shape (n_features, n_features), default=None
+        Sigma in the units of X: symmetric and positive semi-definite. None is zero.
+    n_components : int or "auto", default="auto"
+        The largest rank to keep. "auto" keeps all.
+    damping : float or "auto", default="auto"
+        How hard `transform` damps; ``numpy.inf`` projects the nuisance out.
+    device : str, default="auto"
+        Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
+    random_state : int, RandomState instance or None, default=None
+        Has no effect: nothing is drawn.
+
+    Examples
+    --------
+    >>> from sklearn_rep.pmh import GivenSigma
+    >>> GivenSigma([[4, 0], [0, 0]]).fit([[0, 1], [1, 0]]).explained_variance_
+    array([4.])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **SigmaTaskEstimator._parameter_constraints,
+        "matrix": ["array-like", "sparse matrix", None],
+    }
+    _takes_raw_rows: ClassVar[bool] = True
+    _reads_y: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        matrix: Any = None,
+        *,
+        n_components: int | str = "auto",
+        damping: float | str = "auto",
+        device: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            n_components, damping=damping, device=device, random_state=random_state
+        )
+        self.matrix = matrix
+
+    def displacements(
+        self, X: Any, y: Any, sample_domain: Any, sample_group: Any, rng: Any
+    ) -> np.ndarray:
+        """Return rows whose second moment is the matrix."""
+        if self.matrix is None:
+            return self._no_nuisance(X, "give it a matrix")
+        matrix = from_tensor(self.matrix)
+        d = X.shape[1]
+        if np.shape(matrix) != (d, d):
+            raise ValueError(
+                f"sigma as a matrix must have shape ({d}, {d}), as X has {d} columns; "
+                f"got {np.shape(matrix)}."
+            )
+        matrix = as_float64(check_array(matrix, accept_sparse=True, input_name="sigma"))
+        if np.abs(matrix - matrix.T).max() > _TOLERANCE * np.abs(matrix).max():
+            raise ValueError("sigma must be symmetric and positive semi-definite.")
+        tensor = to_tensor(matrix, self._fit_device(X), torch.float64)
+        values, vectors = map(to_numpy, torch.linalg.eigh(tensor))
+        if values[0] < -_TOLERANCE * values[-1]:
+            raise ValueError(
+                "sigma must be positive semi-definite, but it has the eigenvalue "
+                f"{values[0]:.3g}."
+            )
+        # A negative eigenvalue shows the size of the rounding error.
+        kept = values > max(-2 * values[0], 0)
+        return (vectors[:, kept] * np.sqrt(kept.sum() * values[kept])).T
+
+    def _decompose(self, rows: np.ndarray, random: Random, wanted: Any) -> None:
+        super()._decompose(rows, random, None if wanted == "auto" else wanted)

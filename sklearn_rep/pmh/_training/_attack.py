@@ -1,0 +1,74 @@
+"""Worst-case perturbations of a plain network, which is trained for the purpose."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from ..._core import (
+    Preprocessor,
+    Random,
+    Rows,
+    ScalingLayer,
+    encode_classes,
+    linear,
+    mlp,
+    shuffled_batches,
+    to_numpy,
+    to_tensor,
+    train,
+)
+from .._data._targets import Targets
+from ._objective import PlainObjective
+from ._penalty import projected_gradient
+from ._plan import (
+    BATCH_SIZE,
+    HIDDEN_LAYER_SIZES,
+    auto_rate,
+    fading_decay,
+    plan_schedule,
+)
+
+
+def worst_cases(
+    X: np.ndarray, targets: Targets, epsilon: float, n_steps: int, random: Random
+) -> np.ndarray:
+    """Return each labelled row's most harmful change of at most `epsilon` a column."""
+    values: Any = targets.values
+    if targets.are_classes:
+        classes, values = encode_classes(values)
+        n_outputs = len(classes)
+    else:
+        values = Preprocessor.standardising(values)(values)
+        n_outputs = values.shape[1]
+    targets = targets._replace(values=values)
+    network = _plain_network(Rows(X, device=random.device), targets, n_outputs, random)
+    # In float32 the loss of a confident row has no gradient.
+    delta = projected_gradient(
+        network.to(random.device, torch.float64),
+        to_tensor(X, random.device, torch.float64),
+        targets.tensor(random.device, torch.float64),
+        epsilon,
+        n_steps,
+    )
+    return to_numpy(delta)
+
+
+def _plain_network(
+    rows: Rows, targets: Targets, n_outputs: int, random: Random
+) -> nn.Sequential:
+    """Train what a PMH estimator with its defaults would at a strength of 0."""
+    encoder = mlp(rows.width, HIDDEN_LAYER_SIZES, None, random)
+    head = linear(HIDDEN_LAYER_SIZES[-1], n_outputs, random)
+    schedule = plan_schedule("auto", len(rows), BATCH_SIZE)
+    rate = auto_rate(rows, is_linear=False, are_classes=targets.are_classes)
+    train(
+        PlainObjective(encoder, head, rows, targets.tensor(random.device)),
+        shuffled_batches(len(rows), schedule.batch_size, random),
+        schedule,
+        learning_rate=rate,
+        device=random.device,
+        weight_decay=fading_decay(rate, schedule),
+    )
+    return nn.Sequential(ScalingLayer(rows.preprocessor), encoder, head)

@@ -1,0 +1,76 @@
+"""What a model is penalised along: the matched Sigma, or a control of equal trace."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import orth
+
+from .._data._moments import cell_means, weighted_sums
+from .._data._targets import Targets
+
+# For a Sigma whose directions are sure, but whose size may be far under the real one.
+FIRM_STRENGTH = 10.0
+
+
+@dataclass(frozen=True)
+class Nuisance:
+    """Sigma = factor.T @ factor + isotropic * I, and the parts that follow training.
+
+    `epsilon` is the size of each row's own worst-case perturbation. `pairs` holds
+    two arrays of rows, in the user's units, whose hidden activations are compared.
+    `strength` is what ``strength="auto"`` stands for.
+    """
+
+    factor: np.ndarray
+    isotropic: float = 0.0
+    epsilon: float = 0.0
+    pairs: tuple[Any, Any] | None = None
+    strength: float = 1.0
+
+    @property
+    def trace(self) -> float:
+        """The trace of Sigma at the input."""
+        per_column = self.isotropic + self.epsilon**2
+        return float(np.square(self.factor).sum() + per_column * self.factor.shape[1])
+
+    def __add__(self, other: Nuisance) -> Nuisance:
+        return Nuisance(
+            np.vstack([self.factor, other.factor]),
+            self.isotropic + other.isotropic,
+            float(np.hypot(self.epsilon, other.epsilon)),
+            self.pairs or other.pairs,
+            min(self.strength, other.strength),
+        )
+
+    def scaled(self, scale: float) -> Nuisance:
+        """Return the same nuisance for X / scale."""
+        return replace(
+            self,
+            factor=self.factor / scale,
+            isotropic=self.isotropic / scale**2,
+            epsilon=self.epsilon / scale,
+        )
+
+    def isotropic_control(self) -> Nuisance:
+        """Spread the trace evenly over all directions."""
+        return Nuisance(self.factor[:0], self.trace / self.factor.shape[1])
+
+    def wrong_control(self, rng: np.random.Generator) -> Nuisance:
+        """Keep the eigenvalues, and turn their directions at random."""
+        sizes = np.linalg.svd(self.factor, compute_uv=False)
+        basis = np.linalg.qr(rng.standard_normal((self.factor.shape[1], len(sizes))))[0]
+        return Nuisance((basis * sizes).T, self.isotropic + self.epsilon**2)
+
+    def signal_control(self, X: Any, targets: Targets) -> Nuisance:
+        """Put the trace on the class means' span, or on X's covariance with y."""
+        y = targets.values
+        if targets.are_classes:
+            means = cell_means(X, y)[1]
+            signal = means[1:] - means[0]
+        else:
+            signal = weighted_sums((y - y.mean(axis=0)).T, X)
+        basis = orth(signal.T).T
+        return Nuisance(basis * np.sqrt(self.trace / max(len(basis), 1)))

@@ -1,0 +1,190 @@
+"""The training objective: a task loss, and the penalty along one direction a row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ..._core import Objective, Random, Rows, to_tensor
+from ._nuisance import Nuisance
+from ._penalty import (
+    ascent_signs,
+    cap_penalty,
+    centred,
+    flat_layers,
+    hidden_positions,
+    is_plain,
+    push,
+    relative_energy,
+    task_loss,
+)
+
+# With this many, even a Sigma of low rank gives a batch varied directions.
+_MIN_POOL = 64
+
+
+class Directions:
+    """Cheap random directions whose second moment is exactly Sigma.
+
+    The low-rank part is a row of a fixed pool, an orthogonal mix of the factor's
+    rows. The isotropic part is a fixed block of signs, with its columns flipped at
+    random. Drawing fresh Gaussians would cost as much as the rest of the step.
+    """
+
+    def __init__(self, nuisance: Nuisance, batch_size: int, random: Random) -> None:
+        self.random = random
+        self.rank, width = nuisance.factor.shape
+        self.block: Tensor | None = None
+        if self.rank:
+            size = max(self.rank, _MIN_POOL)
+            self.mix = size**0.5 * torch.linalg.qr(random.normal(size, self.rank)).Q
+            self.factor = to_tensor(nuisance.factor, random.device)
+            self.pool = self.mix @ self.factor
+        if nuisance.isotropic:
+            signs = random.normal(batch_size, width).sign()
+            self.block = nuisance.isotropic**0.5 * signs
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """Draw a direction for each row of x."""
+        parts = [self._rows_of(self.pool, x)] if self.rank else []
+        if self.block is not None:
+            parts.append(self.block[: len(x)] * self.random.normal(x.shape[1]).sign())
+        return sum(parts[1:], parts[0]) if parts else torch.zeros_like(x)
+
+    def after(self, weight: Tensor, x: Tensor) -> Tensor:
+        """Draw the low-rank part behind a linear layer, which maps only the factor."""
+        return self._rows_of(self.mix, x) @ (self.factor @ weight.T)
+
+    def _rows_of(self, table: Tensor, x: Tensor) -> Tensor:
+        index = self.random.indices(len(table), len(x))
+        return table.index_select(0, index.to(x.device, non_blocking=True))
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """How the penalty enters the loss."""
+
+    strength: float
+    on_layers: bool
+    warmup: float
+    cap: float | None
+
+
+class PlainObjective(Objective):
+    """The task loss of `head(encoder(x))` on a batch of row indices."""
+
+    def __init__(
+        self, encoder: nn.Module, head: nn.Module, rows: Rows, targets: Tensor
+    ) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.head = head
+        self.rows = rows
+        self.targets = targets
+
+    def _predict(self, x: Tensor) -> Tensor:
+        return self.head(self.encoder(x))
+
+    def _targets(self, batch: Tensor) -> Tensor:
+        index = batch.to(self.targets.device, non_blocking=True)
+        return self.targets.index_select(0, index)
+
+    def forward(self, batch: Tensor) -> dict[str, Tensor]:
+        task = task_loss(self._predict(self.rows[batch]), self._targets(batch))
+        return {"loss": task, "task": task, "penalty": torch.zeros_like(task)}
+
+
+class PMHObjective(PlainObjective):
+    """The task loss and the penalty.
+
+    `nuisance` is in the units of `rows`.
+    """
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        head: nn.Module,
+        rows: Rows,
+        targets: Tensor,
+        nuisance: Nuisance,
+        penalty: Penalty,
+        batch_size: int,
+        random: Random,
+    ) -> None:
+        super().__init__(encoder, head, rows, targets)
+        self.nuisance = nuisance
+        self.penalty = penalty
+        self.random = random
+        self.layers = [*flat_layers(encoder), head]
+        self.hidden = hidden_positions(self.layers)
+        self.active = penalty.strength > 0 and nuisance.trace > 0
+        if self.active:  # A batch may hold one odd row more than batch_size.
+            self.directions = Directions(nuisance, batch_size + 1, random)
+        if nuisance.pairs is not None:
+            self.pairs = [rows.convert(side) for side in nuisance.pairs]
+
+    def forward(self, batch: Tensor) -> dict[str, Tensor]:
+        if not self.active:
+            return super().forward(batch)
+        x = self.rows[batch]
+        y = self._targets(batch)
+        shifts = self._hidden_shifts(x)
+        tangent = x
+        energies = []
+        for position, layer in enumerate(self.layers):
+            x, tangent = push(layer, x, tangent) if position else self._enter(x, y)
+            if position in shifts:
+                tangent = tangent + shifts[position]
+            if self.penalty.on_layers and position in self.hidden:
+                energies.append(relative_energy(tangent, x))
+        task = task_loss(x, y)
+        energy = (
+            (tangent if y.is_floating_point() else centred(tangent)).square().mean()
+        )
+        if energies:
+            energy = energy + torch.stack(energies).mean()
+
+        warmup = self.penalty.warmup
+        ramp = self.progress / warmup if self.progress < warmup else 1.0
+        penalty = self.penalty.strength * ramp * energy
+        if self.penalty.cap is not None:
+            penalty = cap_penalty(penalty, task, self.penalty.cap)
+        return {"loss": task + penalty, "task": task, "penalty": penalty}
+
+    def _enter(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """Draw a direction for each row, and take both through the first layer."""
+        first = self.layers[0]
+        nuisance = self.nuisance
+        only_low_rank = not (nuisance.isotropic or nuisance.epsilon)
+        if (
+            only_low_rank
+            and is_plain(first, nn.Linear)
+            and self.directions.rank < len(x)
+        ):
+            return first(x), self.directions.after(first.weight, x)
+        tangent = self.directions(x)
+        if nuisance.epsilon:
+            attack = ascent_signs(self._predict, x, y)
+            tangent = tangent + nuisance.epsilon * self._signs(x) * attack
+        return push(first, x, tangent)
+
+    def _signs(self, x: Tensor) -> Tensor:
+        """Draw a sign a row. It makes the parts of a direction add in second moment."""
+        return self.random.normal(len(x), 1).sign()
+
+    @torch.no_grad()
+    def _hidden_shifts(self, x: Tensor) -> dict[int, Tensor]:
+        """Draw, at each hidden layer, differences of the pairs' activations."""
+        if self.nuisance.pairs is None:
+            return {}
+        index = self.random.indices(len(self.pairs[0]), len(x)).to(x.device)
+        first, second = (side.index_select(0, index) for side in self.pairs)
+        shifts = {}
+        for position, layer in enumerate(self.layers[:-1]):
+            first = layer(first)
+            second = layer(second)
+            if position in self.hidden:
+                shifts[position] = self._signs(x) * (second - first)
+        return shifts

@@ -1,0 +1,7 @@
+"""The bases: built-in curves, the hidden layer, and a user's function or module."""
+
+from ._exponentials import Exponentials
+from ._peaks import GaussianPeaks, LorentzianPeaks
+from ._sinusoids import Sinusoids
+
+__all__ = ["Exponentials", "GaussianPeaks", "LorentzianPeaks", "Sinusoids"]

@@ -1,0 +1,96 @@
+"""A fitted basis as it is saved, and as functions of new rows."""
+
+from typing import Any, TypedDict
+
+import torch
+from torch import Tensor, nn
+
+from ..._core import Attributes, Frozen, Preprocessor, as_float64
+from .._problem._parameters import Theta
+from ._components import ComponentBasis
+from ._hidden import hidden_layer
+from ._module import Function, fixed_at, working_dtype
+
+
+class BasisState(TypedDict):
+    """What prediction needs of the parameters, as they were in `fit`."""
+
+    function: Frozen | None  # None for the hidden layer
+    scaling: dict[str, Any] | None  # the state of the hidden layer's Preprocessor
+    dtype: str | None  # the precision in which a module runs
+    offset: Frozen | None
+    has_intercept: bool
+    theta_name: str  # for a theta that is one array
+
+
+def basis_state(
+    basis: Any,
+    theta: Theta,
+    offset: Any,
+    has_intercept: bool,
+    preprocessor: Preprocessor | None,
+) -> BasisState:
+    """Copy a basis and an offset, so that the user's own may change."""
+    dtype = None
+    in_theta = []
+    if isinstance(basis, nn.Module):
+        dtype = str(working_dtype(basis)).removeprefix("torch.")
+        in_theta = [p for name, p in basis.named_parameters() if name in theta]
+    names = basis._all_names if isinstance(basis, ComponentBasis) else ()
+    return BasisState(
+        function=None if basis is None else Frozen.of(basis, blank=in_theta),
+        scaling=None if preprocessor is None else preprocessor.state,
+        dtype=dtype,
+        offset=None if offset is None else Frozen.of(offset),
+        has_intercept=bool(has_intercept),
+        theta_name=names[0] if len(names) == 1 else "theta",
+    )
+
+
+def copy_basis_from_parameters(attributes: Attributes) -> None:
+    """Leave format 1, which predicted with the parameters themselves."""
+    if "theta_" not in attributes:
+        return
+    basis = attributes["basis"]
+    preprocessor = None
+    if "_mean_" in attributes:
+        basis = None
+        mean = attributes.pop("_mean_")
+        preprocessor = Preprocessor(mean, gains=attributes.pop("_scale_"))
+    attributes.setdefault("origin_", 0.0)
+    attributes["_basis_"] = basis_state(
+        basis,
+        attributes["theta_"],
+        attributes.get("offset"),
+        attributes.get("fit_intercept", True),
+        preprocessor,
+    )
+
+
+class FittedBasis:
+    """The basis and the offset of a saved state, on a device."""
+
+    def __init__(
+        self, state: BasisState, theta: Theta, origin: float, device: torch.device
+    ) -> None:
+        self.has_intercept = state["has_intercept"]
+        self.origin = origin
+        self.device = device
+        self.preprocess: Any = as_float64
+        if state["scaling"] is not None:
+            self.preprocess = Preprocessor(**state["scaling"])
+        self.offset: Any = state["offset"] and state["offset"].thaw(device)
+        self.function: Function = hidden_layer
+        if state["function"] is not None:
+            self.function = state["function"].thaw(device)
+        if isinstance(self.function, nn.Module) and state["dtype"]:
+            self.function = fixed_at(
+                self.function, theta, getattr(torch, state["dtype"])
+            )
+
+    def inputs(self, X: Any) -> Tensor:
+        """Return some validated rows as the basis and the offset take them."""
+        return torch.from_numpy(self.preprocess(X)).to(self.device)
+
+    def __call__(self, inputs: Tensor, theta: Any) -> Tensor:
+        return self.function(inputs - self.origin if self.origin else inputs, theta)

@@ -1,0 +1,1 @@
+"""The reduced problem: its data and parameters, the linear solve, and derivatives."""

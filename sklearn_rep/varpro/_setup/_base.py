@@ -1,0 +1,116 @@
+"""What a fit needs of each kind of basis, and the settings that it is made from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._core import Preprocessor
+from .._problem._parameters import Layout, Region, Theta
+from .._problem._reduced import Problem, check_jacobian_size
+from .._solvers._solve import Solver
+
+# Gauss-Newton holds about this many matrices of theta's size squared.
+_SQUARE_MATRICES = 10
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The validated parameters of a fit. Only the regressor sets the last five."""
+
+    basis: Any
+    theta0: Any
+    constraint: Any
+    alpha: float | None
+    n_hidden: int | None
+    solver: str
+    n_init: int
+    max_iter: int | None
+    tol: float | None
+    offset: Any = None
+    coef_constraint: Any = None
+    positive: bool = False
+    fit_intercept: bool = True
+    noise: str = "constant"
+
+
+class Setup(ABC):
+    """The reduced problem of one kind of basis, with its region and its starts."""
+
+    settings: Settings
+    layout: Layout
+    region: Region
+    problem: Problem
+    n_basis: int
+    dtype: torch.dtype  # the precision of the search, where Cholesky will do
+    # A network is trained for a `budget` of steps, and need not converge.
+    is_network: bool
+    budget: int
+    # Whether the full Jacobian is cheap, and has a meaning.
+    is_small: bool = False
+    preprocessor: Preprocessor | None = None
+    origin: float = 0.0  # what is subtracted from x
+    unit: float = 1.0  # what y is divided by in the search
+
+    @abstractmethod
+    def prepare(self) -> tuple[Problem, Tensor]:
+        """Return the problem to search, with its penalty chosen, and a start."""
+
+    @abstractmethod
+    def restarts(self) -> Iterator[Tensor]:
+        """Yield random starts without end."""
+
+    @abstractmethod
+    def finish(self, problem: Problem, theta: Tensor) -> tuple[Problem, Tensor]:
+        """Return the problem that gives the coefficients, and theta as it is shown."""
+
+    def solver(self) -> Solver:
+        """Return the solver for these settings, if it can take this problem."""
+        settings = self.settings
+        n_rows, n_targets = self.problem.Y.shape
+        n_columns = self.n_basis + 2  # with the intercept's and the offset's
+        name = settings.solver
+        if name == "auto":
+            name = "gauss-newton" if self.is_small and self.region.is_box else "lbfgs"
+        if name == "gauss-newton":
+            if not self.region.is_box or self.problem.n_lower is not None:
+                raise ValueError(
+                    "solver='gauss-newton' takes no constraint but Box, and no "
+                    "validation_mask. Use 'lbfgs' or 'frank-wolfe'."
+                )
+            size = self.region.size
+            check_jacobian_size(
+                max(max(n_rows, n_targets) * n_columns, _SQUARE_MATRICES * size) * size
+            )
+        if settings.noise == "poisson":
+            check_jacobian_size(
+                n_rows * n_targets * n_columns,
+                "Fit the targets in groups, or use noise='constant'.",
+            )
+        max_iter = settings.max_iter
+        if max_iter is None and self.is_network and not self.is_small:
+            max_iter = self.budget
+        return Solver(name, self.region, max_iter, settings.tol, self.dtype)
+
+
+def matching(theta: Theta | None, own: Theta) -> Theta:
+    """Return the user's start for a network if it fits, or else the network's own."""
+    if theta is None:
+        return own
+    shapes = Layout(own).shapes
+    if not isinstance(theta, dict) or Layout(theta).shapes != shapes:
+        raise ValueError(
+            f"theta0 for this basis must be a dict with the shapes {shapes}."
+        )
+    return {name: theta[name] for name in shapes}
+
+
+def check_inside(region: Region, theta: Tensor) -> None:
+    if not region.contains(theta):
+        raise ValueError(
+            "theta0 is outside its constraint. Move it inside; the set's `project` "
+            "method gives the nearest point."
+        )

@@ -1,0 +1,1 @@
+"""The statistics of a fit: standard errors, and the summary."""

@@ -1,0 +1,49 @@
+"""The warning that the data do not determine all of a model."""
+
+import warnings
+from itertools import compress
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ..._core import to_numpy
+from .._problem._linear import QRSolution
+from .._problem._parameters import Layout
+from .._problem._reduced import Point
+from ._errors import Errors
+
+_MAX_NAMED = 20  # columns in one message
+
+
+def warn_unless_identified(
+    point: Point, errors: Errors, layout: Layout, n_basis: int, poisson: bool
+) -> None:
+    """Warn of each cause for which some standard errors are NaN."""
+    assert isinstance(point.solution, QRSolution)
+    vanished = np.flatnonzero(to_numpy(point.solution.vanished).all(axis=0))
+    lost = np.flatnonzero(to_numpy(point.solution.subspace.lost).any(axis=0))
+    causes = []
+    if len(vanished):
+        causes.append(
+            f"the basis is zero on every row in columns {vanished.tolist()} (shift X "
+            "towards 0, or change theta0)"
+        )
+    elif len(lost):
+        names = [int(j) if j < n_basis else "intercept" for j in lost[:_MAX_NAMED]]
+        causes.append(
+            f"the basis is rank-deficient, as columns {names} depend on each other"
+        )
+    if errors.unidentified.any():
+        labels = ", ".join(compress(layout.labels(), errors.unidentified))
+        causes.append(
+            f"{labels} can change without changing the fit, as autograd sees it"
+        )
+    if errors.n_spare <= 0 and not poisson:
+        causes.append("there are no more data than parameters, so the noise is unknown")
+    if causes:
+        warnings.warn(
+            f"The model is not identified: {'; '.join(causes)}. The standard errors "
+            "concerned are NaN.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
