@@ -72,8 +72,8 @@ def umap_mixture(X, k, seed):
 def start_alone(X, k, seed):
     """The partition of the graph that DDCLClusterer starts from."""
     random = _core.Random(seed)
-    rows = TrainingSet.build(_core.Rows(X), 10, random)
-    return starting_partition(rows.points, rows.graph, k, 6, random)
+    rows = TrainingSet.build(_core.Rows(X), 10, k, random)
+    return starting_partition(rows.graph, rows.edges, k, 6, random)[rows.graph.nodes]
 
 
 def mean_accuracy(method, X, y, **params):

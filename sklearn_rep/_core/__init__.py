@@ -20,12 +20,16 @@ from ._data._neighbors import nearest_neighbors
 from ._data._pairs import neighbor_pairs, same_row_pairs
 from ._data._preprocessor import Preprocessor, ScalingLayer
 from ._data._rows import Rows, shuffled_batches
+from ._data._screening import describe_wild_cells, without_wild_targets
+from ._data._sparse import WIDE, lay_out_by_column, linear_beside
 from ._data._validation import (
+    check_dense_size,
     check_fit_input,
     check_predict_input,
     check_weights,
     encode_classes,
     output_dtype,
+    plain,
     positive_integers,
 )
 from ._data._views import (
@@ -35,6 +39,7 @@ from ._data._views import (
     augmented,
     checked_augmentations,
 )
+from ._data._wild import find_fences
 from ._estimator._base import Estimator, FloatTransformerMixin, fitting, forget
 from ._estimator._neural import NeuralEstimator
 from ._estimator._saving import Attributes, Saved

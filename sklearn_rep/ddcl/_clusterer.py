@@ -220,7 +220,7 @@ class DDCLClusterer(
         self._check_settings(X.shape[0])
         random = self._random(X)
         rows, encoder = self._prepare(X, random)
-        data = TrainingSet.build(rows, self._graph_neighbors(), random)
+        data = TrainingSet.build(rows, self._graph_neighbors(), self.n_clusters, random)
         current = self._current_labels(data) if self._continuing else None
         labels = self._partition(data, current, random)
 
@@ -279,16 +279,16 @@ class DDCLClusterer(
         pool = _stream.as_rows(np.concatenate([known, self._memory_, chunk]), random)
         is_enough = len(pool) >= min(n_seen, _MIN_GRAPH_ROWS)
         n_neighbors = self._graph_neighbors() if is_enough else 0
-        data = TrainingSet.build(pool, n_neighbors, random)
+        data = TrainingSet.build(pool, n_neighbors, self.n_clusters, random)
         labels = None if is_first else self._current_labels(data)
 
         restarts = n_seen >= 2 * self._n_seen_at_start_
         if labels is None or restarts:
             labels = self._partition(data, labels, random)
             self._n_seen_at_start_ = n_seen
-        elif data.graph is not None:
-            labels = _graph.vote(_core.transitions(data.graph), labels)
-        chosen = np.arange(len(known))
+        elif data.edges is not None:
+            labels = _graph.vote(_core.transitions(data.edges), labels)
+        chosen = data.graph.nodes[: len(known)]
         if is_first:
             chosen = choose_anchors(
                 labels, self._n_anchors(_STREAM_ANCHORS, rows.width), random
@@ -382,11 +382,13 @@ class DDCLClusterer(
         weights = _core.check_weights(sample_weight, X)
         random = _core.Random(0, self._predict_device(X))
         rows = _core.Rows(X, device=random.device)
-        data = TrainingSet.build(rows, _SCORE_NEIGHBORS, random)
-        if data.graph is None:
+        data = TrainingSet.build(
+            rows, _SCORE_NEIGHBORS, len(self.cluster_centers_), random
+        )
+        if data.edges is None:
             return 0.0
-        graph = _graph.reweighted(data.graph, weights[data.sample])
-        return _graph.modularity(graph, self._predict(X)[data.sample])
+        edges = _graph.reweighted(data.edges, data.graph.pooled(weights))
+        return _graph.modularity(edges, self._predict(X)[data.graph.sample])
 
     def _check_settings(self, n_rows: int) -> None:
         k = self.n_clusters
@@ -428,7 +430,7 @@ class DDCLClusterer(
         self, data: TrainingSet, current: np.ndarray | None, random: _core.Random
     ) -> np.ndarray:
         return starting_partition(
-            data.points, data.graph, self.n_clusters, self.n_init, random, current
+            data.graph, data.edges, self.n_clusters, self.n_init, random, current
         )
 
     def _new_layer(self, labels: np.ndarray) -> DualCompetitiveLayer:
@@ -467,7 +469,7 @@ class DDCLClusterer(
         self, objective: JointObjective, random: _core.Random, *, resume: bool
     ) -> None:
         """Run a whole cycle of the rate and the temperature."""
-        n = len(objective.data.sample)
+        n = len(objective.data)
         schedule = _core.Schedule.plan(self.max_epochs, n, self.batch_size, _n_steps(n))
         batches = objective.data.batches(schedule.batch_size, random)
         self._train(
@@ -485,7 +487,7 @@ class DDCLClusterer(
     ) -> None:
         """Take in `n_new` streamed rows, at a low rate and the last temperature."""
         objective.temperature = objective.temperature[1], objective.temperature[1]
-        size = min(self.batch_size, len(objective.data.sample))
+        size = min(self.batch_size, len(objective.data))
         schedule = _core.Schedule(1, math.ceil(_STREAM_PASSES * n_new / size), size)
         batches = objective.data.batches(size, random)
         rate = self._rate / _STREAM_SLOWDOWN
@@ -508,7 +510,7 @@ class DDCLClusterer(
 
     def _current_labels(self, data: TrainingSet) -> np.ndarray:
         network = _core.restore_encoder(self._encoder_)
-        return data.embed(network, np.arange(len(data.sample)), self._nearest)
+        return data.embed(network, np.arange(len(data)), self._nearest)
 
     def _put_lost_clusters_last(self) -> None:
         """Renumber the clusters, so that the labels have no gaps."""

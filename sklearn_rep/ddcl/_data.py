@@ -20,37 +20,40 @@ _EMBED_ROWS = 1024  # bounds the memory of a network's activations
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """A sample of `rows`. Indices, in the graph too, count within that sample.
-
-    `points` holds the sample's first principal components, on the host.
-    """
+    """The distinct rows of a sample. Indices, in the edges too, count among those."""
 
     rows: _core.Rows
-    sample: np.ndarray
-    points: np.ndarray
-    graph: _core.Edges | None
+    graph: _core.NeighborGraph
+    edges: _core.Edges | None
 
     @classmethod
-    def build(cls, rows: _core.Rows, n_neighbors: int, random: _core.Random) -> Self:
-        """Draw the sample and link its rows; without neighbours there is no graph."""
+    def build(
+        cls, rows: _core.Rows, n_neighbors: int, n_clusters: int, random: _core.Random
+    ) -> Self:
+        """Draw the sample and link its rows; without neighbours there are no edges."""
         n_rows = min(len(rows), _MAX_ROWS)
         if n_rows * min(n_neighbors, n_rows) > _MAX_EDGES:
             raise ValueError(
                 f"n_neighbors={n_neighbors} gives more than {_MAX_EDGES:,} edges. "
                 f"Use at most {_MAX_EDGES // n_rows} for this X."
             )
-        found = _core.NeighborGraph.build(rows, n_neighbors, random, max_rows=_MAX_ROWS)
-        return cls(rows, found.sample, found.points, found.edges(by_rank=True))
+        found = _core.NeighborGraph.build(
+            rows, n_neighbors, random, max_rows=_MAX_ROWS, n_clusters=n_clusters
+        )
+        return cls(rows, found, found.edges(by_rank=True))
+
+    def __len__(self) -> int:
+        return len(self.graph.sample)
 
     def take(self, index: Tensor | np.ndarray) -> Tensor:
         """Return some rows as the encoder sees them, on the device."""
-        return self.rows[torch.from_numpy(self.sample[np.asarray(index)])]
+        return self.rows[torch.from_numpy(self.graph.sample[np.asarray(index)])]
 
     def batches(self, batch_size: int, random: _core.Random) -> Iterator[Tensor]:
         """Yield indices. With a graph, a neighbour of each row follows the batch."""
-        if self.graph is None:
-            return _core.shuffled_batches(len(self.sample), batch_size, random)
-        return walks(self.graph, batch_size, random)
+        if self.edges is None:
+            return _core.shuffled_batches(len(self), batch_size, random)
+        return walks(self.edges, batch_size, random)
 
     def embed(
         self,

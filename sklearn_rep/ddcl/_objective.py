@@ -105,7 +105,7 @@ class JointObjective(_core.Objective):
         log_q = (distances / -temperature).log_softmax(dim=1)
         terms = self.criterion._terms(z, p, distances, log_q)
 
-        if self.data.graph is not None:
+        if self.data.edges is not None:
             zoomed = _ZOOM * (batch - batch.detach().mean(dim=0))
             half = len(batch) // 2
             a = zoomed[:half]

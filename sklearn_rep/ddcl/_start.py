@@ -47,11 +47,18 @@ _CUT_NOISE = 9  # over the root of the rows
 
 
 def kmeans(
-    points: np.ndarray, k: int, n_init: int, n_steps: int, random: _core.Random
+    points: np.ndarray,
+    counts: np.ndarray,
+    k: int,
+    n_init: int,
+    n_steps: int,
+    random: _core.Random,
 ) -> np.ndarray:
-    """Return the labels of the best of `n_init` runs of k-means on a sample."""
+    """Return the labels of the best of `n_init` runs on a weighted sample."""
     size = max(_KMEANS_ROWS, _KMEANS_ROWS_PER_CENTRE * k)
-    sample = points[random.subset(len(points), size)]
+    rows = np.repeat(np.arange(len(points)), counts)
+    sample = points[rows[random.subset(len(rows), size)]]
+    k = min(k, len(sample))
     seeds = [random.seed() for _ in range(n_init)]
     return _core.nearest_centre(points, _core.kmeans(sample, k, seeds, n_steps))
 
@@ -104,7 +111,7 @@ def _merge(
 
 
 def _graph_partitions(
-    graph: Edges, k: int, n_init: int, random: _core.Random
+    graph: Edges, counts: np.ndarray, k: int, n_init: int, random: _core.Random
 ) -> Iterator[np.ndarray]:
     """Cut the graph into many small pieces by k-means, and merge those into k."""
     steps = _core.transitions(graph)
@@ -116,7 +123,7 @@ def _graph_partitions(
     views = _diffusions(steps, random)
     for start in range(n_init):
         view = views[start % len(views)]
-        pieces = vote(steps, kmeans(view, n_pieces, 1, _PIECE_STEPS, random), 1)
+        pieces = vote(steps, kmeans(view, counts, n_pieces, 1, _PIECE_STEPS, random), 1)
         used, pieces = np.unique(pieces, return_inverse=True)
         if len(used) >= k:
             between = flows(graph, pieces, len(used))
@@ -126,21 +133,24 @@ def _graph_partitions(
             yield tidied if len(np.unique(tidied)) == k else labels
 
 
-def _has_no_splinter(labels: np.ndarray, k: int) -> bool:
-    return np.bincount(labels, minlength=k).min() >= _SMALLEST_SHARE * len(labels) / k
+def _has_no_splinter(labels: np.ndarray, counts: np.ndarray, k: int) -> bool:
+    sizes = np.bincount(labels, counts, minlength=k)
+    return sizes.min() >= _SMALLEST_SHARE * sizes.mean()
 
 
-def _cuts_as_little(graph: Edges, plain: np.ndarray, best: np.ndarray, k: int) -> bool:
+def _cuts_as_little(
+    graph: Edges, counts: np.ndarray, plain: np.ndarray, best: np.ndarray, k: int
+) -> bool:
     """Whether `plain` cuts about as little as `best`, for each cluster or in all."""
     tolerance = _CUT_TOLERANCE + _CUT_NOISE / math.sqrt(len(plain))
     if conductance(graph, plain) <= tolerance * conductance(graph, best):
         return True
     is_less = cut(graph, plain) <= tolerance * cut(graph, best)
-    return is_less and _has_no_splinter(plain, k)
+    return is_less and _has_no_splinter(plain, counts, k)
 
 
 def starting_partition(
-    points: np.ndarray,
+    rows: _core.NeighborGraph,
     graph: Edges | None,
     k: int,
     n_init: int,
@@ -153,18 +163,19 @@ def starting_partition(
     keep a small one. So k connected components, or k-means, go first where the graph
     bears them out. `current` labels compete too, and give the clusters their numbers.
     """
+    counts = rows.counts
     best = plain = kmeans(
-        points, k, max(n_init, _MIN_PLAIN_STARTS), _PLAIN_STEPS, random
+        rows.points, counts, k, max(n_init, _MIN_PLAIN_STARTS), _PLAIN_STEPS, random
     )
     if graph is not None and k > 1:
         n_parts, parts = csgraph.connected_components(graph, directed=False)
-        if n_parts == k and _has_no_splinter(parts, k):
+        if n_parts == k and _has_no_splinter(parts, counts, k):
             best = parts.astype(np.int64)
         else:
-            found = [plain, *_graph_partitions(graph, k, n_init, random)]
+            found = [plain, *_graph_partitions(graph, counts, k, n_init, random)]
             found += [] if current is None else [current]
             best = max(found, key=lambda labels: modularity(graph, labels))
-            if _cuts_as_little(graph, plain, best, k):
+            if _cuts_as_little(graph, counts, plain, best, k):
                 best = plain
     if current is None:
         return best

@@ -23,7 +23,6 @@ from .._core import (
     NeuralEstimator,
     Preprocessor,
     Random,
-    ScalingLayer,
     Schedule,
     StrOptions,
     check_fit_input,
@@ -33,6 +32,7 @@ from .._core import (
     forget,
     linear,
     output_dtype,
+    plain,
     set_weights,
 )
 from ._calibration import stratified_folds
@@ -272,6 +272,10 @@ default="gated"
             self._fit_network(X, labels)
         return self
 
+    @property
+    def _scales_each_column(self) -> bool:
+        return _is_linear(self)
+
     def _fit_linear(self, X: Any, labels: np.ndarray, n_directions: int) -> None:
         rate = _or_auto(self.learning_rate, None)
         if self.encoder == "gated" and (rate or 0) >= 1:
@@ -327,8 +331,9 @@ default="gated"
         schedule = Schedule.plan(
             self.max_epochs, len(training), self.batch_size, auto_steps
         )
+        batch = rows.feeding(encoder[0] if self._kind == "mlp" else None)
         self._train(
-            EigenvalueObjective(encoder, rows, self.shrinkage_),
+            EigenvalueObjective(encoder, batch, self.shrinkage_),
             stratified_batches(training, labels, schedule.batch_size, random),
             schedule,
             random,
@@ -392,6 +397,25 @@ default="gated"
         X = check_predict_input(self, X)
         return softmax(self._logits(X), axis=1).astype(output_dtype(X), copy=False)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        score : float
+            The weighted share of the rows that are predicted rightly.
+        """
+        return super().score(X, plain(y, "y"), plain(sample_weight, "sample_weight"))
+
     @available_if(_has_support)
     def get_support(self, indices: bool = False) -> np.ndarray:
         """Return the features that a linear encoder kept.
@@ -426,7 +450,7 @@ default="gated"
             weight = self._head_["directions"][:, : self._n_components_]
             bias = -self._head_["center"] @ weight
         else:
-            layers = nn.Sequential(ScalingLayer(Preprocessor(self.mean_)))
+            layers = nn.Sequential(self._input_layer(Preprocessor(self.mean_)))
             weight = self.scalings_
             bias = np.zeros(self._n_components_)
         last = linear(len(weight), self._n_components_, Random(0))

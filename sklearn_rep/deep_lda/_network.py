@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._core import CPU, Objective, Random, Rows, identity_like, to_tensor
+from .._core import CPU, Objective, Random, identity_like, to_tensor
 from ._calibration import calibrate
 from ._data import Standardised
 from ._discriminant import shrinkage_discriminants
@@ -86,7 +87,9 @@ def eigenvalue_loss(
 class EigenvalueObjective(Objective):
     """Dorfer's objective on batches of shape (n_classes, rows of each)."""
 
-    def __init__(self, encoder: nn.Module, rows: Rows, shrinkage: float) -> None:
+    def __init__(
+        self, encoder: nn.Module, rows: Callable[[Tensor], Any], shrinkage: float
+    ) -> None:
         super().__init__()
         self.encoder = encoder
         self.rows = rows
@@ -94,7 +97,7 @@ class EigenvalueObjective(Objective):
 
     def forward(self, batch: Tensor) -> dict[str, Tensor]:
         n_classes, per_class = batch.shape
-        features = self.encoder(self.rows[batch.flatten()])
+        features = self.encoder(self.rows(batch.flatten()))
         classes = torch.arange(n_classes, device=features.device)
         labels = classes[:, None].expand(-1, per_class).flatten()
         loss = eigenvalue_loss(features, labels, n_classes, shrinkage=self.shrinkage)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
-from torch import Tensor, nn
+from torch import nn
 
 from .. import _core
 from ._kernels import KernelFunction
@@ -39,6 +39,7 @@ _MIN_GRAPH_ROWS = 20_000
 # Samples that bound the cost of `effective_rank_` and of `score`.
 _RANK_ROWS = 1000
 _SCORE_ROWS = 3000
+_MIN_SCORED_ROWS = 3  # one to learn from, and two groups
 # The default of `n_neighbors`, fixed here so that all settings meet one graph.
 _SCORE_NEIGHBORS = 8
 # "auto" trains for the least of these numbers of steps. They trade accuracy for a fit
@@ -285,10 +286,6 @@ class KernelVICRegEmbedder(
         loss = self._make_loss(random)
         batch_size = min(self.batch_size, X.shape[0])
         loss._check_batch_size(batch_size)
-        n_steps = _auto_steps(n_new, self.encoder == "cnn")
-        schedule = _core.Schedule.plan(
-            n_epochs, max(n_new, batch_size), batch_size, n_steps
-        )
 
         rows, encoder = self._start_encoder(X, random, stream)
         self._n_outputs_ = _core.output_width(encoder, rows.width)
@@ -301,10 +298,15 @@ class KernelVICRegEmbedder(
             self.channels_last,
             random,
         )
+        pairs = _core.same_row_pairs(len(rows), batch_size, random)
+        schedule = self._plan(n_epochs, n_new, batch_size)
         if "neighbors" in augmentations:
-            pairs = self._neighbor_pairs(rows, schedule, random)
-        else:
-            pairs = _core.same_row_pairs(len(rows), batch_size, random)
+            graph = self._graph(rows, schedule, random)
+            if len(graph.sample) > 1:  # or else all rows are the same
+                size = min(batch_size, len(graph.sample))
+                n_distinct = math.ceil(n_new * len(graph.sample) / len(graph.drawn))
+                pairs = _core.neighbor_pairs(graph, size, random)
+                schedule = self._plan(n_epochs, n_distinct, size)
         objective = TwoViews(views, encoder, projector, loss)
         self._train(objective, pairs, schedule, random, stream=stream)
 
@@ -338,19 +340,26 @@ class KernelVICRegEmbedder(
             encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         return rows, encoder
 
-    def _neighbor_pairs(
+    def _plan(
+        self, n_epochs: int | str, n_rows: int, batch_size: int
+    ) -> _core.Schedule:
+        n_steps = _auto_steps(n_rows, self.encoder == "cnn")
+        return _core.Schedule.plan(
+            n_epochs, max(n_rows, batch_size), batch_size, n_steps
+        )
+
+    def _graph(
         self, rows: _core.Rows, schedule: _core.Schedule, random: _core.Random
-    ) -> Iterator[Tensor]:
+    ) -> _core.NeighborGraph:
         # Rows that a short run on large data will never visit need no neighbours.
         n_visits = schedule.n_epochs * schedule.steps_per_epoch * schedule.batch_size
-        graph = _core.NeighborGraph.build(
+        return _core.NeighborGraph.build(
             rows,
             self.n_neighbors,
             random,
             max_rows=max(n_visits, _MIN_GRAPH_ROWS),
             whitening=_GRAPH_WHITENING,
         )
-        yield from _core.neighbor_pairs(graph, schedule.batch_size, random)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the encoder's features.
@@ -389,9 +398,10 @@ class KernelVICRegEmbedder(
         Returns
         -------
         score : float
-            From 0 to 1; higher is better. Constant features score 0.
+            From 0 to 1; higher is better. Constant features score 0, and so do fewer
+            than three distinct rows.
         """
-        X = _core.check_predict_input(self, X, ensure_min_samples=3)
+        X = _core.check_predict_input(self, X, ensure_min_samples=_MIN_SCORED_ROWS)
         weights = _core.check_weights(sample_weight, X)
         # The graph depends on X alone, so that every candidate meets the same one.
         random = _core.Random(0)
@@ -407,8 +417,12 @@ class KernelVICRegEmbedder(
             max_rows=_SCORE_ROWS,
             whitening=_GRAPH_WHITENING,
         )
+        if len(graph.sample) < _MIN_SCORED_ROWS:
+            return 0.0
         groups = graph_groups(graph.edges(by_rank=False), random.numpy)
-        return probe_accuracy(self._encode(X), groups, weights, random.numpy)
+        weights = graph.pooled(weights) * graph.counts
+        features = self._encode(X[graph.sample])
+        return probe_accuracy(features, groups, weights, random.numpy)
 
     @property
     def _n_features_out(self) -> int:

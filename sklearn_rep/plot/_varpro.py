@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 _MAX_COMPONENTS = 12
 
 
+def _with_gaps(y: Any) -> Any:
+    """Turn masked cells into NaN, which is not drawn."""
+    is_masked = np.ma.isMaskedArray(y)
+    return y.astype(np.float64).filled(np.nan) if is_masked else from_tensor(y)
+
+
 class SeparableFitDisplay:
     """A fitted curve with its components and 95% band, above the residuals.
 
@@ -116,7 +122,7 @@ class SeparableFitDisplay:
         fitted = estimator.predict(X)
         std = None
         x = as_float64(check_array(from_tensor(X), accept_sparse=True))[:, 0]
-        Y = check_array(from_tensor(y), ensure_2d=False)
+        Y = check_array(_with_gaps(y), ensure_2d=False, ensure_all_finite="allow-nan")
         coef = np.atleast_2d(estimator.coef_)
         if len(Y) != len(x) or Y.size != fitted.size:
             raise ValueError(f"y must have the shape {fitted.shape}, got {Y.shape}.")

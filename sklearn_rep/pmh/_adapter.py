@@ -16,6 +16,8 @@ from .._core import (
     Estimator,
     HasMethods,
     Random,
+    by_chunks,
+    check_dense_size,
     check_fit_input,
     check_predict_input,
     encode_classes,
@@ -128,7 +130,10 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         labels = checked_labels(y, labelled, is_classifier(self), type(self).__name__)
         if is_classifier(self):
             encode_classes(labels)  # Refuse bad labels before Sigma is estimated.
-        targets = Targets.read(y, labelled, are_classes=not is_regressor(self))
+        check_dense_size(X, len(labelled), "NuisanceAdapter")
+        targets = Targets.read(
+            labelled.spread(labels, labels[0]), labelled, not is_regressor(self)
+        )
         sigma = inner_copy(self.sigma, self, Random(self.random_state))
         self.sigma_ = sigma._fit_for(self, X, targets, known)
         self.estimator_ = clone(self.estimator).fit(
@@ -138,7 +143,8 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
 
     def _call(self, method: str, X: Any) -> np.ndarray:
         X = check_predict_input(self, X)
-        return getattr(self.estimator_, method)(self.sigma_._damp(X))
+        function = getattr(self.estimator_, method)
+        return by_chunks(lambda rows: function(self.sigma_._damp(rows)), X, X.shape[1])
 
     @property
     def classes_(self) -> np.ndarray:

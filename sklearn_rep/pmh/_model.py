@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
@@ -212,6 +213,9 @@ class PMHModel(
 
     def _outputs(self, X: Any) -> np.ndarray:
         """Return the float64 logits or predictions of a validated X."""
+        if self._is_linear and sparse.issparse(X):
+            weight, bias = self._linear_model()
+            return X @ weight.T + bias
         weight, bias = self._head()
         return self._encode(X, lambda features: features @ weight.T + bias)
 

@@ -120,6 +120,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         **PMHModel._parameter_constraints,
         "alpha": [StrOptions({"auto"}), Interval(Real, 0, None, closed="left")],
     }
+    _y_mean_: np.ndarray
+    _y_scale_: np.ndarray
 
     def __init__(
         self,
@@ -172,15 +174,20 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         columns = y.reshape(len(y), -1)
         if self.encoder == "linear":
             _closed_form.check_size(*X.shape)
-        if not self._continuing:
-            self._y_mean_, variance = column_moments(columns)
-            self._y_scale_ = np.sqrt(variance)
-        elif columns.shape[1] != len(self._y_mean_):
-            raise ValueError("warm_start cannot change the number of targets in y.")
+        mean, variance = column_moments(columns)
+        scale = np.sqrt(variance)
+        if self._continuing:
+            if columns.shape[1] != len(self._y_mean_):
+                raise ValueError("warm_start cannot change the number of targets in y.")
+            # A target that has been constant so far has no units to keep.
+            has_units = self._y_scale_ > 0
+            mean = np.where(has_units, self._y_mean_, mean)
+            scale = np.where(has_units, self._y_scale_, scale)
+        self._y_mean_ = mean
+        self._y_scale_ = scale
         self._y_ndim_ = y.ndim
         # A constant target keeps a scale of 0, and so is predicted exactly.
-        scale = np.where(self._y_scale_, self._y_scale_, 1)
-        return Targets((columns - self._y_mean_) / scale, are_classes=False)
+        return Targets((columns - mean) / np.where(scale, scale, 1), are_classes=False)
 
     @property
     def _n_outputs(self) -> int:

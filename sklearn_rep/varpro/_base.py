@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from torch import nn
 from tqdm.auto import tqdm
@@ -24,6 +24,8 @@ from .._core import (
     built_once,
     by_chunks,
     check_predict_input,
+    describe_wild_cells,
+    find_fences,
     output_dtype,
     to_numpy,
     to_tensor,
@@ -37,8 +39,8 @@ from ._bases._fitted import (
 )
 from ._constraints import ConstraintSet
 from ._problem._data import Data
-from ._problem._reduced import Point, Problem
-from ._setup._base import Settings, Setup
+from ._problem._reduced import Point
+from ._setup._base import Settings, Setup, Solution
 from ._setup._given import ComponentSetup, FunctionSetup, ModuleSetup
 from ._setup._hidden import HiddenLayerSetup
 from ._solvers._result import Result
@@ -80,6 +82,7 @@ class SeparableEstimator(
         "verbose": ["verbose"],
     }
     _migrations: ClassVar = {1: copy_basis_from_parameters}
+    basis: Any
     verbose: int
 
     theta_: Any
@@ -87,10 +90,32 @@ class SeparableEstimator(
     intercept_: Any
     _basis_: BasisState
 
-    def _fit(self, data: Data) -> tuple[Setup, Problem, Point]:
-        """Fit both blocks; return the set-up, the last problem and its solution."""
+    @property
+    def _is_network(self) -> bool:
+        return self.basis is None or isinstance(self.basis, nn.Module)
+
+    @property
+    def _scales_each_column(self) -> bool:
+        return self.basis is None
+
+    def _screened(self, X: Any) -> Any:
+        """A function gets its x as it is: a far one may be a point of the curve."""
+        if self._is_network:
+            return super()._screened(X)
+        if fences := find_fences(X, across_columns=False):
+            warnings.warn(
+                f"{describe_wild_cells(X, fences, self._column_names)} The basis gets "
+                "them as they are. If they stand for missing values, drop their rows.",
+                UserWarning,
+                stacklevel=2,
+            )
+        return X
+
+    def _fit(self, data: Data) -> tuple[Setup, Solution]:
+        """Fit both blocks; return the set-up and the solution."""
         names = (field.name for field in fields(Settings))
-        settings = Settings(**{n: getattr(self, n) for n in names if hasattr(self, n)})
+        given = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        settings = Settings(**given, are_classes=is_classifier(self))
         setup = set_up(
             settings, data, Random(self.random_state, self._fit_device(data.X))
         )
@@ -101,13 +126,10 @@ class SeparableEstimator(
             if self.verbose:
                 solver.observer = partial(_advance, bar)
             problem, result = solver.minimise(problem, starts, settings.noise)
-        problem, theta = setup.finish(problem, result.point.theta)
-        point = problem.evaluate(theta)
-        if point.solution is None:
-            raise ValueError("The loss is not finite at the solution. Rescale X and y.")
+        solution = setup.finish(problem, result.point.theta)
 
-        coef = to_numpy(point.solution.coef)
-        self.theta_ = setup.layout.unflatten(to_numpy(theta))
+        coef = solution.coef
+        self.theta_ = setup.layout.unflatten(to_numpy(solution.point.theta))
         self.coef_ = coef[:, : setup.n_basis].copy()
         self.intercept_ = coef[:, setup.n_basis :].sum(axis=1)
         self.origin_ = setup.origin
@@ -115,7 +137,7 @@ class SeparableEstimator(
         self.solver_ = solver.name
         self.n_iter_ = result.n_iter
         self.history_ = {
-            name: setup.unit**2 * np.array(values)
+            name: setup.loss_unit * np.array(values)
             for name, values in result.history.items()
         }
         self._basis_ = basis_state(
@@ -126,7 +148,7 @@ class SeparableEstimator(
             setup.preprocessor,
         )
         self._warn_unless_converged(result, setup)
-        return setup, problem, point
+        return setup, solution
 
     def _warn_unless_converged(self, result: Result, setup: Setup) -> None:
         max_iter = setup.settings.max_iter

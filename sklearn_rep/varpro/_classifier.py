@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from .._core import (
     check_fit_input,
@@ -14,7 +15,8 @@ from .._core import (
     output_dtype,
 )
 from ._base import SeparableEstimator
-from ._problem._data import Data
+from ._problem._data import Data, split_mask
+from ._statistics._score import masked_score
 
 
 class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
@@ -129,7 +131,7 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
         y : array-like of shape (n_samples,)
-            The labels.
+            The labels. Rows with a masked label or weight are left out.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row's squared error.
         validation_mask : array-like of bool of shape (n_samples,), default=None
@@ -142,14 +144,34 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         self : CRVarProClassifier
             The fitted estimator.
         """
+        y, seen = split_mask(y)
         X, y = check_fit_input(self, X, y)
         self.classes_, codes = encode_classes(y)
         scored = (
             np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
         )
         signs = np.where(codes[:, None] == scored, 1.0, -1.0)
-        self._fit(Data.checked(X, signs, sample_weight, validation_mask))
+        self._fit(Data.checked(X, signs, seen, sample_weight, validation_mask))
         return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy, without the masked cells of y.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        score : float
+            The weighted share of the rows that are predicted rightly.
+        """
+        return masked_score(accuracy_score, y, self.predict(X), sample_weight)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return each class's score.

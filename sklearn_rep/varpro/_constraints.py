@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from .._core import Saved, from_tensor
+from .._core import Saved, plain
 
 
 class ConstraintSet(Saved, ABC):
@@ -68,7 +68,7 @@ class Box(ConstraintSet):
 
     def _bounds(self, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         def fill(bound: ArrayLike | None, default: float) -> np.ndarray:
-            given = np.asarray(from_tensor(bound))
+            given = np.asarray(plain(bound, "A bound"))
             if given.dtype == object:
                 given = np.where(np.equal(given, np.array(None)), default, given)
             return np.full(shape, given, dtype=np.float64)

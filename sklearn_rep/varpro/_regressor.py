@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,15 +17,16 @@ from .._core import (
     check_predict_input,
     fitting,
     to_numpy,
+    without_wild_targets,
 )
 from ._base import SeparableEstimator
-from ._problem._data import Data
+from ._problem._data import Data, split_mask
 from ._problem._parameters import Layout
-from ._problem._reduced import Point, Problem
-from ._setup._base import Setup
+from ._setup._base import Setup, Solution
 from ._setup._given import MAX_FEW_PARAMETERS
 from ._statistics._errors import Spread, estimate_errors, prediction_std
 from ._statistics._identification import warn_unless_identified
+from ._statistics._score import masked_score
 from ._statistics._summary import summary
 
 
@@ -58,7 +60,8 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
         Keeps the coefficients, but not the intercept, non-negative.
     alpha : float, default=None
         The ridge penalty. None is 0 for a given basis. The default basis chooses it on
-        a fifth of the rows, and adds ``alpha var(y) |theta|^2 / 8`` to the loss.
+        a fifth of the rows, standardises each target, and adds ``alpha |theta|^2 / 8``
+        to their loss.
     fit_intercept : bool, default=True
         Whether to add a constant to each target.
     noise : {"constant", "poisson"}, default="constant"
@@ -103,7 +106,8 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
         :class:`~sklearn_rep.varpro.Exponentials` and
         :class:`~sklearn_rep.varpro.Sinusoids` can make it other than 0.
     alpha_ : float
-        The penalty used.
+        The penalty used. Of several targets, those for which the default basis has
+        fallen back on ridge regression have their own.
     solver_ : str
         The solver used.
     n_iter_ : int
@@ -189,7 +193,8 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The rows; for curves, the column of x values.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            The targets; for curves, one curve a column.
+            The targets; for curves, one curve a column. The masked cells of a masked
+            array are left out, and so are rows with a masked weight.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row's squared error, such as 1 / its variance. With
             constant noise, the errors do not depend on the scale of the weights.
@@ -202,20 +207,22 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
         self : CRVarProRegressor
             The fitted estimator.
         """
+        y, seen = split_mask(y)
         X, y = check_fit_input(self, X, y, multi_output=True, y_numeric=True)
         if y.dtype.kind not in "biuf":
             raise ValueError(
                 "y must hold numbers. For classes, use CRVarProClassifier."
             )
-        y = (
-            np.asarray(y, dtype=np.float64)
-            if isinstance(y, np.ndarray)
-            else as_float64(y)
-        )
+        if not isinstance(y, np.ndarray):
+            y = as_float64(y)
         if self.noise == "poisson" and y.min() < 0:
             raise ValueError("noise='poisson' needs counts, but y has negative values.")
-        data = Data.checked(X, y.reshape(len(y), -1), sample_weight, validation_mask)
-        setup, problem, point = self._fit(data)
+        data = Data.checked(
+            X, y.reshape(len(y), -1), seen, sample_weight, validation_mask
+        )
+        if self._is_network:  # in a curve, a spike may be a narrow peak
+            data = data._replace(Y=without_wild_targets(data.Y))
+        setup, solution = self._fit(data)
 
         self.theta_stderr_: Any = None
         self.coef_stderr_: Any = None
@@ -223,7 +230,7 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
         self.theta_covariance_: np.ndarray | None = None
         self._spread_: Spread | None = None
         if setup.is_small and not setup.is_network:
-            self._set_errors(setup, problem, point)
+            self._set_errors(setup, solution)
         if y.ndim == 1:
             self.coef_ = self.coef_[0]
             self.intercept_ = float(self.intercept_[0])
@@ -232,7 +239,8 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
                 self.intercept_stderr_ = float(self.intercept_stderr_[0])
         return self
 
-    def _set_errors(self, setup: Setup, problem: Problem, point: Point) -> None:
+    def _set_errors(self, setup: Setup, solution: Solution) -> None:
+        problem, point, _ = solution
         held = setup.region.on_boundary(point.theta) | (self.max_iter == 0)
         poisson = self.noise == "poisson"
         errors = estimate_errors(problem, point, held, poisson)
@@ -267,6 +275,25 @@ class CRVarProRegressor(RegressorMixin, SeparableEstimator):
         shape = X.shape[0], *self.coef_.shape[:-1]
         y = self._scores(X, np.float64).reshape(shape)
         return (y, self._std(X).reshape(shape)) if return_std else y
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R^2, without the masked cells of y.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        score : float
+            The mean over the targets; 1 is a perfect fit.
+        """
+        return masked_score(r2_score, y, self.predict(X), sample_weight)
 
     def _std(self, X: Any) -> np.ndarray:
         if (spread := self._spread_) is None:

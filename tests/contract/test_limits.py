@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
+from sklearn.linear_model import RidgeClassifier
 
 import sklearn_rep as rep
+from sklearn_rep.pmh import NuisanceAdapter
 
 
 def wide(n_rows, n_columns):
@@ -31,6 +33,11 @@ def bent(X, theta):
 TOO_LARGE = {
     "MiniBatchKMeans": lambda: rep.DDCLClusterer(50_000).fit(*tall(50_000)),
     "TruncatedSVD": lambda: rep.CRVarProRegressor().fit(*wide(40_000, 40_000)),
+    "with TruncatedSVD": lambda: rep.CRVarProClassifier().fit(*wide(5000, 200_000)),
+    "example with TruncatedSVD": lambda: NuisanceAdapter(RidgeClassifier()).fit(
+        *wide(20_000, 50_000)
+    ),
+    "columns first": lambda: rep.D2Isotropic().fit_transform(*wide(20_000, 50_000)),
     "only the columns": lambda: rep.CRVarProRegressor(bent, [1.0]).fit(
         *wide(40_000, 40_000)
     ),

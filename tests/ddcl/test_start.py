@@ -14,9 +14,12 @@ from sklearn_rep.ddcl import _graph, _start, _stream
 from .helpers import accuracy
 
 
+def rows_of(X, n_neighbors=10):
+    return NeighborGraph.build(Rows(X), n_neighbors, Random(0), max_rows=len(X))
+
+
 def graph_of(X, n_neighbors=10):
-    graph = NeighborGraph.build(Rows(X), n_neighbors, Random(0), max_rows=len(X))
-    return graph.edges(by_rank=True)
+    return rows_of(X, n_neighbors).edges(by_rank=True)
 
 
 def test_edges_are_weighted_by_rank_and_mutual_ones_tripled():
@@ -77,16 +80,19 @@ def test_merging_finds_the_best_grouping_of_a_few_pieces():
 def test_a_small_cluster_is_kept_against_modularity(data):
     X, y = data
     graph = graph_of(X)
-    halved = next(_start._graph_partitions(graph, 2, 1, Random(0)))
+    halved = next(_start._graph_partitions(graph, rows_of(X).counts, 2, 1, Random(0)))
     assert _graph.modularity(graph, halved) > _graph.modularity(graph, y)
-    assert accuracy(y, _start.starting_partition(X, graph, 2, 3, Random(0))) > 0.97
+    assert (
+        accuracy(y, _start.starting_partition(rows_of(X), graph, 2, 3, Random(0)))
+        > 0.97
+    )
 
 
 def test_a_new_partition_keeps_the_current_numbers():
     X, y = make_blobs(90, centers=10 * np.eye(3), random_state=0)
     for order in itertools.permutations(range(3)):
         current = np.array(order)[y]
-        labels = _start.starting_partition(X, None, 3, 1, Random(0), current)
+        labels = _start.starting_partition(rows_of(X), None, 3, 1, Random(0), current)
         assert_array_equal(labels, current)
 
 

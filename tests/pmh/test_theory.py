@@ -170,14 +170,14 @@ def test_the_cap_binds_and_keeps_the_gradient():
 def test_training_directions_have_the_second_moment_sigma():
     factor, x = np.array([[1.0, 2, 0], [0, 1, 1]]), torch.zeros(50, 3)
     directions = Directions(Nuisance(factor, 0.5), 50, Random(0))
-    for draw, floor in [
-        (directions, 0.5),
-        (lambda x: directions.after(torch.eye(3), x), 0),
-    ]:
-        n = torch.cat([draw(x) for _ in range(500)])
-        assert_allclose(
-            n.T @ n / len(n), factor.T @ factor + floor * np.eye(3), atol=0.15
-        )
+    layer = nn.Linear(3, 3).requires_grad_(False)
+    layer.weight.copy_(torch.eye(3))
+    for draw in (directions, lambda x: directions.after(layer, x)[1]):
+        for batch in (x, x[:2]):  # more rows than Sigma's rank, and no more
+            n = torch.cat([draw(batch) for _ in range(25_000 // len(batch) // 3)])
+            assert_allclose(
+                n.T @ n / len(n), factor.T @ factor + np.eye(3) / 2, atol=0.15
+            )
 
 
 def test_controls_keep_the_trace_and_the_wrong_one_is_isotropic_on_average():

@@ -11,6 +11,7 @@ from scipy import sparse
 from .._random import Random
 from .._tensors import to_numpy
 from ._chunks import row_slices
+from ._copies import first_copies
 from ._neighbors import nearest_neighbors
 from ._rows import Rows
 
@@ -22,15 +23,25 @@ Edges: TypeAlias = sparse.csr_array
 GRAPH_AXES = 50
 # Two rows that each list the other share a cluster more often than a one-sided pair.
 _MUTUAL_FACTOR = 3
+# The correlation between the repeats of neighbours from which they show a density, and
+# the distinct rows that it takes to tell it from chance.
+_DENSITY_CORRELATION = 0.25
+_MIN_ROWS_TO_TELL = 100
+# Where nobody says how many clusters there are. With more, near copies of a few rows
+# would pass for clusters.
+_USUAL_CLUSTERS = 10
 
 
 @dataclass(frozen=True)
 class NeighborGraph:
-    """The nearest rows of each row in a sample. Indices count within that sample."""
+    """The nearest rows of each distinct row in a sample. Indices count among those."""
 
-    sample: np.ndarray  # the positions of its rows in X
+    sample: np.ndarray  # the positions of the distinct rows in X
     points: np.ndarray  # those rows, in the space that was searched
     nearest: np.ndarray  # (n, k), nearest first; k is 0 for one row
+    counts: np.ndarray  # the rows that each counts as: 1, unless repeats show a density
+    drawn: np.ndarray  # the positions in X of the sample with its copies
+    nodes: np.ndarray  # for each of those, the distinct row that stands for it
 
     @classmethod
     def build(
@@ -40,9 +51,13 @@ class NeighborGraph:
         random: Random,
         *,
         max_rows: int,
+        n_clusters: int = _USUAL_CLUSTERS,
         whitening: float = 0.0,
     ) -> Self:
         """Draw at most `max_rows` rows, and link them on their first principal axes.
+
+        Copies are left out, unless no neighbours are asked for. `n_clusters` tells
+        near copies from tight clusters.
 
         `whitening`, from 0 to 1, evens out those axes, so that a few strong ones such
         as overall brightness do not decide who is near.
@@ -50,13 +65,28 @@ class NeighborGraph:
         X = rows.source
         space = rows.preprocessor.with_pca(X, GRAPH_AXES, random).whitened(X, whitening)
         narrow = rows.through(space)
-        sample = random.subset(len(rows), max_rows)
-        parts = row_slices(len(sample), space.cells_per_row(X))
-        points = torch.cat([narrow[torch.from_numpy(sample[part])] for part in parts])
-        nearest = np.empty((len(sample), 0), dtype=np.int64)
-        if n_neighbors > 0 and len(sample) > 1:
+        drawn = random.subset(len(rows), max_rows)
+        parts = row_slices(len(drawn), space.cells_per_row(X))
+        points = torch.cat([narrow[torch.from_numpy(drawn[part])] for part in parts])
+        leaders = np.arange(len(drawn))
+        if n_neighbors > 0:
+            leaders = first_copies(points, n_clusters, random)
+        kept, nodes, repeats = np.unique(
+            leaders, return_inverse=True, return_counts=True
+        )
+        if len(kept) < len(drawn):
+            points = points[torch.from_numpy(kept).to(points.device)]
+        nearest = np.empty((len(kept), 0), dtype=np.int64)
+        if n_neighbors > 0 and len(kept) > 1:
             nearest = nearest_neighbors(points, n_neighbors, random).numpy()
-        return cls(sample, to_numpy(points), nearest)
+        counts = repeats // np.gcd.reduce(repeats)
+        if not _shows_density(counts, nearest):
+            counts = np.ones_like(counts)
+        return cls(drawn[kept], to_numpy(points), nearest, counts, drawn, nodes)
+
+    def pooled(self, weights: np.ndarray) -> np.ndarray:
+        """From a weight for each row of X, return the mean over each row's copies."""
+        return np.bincount(self.nodes, weights[self.drawn]) / np.bincount(self.nodes)
 
     def edges(self, *, by_rank: bool) -> Edges | None:
         """Return the weights of the links, or None if there are no links.
@@ -66,14 +96,31 @@ class NeighborGraph:
         n, k = self.nearest.shape
         if k == 0:
             return None
-        weights = np.tile(1 / np.arange(1, k + 1) if by_rank else np.ones(k), n)
-        starts = k * np.arange(n + 1)
-        directed = Edges((weights, self.nearest.flatten(), starts), shape=(n, n))
+        weights = np.tile(1 / np.arange(1, k + 1) if by_rank else np.ones(k), (n, 1))
+        if self.counts.max() > 1:
+            # A row's links weigh as much as its repeats, and lean to common neighbours.
+            weights *= self.counts[self.nearest]
+            weights *= (self.counts / weights.sum(axis=1))[:, None]
+        cells = weights.ravel(), self.nearest.flatten(), k * np.arange(n + 1)
+        directed = Edges(cells, shape=(n, n))
         both = directed + directed.T
         if by_rank:
             is_mutual = directed.multiply(directed.T).sign()
             both = both + (_MUTUAL_FACTOR - 1) * both.multiply(is_mutual)
         return Edges(both / both.sum())
+
+
+def _shows_density(counts: np.ndarray, nearest: np.ndarray) -> bool:
+    """Tell repeats that come from few possible answers from ones that are copies.
+
+    A common answer has common neighbours, while a copied row is like any other.
+    """
+    if len(counts) < _MIN_ROWS_TO_TELL:
+        return True
+    own = np.log(counts) - np.log(counts).mean()
+    around = own[nearest].mean(axis=1)
+    bound = _DENSITY_CORRELATION * np.linalg.norm(own) * np.linalg.norm(around)
+    return bool(own @ around > bound)
 
 
 def transitions(edges: Edges) -> Edges:

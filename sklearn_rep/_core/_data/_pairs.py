@@ -16,9 +16,14 @@ def neighbor_pairs(
     """Yield batches of row indices, each followed by a near neighbour of each row."""
     sample = torch.from_numpy(graph.sample)
     nearest = torch.from_numpy(graph.nearest)
+    odds = torch.from_numpy(graph.counts).float()
+    are_even = graph.counts.max() == 1
     for batch in shuffled_batches(len(sample), batch_size, random):
-        partners = nearest[batch, random.indices(nearest.shape[1], len(batch))]
-        yield sample[torch.cat([batch, partners])]
+        if are_even:
+            ranks = random.indices(nearest.shape[1], len(batch))
+        else:  # a rare answer is drawn to the common ones around it
+            ranks = odds[nearest[batch]].multinomial(1, generator=random.torch)[:, 0]
+        yield sample[torch.cat([batch, nearest[batch, ranks]])]
 
 
 def same_row_pairs(n_rows: int, batch_size: int, random: Random) -> Iterator[Tensor]:

@@ -1,18 +1,19 @@
 """Training rows as float32 tensors, and their batches."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from scipy import sparse
-from torch import Tensor
+from torch import Tensor, nn
 
 from .._random import Random
 from .._tensors import CPU
 from ._preprocessor import Preprocessor
+from ._sparse import SparseBatch, lay_out_by_column, stays_sparse
 
 # Larger data stays where it is, and each batch is read from there. A copy on the host
 # saves only the preprocessing, so it gets less room than one that saves a transfer.
@@ -62,6 +63,17 @@ class Rows:
         """Preprocess other rows that are in the user's units."""
         values = self.preprocessor.as_float32(X)
         return torch.from_numpy(values).to(self.device, non_blocking=True)
+
+    def feeding(self, layer: nn.Module | None) -> Callable[[Tensor], Any]:
+        """Return a function from row indices to the batch for a network.
+
+        `layer` is the network's first, if that is a linear layer of ours. Wide sparse
+        rows then stay sparse, and the layer is laid out for them.
+        """
+        if layer is None or not stays_sparse(self.source, self.preprocessor):
+            return self.__getitem__
+        lay_out_by_column(layer)
+        return lambda index: SparseBatch(self.source[index.numpy()], self.preprocessor)
 
     def through(self, preprocessor: Preprocessor) -> "Rows":
         """Return the same rows under another preprocessor."""

@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -15,10 +16,24 @@ from .._tensors import from_tensor
 # Everything else becomes the first of the list.
 _FLOATS = [np.float64, np.float32]
 _NUMBERS = [*_FLOATS, *map(np.dtype, "e?bBhHiIlLqQ")]
+# A gigabyte of float64. With the copies that a solver makes, a fit then stays within 4.
+MAX_DENSIFIED = 2**27
+
+
+def plain(data: Any, name: str) -> Any:
+    """Return a tensor or a masked array as numpy or scipy data; refuse masked cells."""
+    if not np.ma.isMaskedArray(data):
+        return from_tensor(data)
+    if np.ma.is_masked(data):
+        raise ValueError(
+            f"{name} has {np.ma.count_masked(data)} masked cell(s), which cannot be "
+            "left out here. Fill them, or drop their rows."
+        )
+    return data.data
 
 
 def check_fit_input(
-    estimator: BaseEstimator, X: Any, y: Any = "no_validation", **options: Any
+    estimator: Any, X: Any, y: Any = "no_validation", **options: Any
 ) -> Any:
     """Validate the input of `fit` or `partial_fit`; return X, or X and y if given.
 
@@ -27,20 +42,32 @@ def check_fit_input(
     must bring the columns of the first. `options` go to `validate_data`.
     """
     reset = not hasattr(estimator, "n_features_in_")
-    return _validate(estimator, X, y=from_tensor(y), reset=reset, **options)
+    checked = _validate(estimator, X, y=plain(y, "y"), reset=reset, **options)
+    if isinstance(checked, tuple):
+        return estimator._screened(checked[0]), checked[1]
+    return estimator._screened(checked)
 
 
-def check_predict_input(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
+def check_predict_input(estimator: Any, X: Any, **options: Any) -> Any:
     """Check that `estimator` is fitted, and validate X against its training input."""
     check_is_fitted(estimator)
-    return _validate(estimator, X, reset=False, **options)
+    return estimator._filled(_validate(estimator, X, reset=False, **options))
 
 
 def check_weights(sample_weight: Any, X: Any) -> np.ndarray:
     """Return a float64 weight of at least 0 for each row of a validated X."""
-    return check_sample_weight(
-        from_tensor(sample_weight), X, dtype=np.float64, ensure_non_negative=True
-    )
+    weights = plain(sample_weight, "sample_weight")
+    return check_sample_weight(weights, X, dtype=np.float64, ensure_non_negative=True)
+
+
+def check_dense_size(X: Any, n_rows: int, who: str, limit: int = MAX_DENSIFIED) -> None:
+    """Refuse to make `n_rows` rows of a sparse X dense, past `limit` cells."""
+    if sparse.issparse(X) and n_rows * X.shape[1] > limit:
+        raise ValueError(
+            f"{who} would make {n_rows * X.shape[1]:,} dense cells of a sparse X of "
+            f"shape {X.shape}, and the limit is {limit:,}. Reduce the columns first, "
+            "for example with TruncatedSVD."
+        )
 
 
 def positive_integers(value: Any, name: str) -> list[int]:

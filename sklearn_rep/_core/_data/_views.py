@@ -9,10 +9,11 @@ from scipy import sparse
 from torch import Tensor
 
 from .._random import Random
-from .._tensors import from_tensor, to_tensor
+from .._tensors import to_tensor
 from ._chunks import as_float64
 from ._images import RowsToImages, random_crop, random_flip, random_lighting
 from ._rows import Rows
+from ._validation import plain
 
 Augmentation = str | Callable[[np.ndarray, np.random.Generator], Any]
 
@@ -115,7 +116,7 @@ def augmented(
     function: Callable[..., Any], X: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Return what a user's function makes of float64 rows. It may work in place."""
-    changed = from_tensor(function(X.copy(), rng))
+    changed = plain(function(X.copy(), rng), "An augmentation's result")
     changed = changed.toarray() if sparse.issparse(changed) else np.asarray(changed)
     name = getattr(function, "__name__", function)
     if changed.shape != X.shape:

@@ -1,4 +1,4 @@
-"""What every estimator shares: all-or-nothing fits, a device, and tags."""
+"""What every estimator shares: screened input, all-or-nothing fits and a device."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -9,6 +9,9 @@ import torch
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
+from .._data._preprocessor import Preprocessor, ScalingLayer
+from .._data._screening import warn_of_drowning_columns, without_wild_cells
+from .._data._wild import Fences, FillingLayer, find_fences, joined_fences
 from .._network._device import choose_device
 from .._sklearn import fit_context
 from ._saving import Saved
@@ -25,6 +28,38 @@ class Estimator(Saved):
     }
     device: str | torch.device
     random_state: Any
+    # An attribute of the model only if its training rows had wild cells.
+    _fences_: Fences | None = None
+
+    @property
+    def _scales_each_column(self) -> bool:
+        """Whether the units of one column cannot drown the others."""
+        return False
+
+    @property
+    def _column_names(self) -> Any:
+        return getattr(self, "feature_names_in_", None)
+
+    def _screened(self, X: Any) -> Any:
+        """Return validated training rows without wild cells, and warn of what harms."""
+        if fences := joined_fences(self._fences_, find_fences(X)):
+            self._fences_ = fences
+        X = self._filled(X)
+        if not self._scales_each_column:
+            warn_of_drowning_columns(X, self._column_names)
+        return X
+
+    def _filled(self, X: Any) -> Any:
+        """Treat cells like those that were wild in training as they were there."""
+        return without_wild_cells(X, self._fences_, self._column_names)
+
+    def _input_layer(self, preprocessor: Preprocessor) -> torch.nn.Module:
+        """Return `_filled` and a preprocessor as the start of an exported network."""
+        scaling = ScalingLayer(preprocessor)
+        if self._fences_ is None:
+            return scaling
+        filling = FillingLayer(self._fences_, len(preprocessor.offset))
+        return torch.nn.Sequential(filling, scaling)
 
     def _fit_device(self, X: Any) -> torch.device:
         """Return the device to fit a validated X on."""

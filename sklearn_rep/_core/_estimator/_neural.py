@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from .._data._images import checked_image_shape
-from .._data._preprocessor import Preprocessor, ScalingLayer
+from .._data._preprocessor import Preprocessor
 from .._data._rows import Rows
 from .._data._validation import positive_integers
 from .._network._building import (
@@ -267,7 +267,7 @@ class NeuralEstimator(Estimator):
         """
         check_is_fitted(self)
         network = restore_encoder(self._encoder_)
-        return nn.Sequential(ScalingLayer(self._preprocessor), *network).eval()
+        return nn.Sequential(self._input_layer(self._preprocessor), *network).eval()
 
 
 def _outside_encoder(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

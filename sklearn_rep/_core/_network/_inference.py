@@ -10,6 +10,7 @@ from torch import nn
 
 from .._data._chunks import by_chunks
 from .._data._preprocessor import Preprocessor
+from .._data._sparse import WIDE, SparseBatch, lay_out_by_column, stays_sparse
 from .._random import Random
 from ._building import Architecture, build_encoder, set_weights
 from ._frozen import Frozen
@@ -72,18 +73,28 @@ def encode(
     # Convolutions are many times slower in float64, and users' modules may refuse it.
     is_dense = architecture["kind"] in ("identity", "mlp")
     precision = torch.float64 if is_dense else torch.float32
-    network = built_once(
-        owner,
-        state,
-        device,
-        lambda: restore_encoder(state).to(device, precision).eval(),
-    )
+    has_layer = architecture["kind"] == "mlp" and bool(state["weights"])
+
+    def build() -> nn.Module:
+        network = restore_encoder(state).to(device, precision).eval()
+        if has_layer and preprocessor.width >= WIDE:
+            lay_out_by_column(network[0])
+        return network
+
+    network = built_once(owner, state, device, build)
+    is_sparse = has_layer and stays_sparse(X, preprocessor)
 
     def features(rows: Any) -> np.ndarray:
-        batch = torch.from_numpy(preprocessor(rows)).to(device, precision)
+        batch: Any
+        if is_sparse:
+            batch = SparseBatch(rows, preprocessor)
+        else:
+            batch = torch.from_numpy(preprocessor(rows)).to(device, precision)
         with torch.no_grad():
             part = network(batch).cpu().double().numpy()
         return part if head is None else head(part)
 
     width = preprocessor.cells_per_row(X) * (1 if is_dense else _IMAGE_GROWTH)
+    if is_sparse:
+        width = X.nnz // X.shape[0]
     return by_chunks(features, X, max([width, *architecture["hidden"]]), dtype)

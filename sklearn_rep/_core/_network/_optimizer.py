@@ -60,14 +60,23 @@ class AdamW(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         group = self.param_groups[0]
         active = [p for p in self._parameters if p.grad is not None]
-        means, squares, steps = ([self.state[p][k] for p in active] for k in _STATE)
+        tensors: list[tuple[Any, ...]] = [
+            (p, p.grad, *(self.state[p][k] for k in _STATE[:2])) for p in active
+        ]
+        # The fused update would copy a weight that is stored by columns, twice a step.
+        tensors = [
+            tuple(t.T for t in row) if _by_columns(row[0]) else row for row in tensors
+        ]
+        values, gradients, means, squares = (
+            [row[i] for row in tensors] for i in range(4)
+        )
         adamw(
-            active,
-            [p.grad for p in active if p.grad is not None],
+            values,
+            gradients,
             means,
             squares,
             [],
-            steps,
+            [self.state[p]["step"] for p in active],
             fused=group["fused"],
             amsgrad=False,
             beta1=group["betas"][0],
@@ -84,3 +93,7 @@ class AdamW(torch.optim.Optimizer):
             {name: to_numpy(value) for name, value in self.state[p].items()}
             for p in self._parameters
         ]
+
+
+def _by_columns(tensor: Tensor) -> bool:
+    return tensor.ndim == 2 and not tensor.is_contiguous()

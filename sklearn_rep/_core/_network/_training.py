@@ -3,12 +3,14 @@
 import copy
 import itertools
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from sklearn.exceptions import ConvergenceWarning
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping, LRScheduler
 from torch import nn
@@ -23,17 +25,23 @@ History = dict[str, np.ndarray]
 _MIN_AUTO_EPOCHS = 10
 # Adam's first steps rest on few gradients, so the rate rises over this share of a run.
 _WARM_UP_SHARE = 0.05
+# Every loss here starts at a size of about 1. It has exploded if an epoch's mean is
+# this many times that, or the first step's, and has recovered if it ends under a share.
+_EXPLOSION = 10
+_RECOVERY = 0.1
 
 
 class Objective(nn.Module):
     """What a method trains: `forward(batch)` gives named scalars, "loss" among them.
 
     Every step of a run must give the same names; each becomes a column of the history.
-    `progress` goes from 0 to 1 over a run, for annealing.
+    `progress` goes from 0 to 1 over a run, for annealing. `watched` names the term
+    that shows whether training has exploded.
     """
 
     encoder: nn.Module
     progress: float = 0.0
+    watched = "loss"
 
 
 @dataclass(frozen=True)
@@ -100,6 +108,7 @@ def train(
     decay = decay and not any(isinstance(c, LRScheduler) for _, c in net.callbacks_)
 
     epochs: list[dict[str, float]] = []
+    openings = []
     data = {
         "dataset_train": np.empty((schedule.steps_per_epoch * schedule.batch_size, 0)),
         "dataset_valid": None,
@@ -109,7 +118,9 @@ def train(
     with tqdm(range(schedule.n_epochs), unit="epoch", disable=not verbose) as bar:
         for epoch in bar:
             net.notify("on_epoch_begin", **data)
-            epochs.append(_run_epoch(net, batches, schedule, epoch, decay))
+            opening, means = _run_epoch(net, batches, schedule, epoch, decay)
+            openings.append(opening[objective.watched])
+            epochs.append(means)
             bar.set_postfix(loss=epochs[-1]["loss"], refresh=False)
             if _end_epoch(net, data):
                 break
@@ -118,6 +129,7 @@ def train(
         raise _diverged(len(epochs), learning_rate)
     objective.eval()
     history = {name: np.array([e[name] for e in epochs]) for name in epochs[0]}
+    _warn_if_exploded(history[objective.watched], openings[0], learning_rate)
     return history, net.optimizer_
 
 
@@ -143,8 +155,11 @@ def _rate_factor(step: int, n_steps: int) -> float:
 
 def _run_epoch(
     net: NeuralNet, batches: Iterator[Any], schedule: Schedule, epoch: int, decay: bool
-) -> dict[str, float]:
-    """Take an epoch's steps. Without callbacks, only its end waits for the device."""
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Take an epoch's steps; return the terms of the first, and their means.
+
+    Without callbacks, only the end of the epoch waits for the device.
+    """
     objective = net.module_
     optimizer = net.optimizer_
     watched = bool(net.callbacks_)
@@ -175,11 +190,12 @@ def _run_epoch(
             net.history.record_batch("train_loss", terms["loss"].item())
             net.history.record_batch("train_batch_size", schedule.batch_size)
             net.notify("on_batch_end", batch=batch, training=True, loss=terms["loss"])
-    means = dict(zip(terms, torch.stack(values).mean(dim=0).tolist(), strict=True))
+    table = torch.stack([values[0], torch.stack(values).mean(dim=0)]).tolist()
+    opening, means = (dict(zip(terms, row, strict=True)) for row in table)
     if not math.isfinite(means["loss"]):
         raise _diverged(epoch + 1, net.lr)
     net.history[-1].update(means, train_batch_count=len(values))
-    return means
+    return opening, means
 
 
 def _end_epoch(net: NeuralNet, data: dict[str, Any]) -> bool:
@@ -193,6 +209,18 @@ def _end_epoch(net: NeuralNet, data: dict[str, Any]) -> bool:
             raise
         return True
     return False
+
+
+def _warn_if_exploded(losses: np.ndarray, first: float, learning_rate: float) -> None:
+    has_exploded = losses.max() > _EXPLOSION * max(abs(first), 1.0)
+    if has_exploded and losses[-1] > _RECOVERY * first:
+        warnings.warn(
+            f"The loss exploded from {first:.3g} to {losses.max():.3g} in epoch "
+            f"{losses.argmax() + 1}, and ended at {losses[-1]:.3g}. Lower "
+            f"learning_rate (now {learning_rate:g}).",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
 
 
 def _diverged(epoch: int, learning_rate: float) -> ValueError:

@@ -31,7 +31,7 @@ def encode_named(
     values: ArrayLike, name: str, n_samples: int
 ) -> tuple[Codes, list[Any]]:
     """Return a code per row, negative where the value is, and the distinct values."""
-    array = as_array(values)
+    array = as_array(values, name)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.shape != (n_samples,):

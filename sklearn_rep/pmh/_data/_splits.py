@@ -54,7 +54,7 @@ def domain_splits(
     [([0, 2, 3], [1]), ([1, 3], [0])]
     """
     check_scalar(n_splits, "n_splits", Integral, min_val=2)
-    n_samples = len(np.atleast_1d(as_array(sample_domain)))
+    n_samples = len(np.atleast_1d(as_array(sample_domain, "sample_domain")))
     domain, names = encode_named(sample_domain, "sample_domain", n_samples)
     testable = domain >= 0
     if test_domain is not None:

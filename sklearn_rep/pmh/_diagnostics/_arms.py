@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.utils import check_array
 from sklearn.utils.parallel import Parallel, delayed
 
-from ..._core import Random, as_float64, from_tensor, validate_params
+from ..._core import Random, as_float64, plain, validate_params
 from .._model import PMHModel
 from ._drift import directional_drift, drift, tdi
 
@@ -136,7 +136,7 @@ def _measure(
 
 def _displaced(X: Any, sigma: Any, seed: int) -> Any:
     """Add a draw from Sigma to each row; a DataFrame keeps its column names."""
-    rows = as_float64(check_array(from_tensor(X), accept_sparse=True))
+    rows = as_float64(check_array(plain(X, "X_test"), accept_sparse=True))
     rows += sigma.sample(len(rows), seed)
     if hasattr(X, "columns"):
         return type(X)(dict(zip(X.columns, rows.T, strict=True)))

@@ -21,6 +21,7 @@ from ..._core import (
     to_tensor,
     validate_params,
 )
+from .._data._metadata import Metadata
 from .._model import PMHModel
 from .._sigma._base import SigmaTaskEstimator
 from .._sigma._given import GivenSigma
@@ -68,7 +69,12 @@ class _Probe:
         if sigma is None:
             return self.estimator.sigma_
         if not isinstance(sigma, SigmaTaskEstimator):
-            return GivenSigma(sigma).fit(self.x)
+            return GivenSigma(sigma)._fit_for(
+                self.estimator,
+                self.x.numpy(),
+                None,
+                Metadata.checked(None, None, len(self.x)),
+            )
         check_is_fitted(sigma)
         if sigma.n_features_in_ != self.x.shape[1]:
             raise ValueError(
@@ -255,7 +261,8 @@ def tdi(
     std = noise_std or DEFAULT_NOISE * estimator._preprocessor.scale
     clean = phi.x
     noisy = clean + std * phi.random.normal(*clean.shape, dtype=torch.float64)
-    scaling, *layers = flat_layers(phi.network)
+    scaling = phi.network[0]
+    layers = list(flat_layers(phi.network[1:]))
     hidden = hidden_positions(layers) or [len(layers) - 1]
     ratios = []
     with torch.no_grad():

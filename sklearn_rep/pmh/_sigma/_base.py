@@ -21,6 +21,7 @@ from ..._core import (
     StrOptions,
     as_float64,
     by_chunks,
+    check_dense_size,
     check_fit_input,
     check_predict_input,
     column_moments,
@@ -36,6 +37,7 @@ from .._training._nuisance import Nuisance
 from . import _spectrum
 
 MAX_COVARIANCE_FEATURES = 16_384  # 2 GB in float64
+_MAX_DENSE_OUTPUT = MAX_COVARIANCE_FEATURES**2  # cells of a sparse X in `transform`
 # "auto" projects a nuisance out if it takes at most one column in this many. A larger
 # one would take too much signal with it, and is damped instead.
 _COLUMNS_PER_PROJECTED = 10
@@ -211,8 +213,8 @@ class SigmaTaskEstimator(
         """Fit on input that `owner` has validated and encoded."""
         self._validate_params()
         self.n_features_in_ = owner.n_features_in_
-        if hasattr(owner, "feature_names_in_"):
-            self.feature_names_in_ = owner.feature_names_in_
+        for name in {"feature_names_in_", "_fences_"} & vars(owner).keys():
+            setattr(self, name, getattr(owner, name))
         return self._fit_validated(X, targets, known)
 
     def _fit_validated(self, X: Any, targets: Targets | None, known: Metadata) -> Self:
@@ -245,7 +247,9 @@ class SigmaTaskEstimator(
             raise ValueError(
                 f"n_components={wanted} must not exceed n_features={X.shape[1]}."
             )
-        X = X if self._takes_raw_rows else as_float64(X)
+        if not self._takes_raw_rows:
+            check_dense_size(X, X.shape[0], type(self).__name__)
+            X = as_float64(X)
         y = None if targets is None else targets.values
         rows = self.displacements(X, y, known.domain, known.group, random.numpy)
         rows = check_array(
@@ -321,7 +325,9 @@ class SigmaTaskEstimator(
         X_damped : ndarray of shape (n_samples, n_features)
             The rows, shrunk along the nuisance. They are dense, and not centred.
         """
-        return self._damp(check_predict_input(self, X))
+        X = check_predict_input(self, X)
+        check_dense_size(X, X.shape[0], type(self).__name__, _MAX_DENSE_OUTPUT)
+        return self._damp(X)
 
     def _damp(self, X: Any) -> np.ndarray:
         if np.isinf(self.damping_):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from sklearn.utils import check_array
 
-from ..._core import Random, as_float64, from_tensor, to_numpy, to_tensor
+from ..._core import Random, as_float64, plain, to_numpy, to_tensor
 from ._base import SigmaTaskEstimator
 
 # A covariance that was computed in float32 is this far from symmetric and definite.
@@ -67,7 +67,7 @@ class GivenSigma(SigmaTaskEstimator):
         """Return rows whose second moment is the matrix."""
         if self.matrix is None:
             return self._no_nuisance(X, "give it a matrix")
-        matrix = from_tensor(self.matrix)
+        matrix = plain(self.matrix, "sigma")
         d = X.shape[1]
         if np.shape(matrix) != (d, d):
             raise ValueError(

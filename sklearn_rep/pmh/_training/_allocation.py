@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..._core import plain
+
 
 def water_filling(
     eigenvalues: ArrayLike, weights: ArrayLike, *, strength: float, budget: float = 1.0
@@ -40,8 +42,8 @@ def water_filling(
     >>> water_filling([4, 1, 0.25], [1, 2, 0.5], strength=1)
     array([0.5, 0.5, 0. ])
     """
-    variance = np.asarray(eigenvalues, dtype=np.float64)
-    v = np.asarray(weights, dtype=np.float64)
+    variance = np.asarray(plain(eigenvalues, "eigenvalues"), dtype=np.float64)
+    v = np.asarray(plain(weights, "weights"), dtype=np.float64)
     if variance.ndim != 1 or variance.shape != v.shape or not len(v):
         raise ValueError(
             "eigenvalues and weights must be vectors of one length, got shapes "

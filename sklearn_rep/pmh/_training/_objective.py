@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
-from ..._core import Objective, Random, Rows, to_tensor
+from ..._core import (
+    WIDE,
+    Objective,
+    Random,
+    Rows,
+    lay_out_by_column,
+    linear_beside,
+    to_tensor,
+)
 from ._nuisance import Nuisance
 from ._penalty import (
     ascent_signs,
@@ -31,10 +43,15 @@ class Directions:
     The low-rank part is a row of a fixed pool, an orthogonal mix of the factor's
     rows. The isotropic part is a fixed block of signs, with its columns flipped at
     random. Drawing fresh Gaussians would cost as much as the rest of the step.
+
+    With `batch_size` None there is no block, and only `after` can be called.
     """
 
-    def __init__(self, nuisance: Nuisance, batch_size: int, random: Random) -> None:
+    def __init__(
+        self, nuisance: Nuisance, batch_size: int | None, random: Random
+    ) -> None:
         self.random = random
+        self.isotropic = nuisance.isotropic
         self.rank, width = nuisance.factor.shape
         self.block: Tensor | None = None
         if self.rank:
@@ -42,24 +59,43 @@ class Directions:
             self.mix = size**0.5 * torch.linalg.qr(random.normal(size, self.rank)).Q
             self.factor = to_tensor(nuisance.factor, random.device)
             self.pool = self.mix @ self.factor
-        if nuisance.isotropic:
+        if nuisance.isotropic and batch_size:
             signs = random.normal(batch_size, width).sign()
             self.block = nuisance.isotropic**0.5 * signs
 
     def __call__(self, x: Tensor) -> Tensor:
         """Draw a direction for each row of x."""
-        parts = [self._rows_of(self.pool, x)] if self.rank else []
+        parts = [self._rows_of(self.pool, len(x))] if self.rank else []
         if self.block is not None:
             parts.append(self.block[: len(x)] * self.random.normal(x.shape[1]).sign())
         return sum(parts[1:], parts[0]) if parts else torch.zeros_like(x)
 
-    def after(self, weight: Tensor, x: Tensor) -> Tensor:
-        """Draw the low-rank part behind a linear layer, which maps only the factor."""
-        return self._rows_of(self.mix, x) @ (self.factor @ weight.T)
+    def after(self, layer: nn.Linear, x: Any) -> tuple[Tensor, Tensor]:
+        """Return a layer's output, and directions that are drawn behind it."""
+        parts = []
+        if 0 < self.rank < len(x):  # the layer maps only the factor
+            mapped = self.factor @ layer.weight.T
+            parts.append(self._rows_of(self.mix, len(x)) @ mapped)
+        elif self.rank:
+            parts.append(self._rows_of(self.pool, len(x)) @ layer.weight.T)
+        if not self.isotropic:
+            return layer(x), parts[0]
+        output, white = linear_beside(layer, x, self._white(len(x), layer.in_features))
+        return output, sum(parts, white)
 
-    def _rows_of(self, table: Tensor, x: Tensor) -> Tensor:
-        index = self.random.indices(len(table), len(x))
-        return table.index_select(0, index.to(x.device, non_blocking=True))
+    def _white(self, n_rows: int, width: int) -> sparse.csr_array:
+        """Draw the isotropic part with each column in one row alone.
+
+        That costs one pass over a layer's weights, and their gradient is no noisier.
+        """
+        size = (n_rows * self.isotropic) ** 0.5
+        values = self.random.numpy.choice([-size, size], width)
+        starts = np.arange(n_rows + 1) * width // n_rows
+        return sparse.csr_array((values, np.arange(width), starts))
+
+    def _rows_of(self, table: Tensor, n_rows: int) -> Tensor:
+        index = self.random.indices(len(table), n_rows)
+        return table.index_select(0, index.to(table.device, non_blocking=True))
 
 
 @dataclass(frozen=True)
@@ -75,13 +111,16 @@ class Penalty:
 class PlainObjective(Objective):
     """The task loss of `head(encoder(x))` on a batch of row indices."""
 
+    # The penalty may be of any size, and rises in the warm-up.
+    watched = "task"
+
     def __init__(
         self, encoder: nn.Module, head: nn.Module, rows: Rows, targets: Tensor
     ) -> None:
         super().__init__()
         self.encoder = encoder
         self.head = head
-        self.rows = rows
+        self.batch: Callable[[Tensor], Any] = rows.__getitem__
         self.targets = targets
 
     def _predict(self, x: Tensor) -> Tensor:
@@ -92,7 +131,7 @@ class PlainObjective(Objective):
         return self.targets.index_select(0, index)
 
     def forward(self, batch: Tensor) -> dict[str, Tensor]:
-        task = task_loss(self._predict(self.rows[batch]), self._targets(batch))
+        task = task_loss(self._predict(self.batch(batch)), self._targets(batch))
         return {"loss": task, "task": task, "penalty": torch.zeros_like(task)}
 
 
@@ -120,15 +159,32 @@ class PMHObjective(PlainObjective):
         self.layers = [*flat_layers(encoder), head]
         self.hidden = hidden_positions(self.layers)
         self.active = penalty.strength > 0 and nuisance.trace > 0
+        # Directions enter behind a first linear layer where that is cheaper.
+        first = self.layers[0]
+        is_wide = rows.width >= WIDE
+        self.enters_late = (
+            is_plain(first, nn.Linear)
+            and not nuisance.epsilon
+            and (is_wide or not nuisance.isotropic)
+        )
+        if self.enters_late and is_wide:
+            lay_out_by_column(first)
         if self.active:  # A batch may hold one odd row more than batch_size.
-            self.directions = Directions(nuisance, batch_size + 1, random)
+            n_rows = None if self.enters_late else batch_size + 1
+            self.directions = Directions(nuisance, n_rows, random)
+        # A user's module may do anything with its input, so it gets dense rows.
+        is_ours = all(
+            is_plain(m, nn.Linear) or is_plain(m, nn.ReLU) for m in encoder.children()
+        )
+        if is_ours and (self.enters_late or not self.active):
+            self.batch = rows.feeding(first)
         if nuisance.pairs is not None:
             self.pairs = [rows.convert(side) for side in nuisance.pairs]
 
     def forward(self, batch: Tensor) -> dict[str, Tensor]:
         if not self.active:
             return super().forward(batch)
-        x = self.rows[batch]
+        x = self.batch(batch)
         y = self._targets(batch)
         shifts = self._hidden_shifts(x)
         tangent = x
@@ -155,15 +211,10 @@ class PMHObjective(PlainObjective):
 
     def _enter(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """Draw a direction for each row, and take both through the first layer."""
-        first = self.layers[0]
+        first: Any = self.layers[0]
         nuisance = self.nuisance
-        only_low_rank = not (nuisance.isotropic or nuisance.epsilon)
-        if (
-            only_low_rank
-            and is_plain(first, nn.Linear)
-            and self.directions.rank < len(x)
-        ):
-            return first(x), self.directions.after(first.weight, x)
+        if self.enters_late:
+            return self.directions.after(first, x)
         tangent = self.directions(x)
         if nuisance.epsilon:
             attack = ascent_signs(self._predict, x, y)
@@ -179,7 +230,7 @@ class PMHObjective(PlainObjective):
         """Draw, at each hidden layer, differences of the pairs' activations."""
         if self.nuisance.pairs is None:
             return {}
-        index = self.random.indices(len(self.pairs[0]), len(x)).to(x.device)
+        index = self.random.indices(len(self.pairs[0]), len(x)).to(self.random.device)
         first, second = (side.index_select(0, index) for side in self.pairs)
         shifts = {}
         for position, layer in enumerate(self.layers[:-1]):

@@ -7,7 +7,7 @@ import torch
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
-from ..._core import from_tensor
+from ..._core import plain
 from ._components import ComponentBasis, extent, near_origin, positive
 
 # The lifetimes tried. Beyond a few ranges of x, a decay is a straight line.
@@ -103,7 +103,7 @@ class Exponentials(ComponentBasis):
 
     def _response(self) -> tuple[np.ndarray, np.ndarray]:
         times, values = (
-            np.array(from_tensor(part), dtype=np.float64) for part in self.irf
+            np.array(plain(part, "irf"), dtype=np.float64) for part in self.irf
         )
         return times, values
 

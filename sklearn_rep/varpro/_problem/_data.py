@@ -7,49 +7,75 @@ import torch
 from scipy.optimize import nnls
 from torch import Tensor
 
-from ..._core import as_float64, check_weights, from_tensor, to_tensor
+from ..._core import as_float64, check_weights, plain, to_tensor
 
 # Sorting more than this would be a noticeable part of a fit.
 _MAX_MERGED_CELLS = 2_000_000
+
+
+def split_mask(values: Any) -> tuple[Any, np.ndarray | None]:
+    """Return the user's y with a stand-in for each masked cell, and which are seen."""
+    if not np.ma.isMaskedArray(values):
+        return values, None
+    seen = ~np.ma.getmaskarray(values)
+    if not seen.any():
+        raise ValueError("Every cell of y is masked.")
+    return np.where(
+        seen, values.data, values.data[seen][0]
+    ), None if seen.all() else seen
+
+
+def row_weights(sample_weight: Any, X: Any) -> np.ndarray:
+    """Validate `sample_weight`. A masked weight leaves its row out."""
+    is_masked = np.ma.isMaskedArray(sample_weight)
+    return check_weights(sample_weight.filled(0) if is_masked else sample_weight, X)
 
 
 class Data(NamedTuple):
     """Rows of positive weight; those of the upper level come last."""
 
     X: Any  # dense or CSR, as validated
-    Y: np.ndarray  # (n, n_targets), float64
+    Y: np.ndarray  # (n, n_targets), float64; a cell that is not seen holds the mean
     weights: np.ndarray
     upper: np.ndarray
+    seen: np.ndarray  # (n, n_targets) if some rows are masked in part, and else (n, 1)
 
     @classmethod
     def checked(
-        cls, X: Any, Y: np.ndarray, sample_weight: Any, validation_mask: Any
+        cls,
+        X: Any,
+        Y: np.ndarray,
+        seen: np.ndarray | None,
+        sample_weight: Any,
+        validation_mask: Any,
     ) -> "Data":
-        weights = check_weights(sample_weight, X)
+        weights = row_weights(sample_weight, X)
+        seen = np.ones((len(Y), 1), bool) if seen is None else seen.reshape(len(Y), -1)
+        weights = weights * seen.any(axis=1)
         if not weights.any():
             raise ValueError("sample_weight is zero on every row.")
-        upper = np.zeros(len(Y), dtype=bool)
-        if validation_mask is not None:
-            mask = np.asarray(from_tensor(validation_mask))
-            if mask.shape != upper.shape or not np.isin(mask, (0, 1)).all():
-                raise ValueError(
-                    f"validation_mask must be {len(Y)} booleans, one for each row."
-                )
-            upper = mask.astype(bool)
-            if not (weights[upper].any() and weights[~upper].any()):
-                raise ValueError(
-                    "validation_mask must mark some rows of positive weight, and not "
-                    "all."
-                )
-        if not np.isfinite(np.einsum("ij,ij->", Y, Y)):
+        upper = _checked_upper(validation_mask, weights)
+        data = cls(X, np.array(Y, np.float64, order="C"), weights, upper, seen)
+        if upper.any() or not weights.all():
+            order = np.argsort(upper, kind="stable")
+            data = data.take(order[weights[order] > 0])
+        if not np.isfinite(np.einsum("ij,ij->", data.Y, data.Y)):
             raise ValueError(
                 "y contains NaN, infinity or values too large to square in float64."
             )
-        data = cls(X, Y, weights, upper)
-        if weights.all() and not upper.any():
-            return data
-        order = np.argsort(upper, kind="stable")
-        return data.take(order[weights[order] > 0])
+        if data.seen.all():
+            return data._replace(seen=data.seen[:, :1])
+        if not (has_cells := data.seen[~data.upper].any(axis=0)).all():
+            raise ValueError(
+                f"Column {has_cells.argmin()} of y is masked in every fitted row."
+            )
+        means = data.Y.mean(axis=0, where=data.seen)
+        return data._replace(Y=np.where(data.seen, data.Y, means))
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether targets have their own rows, and so each its own design."""
+        return self.seen.shape[1] > 1
 
     @property
     def n_lower(self) -> int | None:
@@ -59,12 +85,22 @@ class Data(NamedTuple):
         return Data(*(part[rows] for part in self))
 
     def root(self, like: Tensor) -> Tensor | None:
-        """Return the square roots of the weights as a column, unless all are 1."""
-        return (
-            None
-            if np.all(self.weights == 1)
-            else like.new_tensor(np.sqrt(self.weights)[:, None])
-        )
+        """Return the roots of the weights, by row or by cell, unless all are 1."""
+        if np.all(self.weights == 1) and not self.has_gaps:
+            return None
+        return like.new_tensor(np.sqrt(self.weights)[:, None] * self.seen)
+
+    def bridged(self) -> np.ndarray:
+        """Return Y with each gap in a curve joined by a line, to seek a start in."""
+        if not self.has_gaps:
+            return self.Y
+        x = as_float64(self.X)[:, 0]
+        order = np.argsort(x)
+        Y = self.Y.copy()
+        for y, seen in zip(Y.T, self.seen.T, strict=True):
+            known = order[seen[order]]
+            y[~seen] = np.interp(x[~seen], x[known], y[known])
+        return Y
 
     def merged(self) -> "Data":
         """Sort small data, and replace equal rows by one with their summed weight.
@@ -75,13 +111,30 @@ class Data(NamedTuple):
         n, d = self.X.shape
         if n * (d + self.Y.shape[1]) > _MAX_MERGED_CELLS:
             return self
-        table = np.column_stack([self.upper, as_float64(self.X), self.Y])
+        table = np.column_stack([self.upper, as_float64(self.X), self.Y, self.seen])
         order = np.lexsort(table.T[::-1])
         table = table[order]
         first = np.flatnonzero(np.append(True, (table[1:] != table[:-1]).any(axis=1)))
-        table = table[first]
         weights = np.add.reduceat(self.weights[order], first)
-        return Data(table[:, 1 : d + 1], table[:, d + 1 :], weights, table[:, 0] > 0)
+        return self.take(order[first])._replace(
+            X=table[first, 1 : d + 1], weights=weights
+        )
+
+
+def _checked_upper(validation_mask: Any, weights: np.ndarray) -> np.ndarray:
+    if validation_mask is None:
+        return np.zeros(len(weights), dtype=bool)
+    mask = np.asarray(plain(validation_mask, "validation_mask"))
+    if mask.shape != weights.shape or not np.isin(mask, (0, 1)).all():
+        raise ValueError(
+            f"validation_mask must be {len(weights)} booleans, one for each row."
+        )
+    upper = mask.astype(bool)
+    if not (weights[upper].any() and weights[~upper].any()):
+        raise ValueError(
+            "validation_mask must mark some rows of positive weight, and not all."
+        )
+    return upper
 
 
 def checked_equality(
@@ -92,7 +145,8 @@ def checked_equality(
         return None
     try:
         A, b = (
-            np.array(from_tensor(part), dtype=np.float64) for part in coef_constraint
+            np.array(plain(part, "coef_constraint"), dtype=np.float64)
+            for part in coef_constraint
         )
     except (TypeError, ValueError) as error:
         raise ValueError(

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._core import from_tensor
+from ..._core import plain
 from .._constraints import Box, ConstraintSet, unit
 
 Array = TypeVar("Array", np.ndarray, Tensor)
@@ -22,7 +22,7 @@ def as_theta(theta0: Any) -> Theta:
     """Return a float64 copy of the user's array, or dict of arrays."""
 
     def convert(block: Any) -> np.ndarray:
-        block = from_tensor(block)
+        block = plain(block, "theta0")
         try:
             array = np.asarray(block).astype(np.float64, order="C", casting="same_kind")
         except (TypeError, ValueError) as error:

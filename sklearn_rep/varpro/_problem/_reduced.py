@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -191,6 +192,21 @@ class Problem:
         ):
             factor = torch.linalg.qr(Y.T, mode="r").R.T
         return replace(self, Y=factor.to(self.Y.dtype).contiguous())
+
+    def of_targets(self, chosen: np.ndarray) -> "Problem":
+        """Return the problem of the targets in a mask."""
+        index = torch.as_tensor(np.flatnonzero(chosen), device=self.Y.device)
+        root = self.root
+        if root is not None and root.shape[1] > 1:
+            root = root.index_select(1, index)
+        return replace(self, Y=self.Y.index_select(1, index), root=root)
+
+    @property
+    def n_cells(self) -> int:
+        """The number of values of Y that have weight."""
+        if self.root is None:
+            return self.Y.numel()
+        return int((self.root > 0).expand_as(self.Y).sum())
 
     def lowered(self, dtype: torch.dtype) -> "Problem":
         """Return the problem in a quicker precision, with Y centred first."""

@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..._core import Preprocessor
+from ..._core import Preprocessor, to_numpy
+from .._problem._data import Data
 from .._problem._parameters import Layout, Region, Theta
-from .._problem._reduced import Problem, check_jacobian_size
+from .._problem._reduced import Point, Problem, check_jacobian_size
 from .._solvers._solve import Solver
 
 # Gauss-Newton holds about this many matrices of theta's size squared.
@@ -19,7 +21,7 @@ _SQUARE_MATRICES = 10
 
 @dataclass(frozen=True)
 class Settings:
-    """The validated parameters of a fit. Only the regressor sets the last five."""
+    """The validated parameters of a fit. Only the regressor sets the optional ones."""
 
     basis: Any
     theta0: Any
@@ -30,6 +32,7 @@ class Settings:
     n_init: int
     max_iter: int | None
     tol: float | None
+    are_classes: bool  # whether the targets are the signs of classes
     offset: Any = None
     coef_constraint: Any = None
     positive: bool = False
@@ -37,10 +40,26 @@ class Settings:
     noise: str = "constant"
 
 
+class Solution(NamedTuple):
+    """The last problem at its minimum, and the coefficients in the units of y."""
+
+    problem: Problem
+    point: Point
+    coef: np.ndarray  # (n_targets, n_basis), and then any intercept
+
+    @classmethod
+    def at(cls, problem: Problem, theta: Tensor) -> "Solution":
+        point = problem.evaluate(theta)
+        if point.solution is None:
+            raise ValueError("The loss is not finite at the solution. Rescale X and y.")
+        return cls(problem, point, to_numpy(point.solution.coef))
+
+
 class Setup(ABC):
     """The reduced problem of one kind of basis, with its region and its starts."""
 
     settings: Settings
+    data: Data
     layout: Layout
     region: Region
     problem: Problem
@@ -53,7 +72,7 @@ class Setup(ABC):
     is_small: bool = False
     preprocessor: Preprocessor | None = None
     origin: float = 0.0  # what is subtracted from x
-    unit: float = 1.0  # what y is divided by in the search
+    loss_unit: float = 1.0  # what turns the loss of the search into that of y
 
     @abstractmethod
     def prepare(self) -> tuple[Problem, Tensor]:
@@ -64,8 +83,8 @@ class Setup(ABC):
         """Yield random starts without end."""
 
     @abstractmethod
-    def finish(self, problem: Problem, theta: Tensor) -> tuple[Problem, Tensor]:
-        """Return the problem that gives the coefficients, and theta as it is shown."""
+    def finish(self, problem: Problem, theta: Tensor) -> Solution:
+        """Solve for the coefficients at the theta that the search has found."""
 
     def solver(self) -> Solver:
         """Return the solver for these settings, if it can take this problem."""
@@ -85,10 +104,11 @@ class Setup(ABC):
             check_jacobian_size(
                 max(max(n_rows, n_targets) * n_columns, _SQUARE_MATRICES * size) * size
             )
-        if settings.noise == "poisson":
+        if settings.noise == "poisson" or self.data.has_gaps:
             check_jacobian_size(
                 n_rows * n_targets * n_columns,
-                "Fit the targets in groups, or use noise='constant'.",
+                "With Poisson noise or masked cells each target has a design of its "
+                "own. Fit the targets in groups.",
             )
         max_iter = settings.max_iter
         if max_iter is None and self.is_network and not self.is_small:

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._core import Random, as_float64, to_numpy
+from ..._core import Random, as_float64, check_dense_size, to_numpy
 from .._bases._checks import check_at_start, check_rows_apart
 from .._bases._module import Function, ModuleBasis
 from .._problem._data import Data, checked_equality
 from .._problem._linear import Rules
 from .._problem._parameters import Layout, Region, Theta, as_theta
 from .._problem._reduced import MAX_JACOBIAN_ENTRIES, Problem
-from ._base import Settings, Setup, check_inside, matching
+from ._base import Settings, Setup, Solution, check_inside, matching
 from ._start import StartSearch
 from ._symmetry import separated, uncrossed
 
@@ -42,6 +42,7 @@ class FunctionSetup(Setup):
                 f"{MAX_DENSE_CELLS:,} cells. Pass only the columns that it reads, or a "
                 "sample of the rows."
             )
+        check_dense_size(data.X, len(data.Y), "A given basis")
         self.settings = settings
         self.data = data
         self.random = random
@@ -69,12 +70,13 @@ class FunctionSetup(Setup):
             noise = self.random.numpy.normal(size=self.layout.size)
             yield self.region.project(self.X.new_tensor(self._restart(noise)))
 
-    def finish(self, problem: Problem, theta: Tensor) -> tuple[Problem, Tensor]:
+    def finish(self, problem: Problem, theta: Tensor) -> Solution:
         """Components get a fixed order, unless something tells them apart."""
         if not (problem.rules.equality or problem.offset):
             ordered = self._ordered(theta)
             theta = ordered if self.region.contains(ordered) else theta
-        return replace(problem, precise=problem.precise or self.is_small), theta
+        precise = problem.precise or self.is_small
+        return Solution.at(replace(problem, precise=precise), theta)
 
     def _first_theta(self, theta0: Theta | None) -> Theta:
         if theta0 is None:
@@ -123,10 +125,9 @@ class FunctionSetup(Setup):
         equality = checked_equality(
             settings.coef_constraint, self.n_basis, settings.positive, X.device
         )
-        Y = np.require(self.data.Y, requirements=["C", "W"])
         return Problem(
             lambda flat: self.function(inputs, unflatten(flat)),
-            torch.from_numpy(Y).to(X.device),
+            torch.from_numpy(self.data.Y).to(X.device),
             replace(self.rules, equality=equality),
             None if offset is None else lambda flat: offset(X, unflatten(flat)),
             self.data.root(X),
@@ -183,16 +184,18 @@ class ComponentSetup(FunctionSetup):
         self.origin = basis._origin(to_numpy(self.X[:, 0]))
         if theta0 is not None:
             return basis._checked(theta0)
-        self.search = self._search(self.data.Y)
+        self.search = self._search(self.data.bridged())
         flat = self.search.best()
         if self.settings.offset is not None:
             named = Layout(basis._theta(flat)).unflatten(self.X.new_tensor(flat))
             known = check_at_start(self.settings.offset, self.X, named, "offset")
-            flat = self._search(self.data.Y - to_numpy(known).reshape(-1, 1)).best()
+            flat = self._search(
+                self.data.bridged() - to_numpy(known).reshape(-1, 1)
+            ).best()
         return basis._theta(to_numpy(self._ordered(torch.from_numpy(flat))))
 
     def _restart(self, noise: np.ndarray) -> np.ndarray:
-        self.search = self.search or self._search(self.data.Y)
+        self.search = self.search or self._search(self.data.bridged())
         return self.search.draw(self.random.numpy)
 
     def _ordered(self, theta: Tensor) -> Tensor:
@@ -202,7 +205,7 @@ class ComponentSetup(FunctionSetup):
     def _search(self, Y: np.ndarray) -> StartSearch:
         weights = self.data.weights
         if self.settings.noise == "poisson":
-            weights = weights / (self.data.Y.mean(axis=1) + 1)
+            weights = weights / (self.data.bridged().mean(axis=1) + 1)
         x = to_numpy(self.X[:, 0]) - self.origin
         return StartSearch(
             self.settings.basis, x, Y, np.sqrt(weights), self.rules, self.random

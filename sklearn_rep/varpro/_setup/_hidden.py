@@ -9,20 +9,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._core import Preprocessor, Random, row_slices
+from ..._core import Preprocessor, Random, check_dense_size, column_moments, row_slices
 from .._bases._hidden import draw_hidden_layer, hidden_layer
 from .._problem._data import Data, checked_equality
 from .._problem._linear import Rules
 from .._problem._parameters import Layout, Region, Theta, as_theta
 from .._problem._reduced import Problem
-from ._base import Settings, Setup, check_inside, matching
-from ._penalty import HiddenProblems, choose_penalty
+from ._base import Settings, Setup, Solution, check_inside, matching
+from ._penalty import HiddenProblems, PenaltySearch
 
 # Each step factors a matrix with the smaller of the rows and the columns as its side.
 MAX_COLUMNS = 5_000
 # theta is trained on a sample of this size; the coefficients are solved on all rows.
 _MAX_TRAINING_ROWS = 30_000
 _MAX_TRAINING_CELLS = 20_000_000
+# A fit holds about ten copies of those rows, and for each unit the solver's memory of
+# about this many more rows. With a sparse X, that is kept within 4 GB.
+_ROWS_PER_UNIT = 4
+_MAX_DENSIFIED = 2**25
 # The units and the steps grow with the rows. Their bounds keep a fit quicker than
 # MLPRegressor's, and cost accuracy on large tables with little noise.
 _MIN_UNITS = 8
@@ -49,6 +53,11 @@ class HiddenLayerSetup(Setup):
         self.n_hidden = settings.n_hidden or min(units, _MAX_UNITS)
         self.n_basis = self.n_hidden + d
         self.budget = min(_MIN_STEPS + n // _ROWS_PER_STEP, _MAX_STEPS)
+        size = min(_MAX_TRAINING_ROWS, max(_MAX_TRAINING_CELLS // d, MAX_COLUMNS))
+        if settings.noise == "poisson" or data.has_gaps:
+            size = n
+        n_dense = min(n, size) + _ROWS_PER_UNIT * self.n_hidden
+        check_dense_size(data.X, n_dense, "The default basis", _MAX_DENSIFIED)
         self.preprocessor = Preprocessor.standardising(data.X, data.weights)
 
         theta0 = None if settings.theta0 is None else as_theta(settings.theta0)
@@ -63,61 +72,78 @@ class HiddenLayerSetup(Setup):
         equality = checked_equality(
             settings.coef_constraint, self.n_basis, settings.positive, random.device
         )
-        # Where it changes no answer, y is standardised, so that float32 can hold it.
-        level = 0.0
-        variance = float(data.Y.var(axis=0).mean())
-        is_constant_noise = settings.noise == "constant"
-        if equality is None and is_constant_noise and settings.solver != "gauss-newton":
-            level = data.Y.mean(axis=0) * settings.fit_intercept
-            self.unit = math.sqrt(variance) or 1.0
+        # An equality ties the targets' units together, and counts have natural ones.
+        is_unitless = equality is None and settings.noise == "constant"
+        self.are_apart = is_unitless and not settings.are_classes
+        mean, variance = column_moments(data.Y)
+        self.loss_unit = (float(variance.mean()) or 1.0) if is_unitless else 1.0
+        unit = np.full(len(mean), math.sqrt(self.loss_unit))
+        if self.are_apart:
+            unit = np.sqrt(np.where(variance > 0, variance, 1.0))
         self.problems = HiddenProblems(
             self.preprocessor,
             self.layout,
             Rules(0.0, settings.fit_intercept, settings.positive, equality),
-            level,
-            self.unit,
-            variance,
+            mean * (is_unitless and settings.fit_intercept),
+            unit,
+            float(variance.mean()) / self.loss_unit,
             self.dtype,
             random.device,
         )
+        # The ridge penalty of each target that the hidden units do not help, or NaN.
+        self.linear_alphas = np.full(len(mean), np.nan)
 
-        self.sample = data
-        size = min(_MAX_TRAINING_ROWS, max(_MAX_TRAINING_CELLS // d, MAX_COLUMNS))
-        if n > size and is_constant_noise:
-            self.sample = data.take(random.subset(n, size))
+        self.sample = data.take(random.subset(n, size)) if n > size else data
         self.problem = self.problems.on(self.sample)
 
     def prepare(self) -> tuple[Problem, Tensor]:
-        if self.settings.alpha is not None:
-            return self.problems.penalised(
-                self.problem, self.settings.alpha
-            ), self.start
-        alpha, start, is_linear = choose_penalty(
-            self.problems,
+        settings = self.settings
+        if settings.alpha is not None:
+            return self.problems.penalised(self.problem, settings.alpha), self.start
+        search = PenaltySearch(self.problems, self.region, settings.max_iter)
+        alpha, start, self.linear_alphas = search.run(
             self.sample,
-            self.region,
             self.start,
-            self.settings.max_iter,
             self.random.numpy,
+            apart=self.are_apart,
+            classes=settings.are_classes,
         )
-        if self.settings.noise == "poisson":
+        is_linear = np.isfinite(self.linear_alphas)
+        if is_linear.all():
+            alpha = float(np.median(self.linear_alphas))
+        if settings.noise == "poisson":
             alpha /= float(self.data.Y.mean()) + 1
         problem = self.problems.penalised(self.problem, alpha)
-        if is_linear:
+        if is_linear.all():
             # At the price of the whole loss for a unit of theta, theta falls to zero.
-            problem = replace(problem, decay=problem.target_norm**2)
-        return problem, start
+            return replace(problem, decay=problem.target_norm**2), start
+        return problem.of_targets(~is_linear) if is_linear.any() else problem, start
 
     def restarts(self) -> Iterator[Tensor]:
         while True:
             flat = self.layout.flatten(self._draw())
             yield self.region.project(self.start.new_tensor(flat))
 
-    def finish(self, problem: Problem, theta: Tensor) -> tuple[Problem, Tensor]:
-        """The coefficients come from all rows, in the units of y."""
-        if self.sample is self.data:
-            return replace(problem, Y=theta.new_tensor(self.data.Y)), theta
-        return self._condensed(problem.rules, theta), theta
+    def finish(self, problem: Problem, theta: Tensor) -> Solution:
+        """The coefficients come from all rows. A linear target gets ridge's own."""
+        if problem.Y.shape != self.problem.Y.shape:
+            problem = replace(self.problem, rules=problem.rules)
+        solution = Solution.at(self._on_all_rows(problem, theta), theta)
+        coef = solution.coef
+        alphas = set(self.linear_alphas[np.isfinite(self.linear_alphas)])
+        if self.are_apart and len(coef) > 1 and alphas:
+            line = self._on_all_rows(problem, 0 * theta)
+            for alpha in alphas:
+                chosen = self.linear_alphas == alpha
+                ridge = replace(line, rules=replace(line.rules, alpha=float(alpha)))
+                coef[chosen] = Solution.at(ridge.of_targets(chosen), 0 * theta).coef
+        coef *= self.problems.unit[:, None]
+        coef[:, self.n_basis :] += self.problems.level[:, None]
+        return solution
+
+    def _on_all_rows(self, problem: Problem, theta: Tensor) -> Problem:
+        is_whole = self.sample is self.data
+        return problem if is_whole else self._condensed(problem.rules, theta)
 
     def _condensed(self, rules: Rules, theta: Tensor) -> Problem:
         """Return a square problem with the normal equations of all rows at theta."""
@@ -130,7 +156,7 @@ class HiddenLayerSetup(Setup):
             root = A.new_tensor(np.sqrt(lower.weights[rows, None]))
             A = torch.nn.functional.pad(A, (0, int(rules.intercept)), value=1.0) * root
             gram = gram + A.T @ A
-            moment = moment + A.T @ (A.new_tensor(lower.Y[rows]) * root)
+            moment = moment + A.T @ (self.problems.targets(lower.Y[rows]) * root)
         values, vectors = torch.linalg.eigh(gram)
         roots = values.clamp(min=1e-14 * values[-1]).sqrt()[:, None]
         return _Condensed(

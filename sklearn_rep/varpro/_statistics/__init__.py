@@ -1,1 +1,1 @@
-"""The statistics of a fit: standard errors, and the summary."""
+"""The statistics of a fit: standard errors, the score and the summary."""

@@ -64,7 +64,7 @@ def estimate_errors(
 
     U, K, _, lost = solution.subspace
     n_linear = float(U.square().sum()) * len(solution.coef) / len(U)
-    n_spare = round(solution.residual.numel() - n_linear - kept.sum())
+    n_spare = round(problem.n_cells - n_linear - kept.sum())
     sigma = float(solution.residual.norm()) / n_spare**0.5 if n_spare > 0 else np.nan
     sigma = 1.0 if poisson else sigma
     spread = Spread(

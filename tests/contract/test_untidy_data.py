@@ -1,0 +1,351 @@
+"""Untidy data gives the result of tidy data, or a message that names the cause."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import is_regressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
+
+import sklearn_rep as rep
+from sklearn_rep import pmh
+
+from .cases import (
+    DEFAULTS,
+    EVERY_MODE,
+    ROUTES,
+    assert_same,
+    fit,
+    is_supervised,
+    make_data,
+    metadata,
+    outputs,
+    over,
+    quick,
+    trains_network,
+)
+
+COLUMNS = list("abcdef")
+REGRESSORS = {name: e for name, e in ROUTES.items() if is_regressor(e)} | {
+    "adapter": pmh.NuisanceAdapter(Ridge(), rep.D5Compositional([0]))
+}
+
+
+def said_by(function, *args, **kwargs):
+    """A call's result, and the text of its warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = function(*args, **kwargs)
+    return result, " ".join(str(warning.message) for warning in caught)
+
+
+def is_varpro(estimator):
+    return hasattr(estimator, "basis")
+
+
+def is_curve(estimator):
+    return is_varpro(estimator) and estimator.theta0 is not None
+
+
+def takes_metadata(estimator):
+    return bool(metadata(estimator, 1))
+
+
+def masked(values, rows):
+    """The values with nonsense under a mask at some rows."""
+    values = np.ma.array(values, copy=True)
+    values[rows] = 77
+    values[rows] = np.ma.masked
+    return values
+
+
+# Wild cells
+
+
+def with_wild_cells(X):
+    """X with three wild cells, and X with each at its column's median."""
+    wild, tame = X.copy(), X.copy()
+    for rows, column, value in (([3, 20], 1, -9999), ([7], 4, 123456)):
+        wild[rows, column] = value
+        tame[rows, column] = np.sort(wild[:, column])[len(X) // 2]
+    return wild, tame
+
+
+@over(EVERY_MODE, lambda estimator: not is_curve(estimator))
+def test_wild_cells_are_named_and_read_as_the_median(estimator):
+    X, y = make_data(estimator)
+    wild, tame = (pd.DataFrame(A, columns=COLUMNS) for A in with_wild_cells(X))
+    model, said = said_by(fit, estimator, wild, y)
+    assert "3 wild cell(s)" in said
+    assert "column 'b', column 'e'" in said
+    assert wild.iloc[3, 1] == -9999
+    clean, said = said_by(fit, estimator, tame, y)
+    assert "wild" not in said
+    assert "drowned" not in said
+    found, said = said_by(outputs, pickle.loads(pickle.dumps(model)), wild)
+    assert_same(found, outputs(clean, tame))
+    assert "column 'b'" in said
+
+
+@over(DEFAULTS)
+@pytest.mark.parametrize("form", [sparse.csr_array, np.int32, np.float32])
+def test_wild_cells_are_found_in_any_form(estimator, form):
+    X, y = make_data(estimator)
+    wild, tame = with_wild_cells(X)
+    model = fit(estimator, form(wild), y)
+    assert_same(
+        outputs(model, form(wild)), outputs(fit(estimator, tame, y), tame), 1e-5
+    )
+
+
+@over(ROUTES, lambda estimator: hasattr(estimator, "get_encoder"))
+def test_an_exported_network_fills_wild_cells_too(estimator):
+    X, y = make_data(estimator)
+    wild, _ = with_wild_cells(X)
+    model = fit(estimator, wild, y)
+    features = model.get_encoder()(torch.tensor(wild)).detach()
+    assert_allclose(features, model.transform(wild), rtol=1e-3, atol=1e-4)
+    if hasattr(model, "get_network"):
+        assert pmh.tdi(model, X) > 0
+
+
+@over(ROUTES, lambda estimator: takes_metadata(estimator) and is_supervised(estimator))
+def test_a_wild_cell_in_an_unlabelled_row_is_found(estimator):
+    X, y = make_data(estimator)
+    domain = np.where(np.isin(np.arange(len(X)), [3, 7, 20, 21, 22]), -1, 0)
+    wild, tame = (
+        quick(estimator, sigma="D4").fit(A, y, sample_domain=domain)
+        for A in with_wild_cells(X)
+    )
+    assert_same(outputs(wild, X), outputs(tame, X))
+
+
+@over(DEFAULTS, lambda estimator: hasattr(estimator, "partial_fit"))
+def test_a_stream_finds_wild_cells_in_a_later_part_and_remembers_them(estimator):
+    X, _ = make_data(estimator)
+    wild, tame = (
+        quick(estimator).partial_fit(X).partial_fit(A).partial_fit(A[3:4])
+        for A in with_wild_cells(X)
+    )
+    assert_same(outputs(wild, X), outputs(tame, X))
+
+
+@over(REGRESSORS, lambda estimator: not is_curve(estimator))
+def test_a_wild_target_is_named_and_read_as_the_median(estimator):
+    X, y = make_data(estimator)
+    y[5] = -9999
+    model, said = said_by(fit, estimator, X, y)
+    assert "y has 1 wild cell" in said
+    y[5] = np.sort(y)[len(y) // 2]
+    assert_same(outputs(model, X), outputs(fit(estimator, X, y), X))
+
+
+@over(ROUTES, is_curve)
+def test_a_curve_keeps_a_far_x_and_names_it(estimator):
+    X, y = make_data(estimator)
+    wild, _ = with_wild_cells(X)
+    model, said = said_by(fit, estimator, wild, y)
+    assert "column 1, column 4" in said
+    assert_allclose(model.transform(wild), np.cos(wild[:, :2] * model.theta_))
+
+
+# Columns that drown the others
+
+
+@over(EVERY_MODE, lambda estimator: not is_curve(estimator))
+def test_a_time_stamp_is_harmless_or_named(estimator):
+    X, y = make_data(estimator)
+    steps = np.random.default_rng(0).permutation(len(X)) / 10
+    calm = pd.DataFrame(X, columns=COLUMNS).assign(c=steps)
+    stamped = calm.assign(c=2.0**30 + 2.0**14 * steps)
+    model, said = said_by(fit, estimator, stamped, y)
+    if "drowned by column 'c'," in said:
+        assert "StandardScaler" in said
+    else:
+        assert_same(
+            outputs(model, stamped), outputs(fit(estimator, calm, y), calm), 1e-3
+        )
+
+
+# Masks and layouts
+
+
+@over(ROUTES, is_supervised)
+def test_a_masked_target_is_left_out_or_refused(estimator):
+    X, y = make_data(estimator)
+    kept = np.arange(len(y)) % 7 > 0
+    clean = fit(estimator, X[kept], y[kept])
+    assert_same(
+        outputs(fit(estimator, X[kept], np.ma.array(y[kept])), X), outputs(clean, X)
+    )
+    if is_varpro(estimator):
+        assert_same(outputs(fit(estimator, X, masked(y, ~kept)), X), outputs(clean, X))
+        assert clean.score(X, masked(y, ~kept)) == pytest.approx(
+            clean.score(X[kept], y[kept])
+        )
+        return
+    with pytest.raises(ValueError, match="y has 7 masked"):
+        fit(estimator, X, masked(y, ~kept))
+    with pytest.raises(ValueError, match="y has 7 masked"):
+        clean.score(X, masked(y, ~kept))
+
+
+@over(DEFAULTS, lambda estimator: hasattr(estimator, "score"))
+def test_a_masked_weight_is_left_out_or_refused(estimator):
+    X, y = make_data(estimator)
+    kept = np.arange(len(y)) % 7 > 0
+    weights = masked(np.ones(len(y)), ~kept)
+    model = fit(estimator, X[kept], y[kept])
+    if is_varpro(estimator):
+        assert model.score(X, y, weights) == pytest.approx(
+            model.score(X[kept], y[kept])
+        )
+        assert_same(outputs(quick(estimator).fit(X, y, weights), X), outputs(model, X))
+    else:
+        with pytest.raises(ValueError, match="sample_weight has 7 masked"):
+            model.score(X, y, sample_weight=weights)
+
+
+def per_row_arguments(estimator, n_rows):
+    if is_varpro(estimator):
+        rows = np.arange(n_rows)
+        return {"sample_weight": 1.0 + rows % 3, "validation_mask": rows % 4 == 0}
+    return metadata(estimator, n_rows)
+
+
+@over(DEFAULTS, lambda estimator: bool(per_row_arguments(estimator, 1)))
+def test_masked_metadata_is_refused(estimator):
+    X, y = make_data(estimator)
+    arguments = per_row_arguments(estimator, len(X))
+    for name in arguments.keys() - {"sample_weight"}:
+        with pytest.raises(ValueError, match=f"{name} has 1 masked"):
+            quick(estimator).fit(X, y, **arguments | {name: masked(arguments[name], 2)})
+
+
+@over(DEFAULTS, takes_metadata)
+def test_the_mask_of_an_unlabelled_row_does_not_matter(estimator):
+    X, y = make_data(estimator)
+    domain = np.where(np.arange(len(y)) < 9, -1, np.arange(len(y)) % 2)
+    hidden, shown = (
+        quick(estimator).fit(X, labels, sample_domain=domain)
+        for labels in (masked(y, domain < 0), y)
+    )
+    assert_same(outputs(hidden, X), outputs(shown, X))
+    if estimator.__class__.__name__ in ("D1Subspace", "D4DomainShift", "D6Temporal"):
+        with pytest.raises(ValueError, match="y has 1 masked"):
+            quick(estimator).fit(X, masked(y, 20), sample_domain=domain)
+
+
+@over(ROUTES)
+def test_reversed_and_read_only_views_give_the_same_fit(estimator):
+    def view(values):
+        values = np.flip(np.flip(values).copy())
+        values.flags.writeable = False
+        return values
+
+    X, y = make_data(estimator)
+    arguments = per_row_arguments(estimator, len(X))
+    expected = quick(estimator).fit(X, y, **arguments)
+    model = quick(estimator).fit(
+        view(X), view(y), **{k: view(v) for k, v in arguments.items()}
+    )
+    assert_same(outputs(model, X), outputs(expected, X))
+    if hasattr(model, "score"):
+        weights = 1.0 + np.arange(len(y))
+        assert model.score(X, view(y), view(weights)) == expected.score(X, y, weights)
+
+
+# Targets
+
+
+@over(REGRESSORS, lambda estimator: getattr(estimator, "basis", None) is None)
+def test_a_target_does_not_depend_on_the_units_of_another(estimator):
+    X, y = make_data(estimator)
+    Y = np.c_[y, np.sin(X[:, 1]), np.full(len(y), 3.0)]
+    units = np.array([2.0**-10, 2.0**20, 4.0])
+    expected = fit(estimator, X, Y).predict(X)
+    assert_allclose(
+        fit(estimator, X, Y * units).predict(X) / units, expected, atol=1e-6
+    )
+    assert_allclose(expected[:, 2], 3)
+
+
+@over(REGRESSORS, lambda estimator: hasattr(estimator, "warm_start"))
+def test_a_warm_start_learns_a_target_that_was_constant(estimator):
+    X, y = make_data(estimator)
+    Y = np.c_[y, 1000 * y]
+    model = fit(estimator, X, Y * [1, 0], warm_start=True, learning_rate=0.03)
+    assert model.set_params(max_epochs=60).fit(X, Y).score(X, Y) > 0.8
+
+
+# Repeated rows
+
+
+def has_graph(estimator):
+    has_neighbors = getattr(estimator, "n_neighbors", 0) > 0
+    views = getattr(estimator, "augmentation", None)
+    uses_them = views is None or (views == "auto" and estimator.input_shape is None)
+    return has_neighbors and uses_them and estimator.encoder != "identity"
+
+
+@over(EVERY_MODE, has_graph)
+def test_copies_of_the_rows_give_the_fit_without_them(estimator):
+    X, _ = make_data(estimator)
+    X += np.random.default_rng(0).random(X.shape)
+    clean, copied = (fit(estimator, A, None) for A in (X, np.tile(X, (4, 1))))
+    assert_same(outputs(copied, X), outputs(clean, X), 1e-3)
+    assert clean.score(np.tile(X, (4, 1))) == pytest.approx(clean.score(X))
+
+
+# A loss that explodes
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        rep.KernelVICRegEmbedder(kernel=None),
+        rep.KernelVICRegEmbedder(kernel="linear"),
+        rep.PMHRobustClassifier(),
+        rep.PMHRobustRegressor(),
+    ],
+)
+def test_a_loss_that_explodes_names_the_learning_rate(estimator):
+    with pytest.warns(ConvergenceWarning, match="exploded.*learning_rate"):
+        fit(estimator, *make_data(estimator), learning_rate=30.0)
+
+
+@over(EVERY_MODE, trains_network)
+def test_ordinary_training_is_not_called_an_explosion(estimator):
+    settings = {"strength": 1e4} if hasattr(estimator, "strength") else {}
+    _, said = said_by(fit, estimator, *make_data(estimator), **settings)
+    assert "exploded" not in said
+
+
+# Wide sparse rows
+
+
+@over(
+    {
+        "PMH": rep.PMHRobustClassifier(),
+        "plain": rep.PMHRobustRegressor(strength=0),
+        "linear": rep.PMHRobustClassifier(encoder="linear"),
+        "sum": rep.PMHRobustClassifier(["D2", "D4"]),
+        "layers": rep.PMHRobustClassifier(rep.D4DomainShift(per_layer=True)),
+        "Deep LDA": rep.DeepLDATransformer(encoder="mlp"),
+    }
+)
+def test_wide_sparse_rows_stay_sparse_and_give_the_dense_fit(estimator, monkeypatch):
+    X, y = make_data(estimator)
+    noise = np.random.default_rng(0).poisson(0.03, (len(X), 2500))
+    X = np.c_[X, noise]
+    expected = outputs(fit(estimator, X, y, learning_rate=1e-3), X)
+    monkeypatch.setattr(rep._core.Rows, "__getitem__", None)
+    model = fit(estimator, sparse.csr_array(X), y, learning_rate=1e-3)
+    monkeypatch.setattr(rep._core.Preprocessor, "__call__", None)
+    assert_same(outputs(model, sparse.csr_array(X)), expected, 5e-3)

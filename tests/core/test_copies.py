@@ -1,0 +1,53 @@
+"""Repeated rows in the neighbour graph."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_blobs
+
+from sklearn_rep._core import NeighborGraph, Random, Rows
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(300, 5))
+
+
+def graph_of(X, **options):
+    return NeighborGraph.build(Rows(X), 6, Random(0), max_rows=len(X), **options)
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-7, 1e-4, 1e-2])
+@pytest.mark.parametrize(
+    "repeats", [2, 25, RNG.geometric(0.2, 300), np.where(np.arange(300) < 20, 8, 1)]
+)
+def test_each_row_stands_for_its_copies_and_counts_once(repeats, jitter):
+    original = RNG.permutation(np.repeat(np.arange(300), repeats))
+    graph = graph_of(X[original] + RNG.normal(0, jitter, (len(original), 5)))
+    assert_array_equal(np.sort(original[graph.sample]), np.arange(300))
+    assert_array_equal(original[graph.sample[graph.nodes]], original)
+    assert graph.counts.max() == 1
+
+
+@pytest.mark.parametrize("n_features", [1, 2, 10, 100])
+def test_rows_that_are_near_by_chance_are_kept(n_features):
+    points = np.random.default_rng(1).normal(size=(1000, n_features))
+    assert len(graph_of(points).sample) == 1000
+
+
+@pytest.mark.parametrize("n_clusters", [3, 40])
+def test_tight_clusters_are_not_copies(n_clusters):
+    blobs, _ = make_blobs(800, 5, centers=n_clusters, cluster_std=0.01, random_state=0)
+    assert len(graph_of(blobs, n_clusters=n_clusters).sample) == 800
+
+
+def test_common_answers_keep_their_weight():
+    answers = np.random.default_rng(0).random((3000, 9)) < 0.2
+    graph = graph_of(answers)
+    repeats = (answers[graph.sample][:, None] == answers).all(axis=2).sum(axis=1)
+    assert_array_equal(graph.counts, repeats)
+    edges = graph.edges(by_rank=False)
+    assert (edges.sum(axis=1) >= repeats / 3000 / 2 - 1e-12).all()
+
+
+def test_the_weights_of_copies_are_averaged():
+    graph = graph_of(np.tile(X, (2, 1)))
+    assert_allclose(graph.pooled(np.arange(600.0)), np.arange(300) + 150)
