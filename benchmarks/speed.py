@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import torch
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
@@ -15,7 +16,7 @@ from sklearn.neural_network import MLPClassifier
 from torch import nn
 
 import sklearn_rep
-from sklearn_rep import PMHRobustClassifier
+from sklearn_rep import DeepLDATransformer, PMHRobustClassifier
 
 from ._common import load, main, table, timed
 from ._five import fit, five, generate
@@ -94,6 +95,31 @@ def mlp():
     table(rows)
 
 
+def wide_sparse():
+    """An epoch on 10,000 x 30,000 values at 0.2% density, against `MLPClassifier`."""
+    rng = np.random.default_rng(0)
+    X = sparse.random(10_000, 30_000, 0.002, "csr", random_state=rng)
+    y = (X @ rng.normal(size=(30_000, 5))).argmax(axis=1)
+    rows = []
+    for dtype in (np.float64, np.float32):
+        data = X.astype(dtype), y
+        for ours in (PMHRobustClassifier(), DeepLDATransformer(encoder="mlp")):
+            ours.set_params(max_epochs=1, random_state=0)
+            sizes = ours.hidden_layer_sizes
+            peer = MLPClassifier(sizes, batch_size=ours.batch_size, max_iter=1)
+            own, theirs = (best(m.fit, *data, repeats=2) for m in (ours, peer))
+            name = type(ours).__name__
+            rows.append(
+                {
+                    "estimator": name,
+                    "X": dtype.__name__,
+                    "s": own,
+                    "ratio": own / theirs,
+                }
+            )
+    table(rows)
+
+
 def small():
     """A default fit on 200 digits, and one row's output, against `MLPClassifier`."""
     X, y = (array[:200] for array in load_digits(return_X_y=True))
@@ -138,4 +164,4 @@ def imports():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)  # MLPClassifier's, by design
-    main(step, mlp, small, imports)
+    main(step, mlp, wide_sparse, small, imports)

@@ -38,9 +38,14 @@ class TrainingSet:
                 f"Use at most {_MAX_EDGES // n_rows} for this X."
             )
         found = _core.NeighborGraph.build(
-            rows, n_neighbors, random, max_rows=_MAX_ROWS, n_clusters=n_clusters
+            rows,
+            n_neighbors,
+            random,
+            max_rows=_MAX_ROWS,
+            n_clusters=n_clusters,
+            by_rank=True,
         )
-        return cls(rows, found, found.edges(by_rank=True))
+        return cls(rows, found, found.edges())
 
     def __len__(self) -> int:
         return len(self.graph.sample)

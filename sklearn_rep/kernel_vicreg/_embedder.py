@@ -419,7 +419,7 @@ class KernelVICRegEmbedder(
         )
         if len(graph.sample) < _MIN_SCORED_ROWS:
             return 0.0
-        groups = graph_groups(graph.edges(by_rank=False), random.numpy)
+        groups = graph_groups(graph.edges(), random.numpy)
         weights = graph.pooled(weights) * graph.counts
         features = self._encode(X[graph.sample])
         return probe_accuracy(features, groups, weights, random.numpy)

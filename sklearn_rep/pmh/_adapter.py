@@ -27,6 +27,10 @@ from ._data._metadata import METADATA, Metadata
 from ._data._targets import Targets, checked_labels, labelled_score
 from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, inner_copy
 
+# The damped rows are dense, and the estimator may copy them several times. With a
+# sparse X, this many cells keep that within 4 GB.
+_MAX_DENSIFIED = 2**26
+
 
 def _inner_has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
@@ -130,7 +134,7 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         labels = checked_labels(y, labelled, is_classifier(self), type(self).__name__)
         if is_classifier(self):
             encode_classes(labels)  # Refuse bad labels before Sigma is estimated.
-        check_dense_size(X, len(labelled), "NuisanceAdapter")
+        check_dense_size(X, len(labelled), "NuisanceAdapter", _MAX_DENSIFIED)
         targets = Targets.read(
             labelled.spread(labels, labels[0]), labelled, not is_regressor(self)
         )

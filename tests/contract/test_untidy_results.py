@@ -14,11 +14,11 @@ import sklearn_rep as rep
 pytestmark = pytest.mark.slow
 
 
-def answers(n_rows, n_columns, shares):
-    rng = np.random.default_rng(0)
+def answers(n_rows, n_columns, shares, sure=0.9, seed=0):
+    rng = np.random.default_rng(seed)
     y = rng.choice(len(shares), n_rows, p=shares)
     is_own = np.arange(n_columns) * len(shares) // n_columns == y[:, None]
-    return rng.random((n_rows, n_columns)) < np.where(is_own, 0.9, 0.1), y
+    return rng.random((n_rows, n_columns)) < np.where(is_own, sure, 1 - sure), y
 
 
 def ratings(n_rows, n_columns, n_groups):
@@ -32,6 +32,7 @@ TIED = {
     "nine answers": answers(3000, 9, [1 / 3] * 3),
     "four answers": answers(1000, 4, [0.5, 0.5]),
     "unequal groups": answers(3000, 15, [0.7, 0.2, 0.1]),
+    "thirty answers": answers(1000, 30, [0.2] * 5, 0.8, seed=6),
     "ratings": ratings(3000, 4, 4),
 }
 

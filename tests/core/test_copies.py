@@ -33,6 +33,13 @@ def test_rows_that_are_near_by_chance_are_kept(n_features):
     assert len(graph_of(points).sample) == 1000
 
 
+@pytest.mark.parametrize("n_features", [4, 9, 12])
+def test_neighbours_on_a_grid_are_not_copies(n_features):
+    answers = np.random.default_rng(0).random((3000, n_features)) < 0.3
+    distinct = len(np.unique(answers, axis=0))
+    assert len(graph_of(answers, n_clusters=2).sample) == distinct
+
+
 @pytest.mark.parametrize("n_clusters", [3, 40])
 def test_tight_clusters_are_not_copies(n_clusters):
     blobs, _ = make_blobs(800, 5, centers=n_clusters, cluster_std=0.01, random_state=0)
@@ -44,7 +51,7 @@ def test_common_answers_keep_their_weight():
     graph = graph_of(answers)
     repeats = (answers[graph.sample][:, None] == answers).all(axis=2).sum(axis=1)
     assert_array_equal(graph.counts, repeats)
-    edges = graph.edges(by_rank=False)
+    edges = graph.edges()
     assert (edges.sum(axis=1) >= repeats / 3000 / 2 - 1e-12).all()
 
 

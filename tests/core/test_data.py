@@ -58,7 +58,7 @@ def test_kmeans_ends_where_scikit_learns_does():
 
 def test_diffusion_is_a_power_of_the_lazy_walk(X):
     graph = _core.NeighborGraph.build(Rows(X), 4, Random(0), max_rows=50)
-    steps = _core.transitions(graph.edges(by_rank=False))
+    steps = _core.transitions(graph.edges())
     noise = np.random.default_rng(0).normal(size=(50, 6))
     maps = _core.diffusion_maps(steps, noise, [2, 3], stay=0.5)
     for found, length in zip(maps, [2, 5], strict=True):

@@ -15,11 +15,13 @@ from .helpers import accuracy
 
 
 def rows_of(X, n_neighbors=10):
-    return NeighborGraph.build(Rows(X), n_neighbors, Random(0), max_rows=len(X))
+    return NeighborGraph.build(
+        Rows(X), n_neighbors, Random(0), max_rows=len(X), by_rank=True
+    )
 
 
 def graph_of(X, n_neighbors=10):
-    return rows_of(X, n_neighbors).edges(by_rank=True)
+    return rows_of(X, n_neighbors).edges()
 
 
 def test_edges_are_weighted_by_rank_and_mutual_ones_tripled():
@@ -28,6 +30,14 @@ def test_edges_are_weighted_by_rank_and_mutual_ones_tripled():
     directed = np.where((ranks >= 1) & (ranks <= 4), 1 / np.maximum(ranks, 1), 0)
     weights = (directed + directed.T) * np.where(directed * directed.T > 0, 3, 1)
     assert_allclose(graph_of(X, 4).toarray(), weights / weights.sum())
+
+
+def test_tied_neighbours_share_their_weight():
+    """On a cube, 3 corners are tied for the ranks 1 to 3, and 3 more for rank 4."""
+    cube = np.array(list(itertools.product([0, 1], repeat=3)))
+    steps = np.abs(cube[:, None] - cube).sum(axis=2)
+    weights = np.array([0, 1 + 1 / 2 + 1 / 3, 1 / 4, 0])[steps]
+    assert_allclose(graph_of(cube, 4).toarray(), weights / weights.sum())
 
 
 def test_the_measures_of_a_partition_match_their_formulas():

@@ -16,9 +16,9 @@ def accuracy(features, weights=None):
 def test_the_groups_of_ten_cliques_are_the_cliques():
     rows = np.arange(200)
     graph = (rows[:, None] + 10 * np.arange(1, 20)) % 200
-    edges = NeighborGraph(rows, rows[:, None], graph, 0 * rows + 1, rows, rows).edges(
-        by_rank=False
-    )
+    edges = NeighborGraph(
+        rows, rows[:, None], graph, None, 0 * rows + 1, rows, rows
+    ).edges()
     groups = graph_groups(edges, np.random.default_rng(0))[0]
     assert adjusted_rand_score(rows % 10, groups) == 1
 

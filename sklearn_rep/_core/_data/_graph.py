@@ -7,6 +7,7 @@ from typing import Self, TypeAlias
 import numpy as np
 import torch
 from scipy import sparse
+from torch import Tensor
 
 from .._random import Random
 from .._tensors import to_numpy
@@ -30,6 +31,11 @@ _MIN_ROWS_TO_TELL = 100
 # Where nobody says how many clusters there are. With more, near copies of a few rows
 # would pass for clusters.
 _USUAL_CLUSTERS = 10
+# Distances this close, a little over float32's rounding, are tied. Where this share of
+# them are, so many more neighbours are sought, to find the rest of the last tie.
+_TIE_TOLERANCE = 1e-4
+_TIED_SHARE = 0.2
+_TIED_NEIGHBORS = 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class NeighborGraph:
     sample: np.ndarray  # the positions of the distinct rows in X
     points: np.ndarray  # those rows, in the space that was searched
     nearest: np.ndarray  # (n, k), nearest first; k is 0 for one row
+    ranked: np.ndarray | None  # the weight of each of those by its rank, if asked for
     counts: np.ndarray  # the rows that each counts as: 1, unless repeats show a density
     drawn: np.ndarray  # the positions in X of the sample with its copies
     nodes: np.ndarray  # for each of those, the distinct row that stands for it
@@ -52,6 +59,7 @@ class NeighborGraph:
         *,
         max_rows: int,
         n_clusters: int = _USUAL_CLUSTERS,
+        by_rank: bool = False,
         whitening: float = 0.0,
     ) -> Self:
         """Draw at most `max_rows` rows, and link them on their first principal axes.
@@ -59,6 +67,7 @@ class NeighborGraph:
         Copies are left out, unless no neighbours are asked for. `n_clusters` tells
         near copies from tight clusters.
 
+        With `by_rank` the r-th neighbour weighs 1 / r, and mutual ones count more.
         `whitening`, from 0 to 1, evens out those axes, so that a few strong ones such
         as overall brightness do not decide who is near.
         """
@@ -76,38 +85,66 @@ class NeighborGraph:
         )
         if len(kept) < len(drawn):
             points = points[torch.from_numpy(kept).to(points.device)]
+        values = to_numpy(points)
         nearest = np.empty((len(kept), 0), dtype=np.int64)
         if n_neighbors > 0 and len(kept) > 1:
             nearest = nearest_neighbors(points, n_neighbors, random).numpy()
         counts = repeats // np.gcd.reduce(repeats)
         if not _shows_density(counts, nearest):
             counts = np.ones_like(counts)
-        return cls(drawn[kept], to_numpy(points), nearest, counts, drawn, nodes)
+        ranked = None
+        if by_rank and nearest.size:
+            nearest, ranked = _ranked(points, values, nearest, random)
+        return cls(drawn[kept], values, nearest, ranked, counts, drawn, nodes)
 
     def pooled(self, weights: np.ndarray) -> np.ndarray:
         """From a weight for each row of X, return the mean over each row's copies."""
         return np.bincount(self.nodes, weights[self.drawn]) / np.bincount(self.nodes)
 
-    def edges(self, *, by_rank: bool) -> Edges | None:
-        """Return the weights of the links, or None if there are no links.
-
-        With `by_rank` the r-th neighbour weighs 1 / r, and mutual ones count more.
-        """
+    def edges(self) -> Edges | None:
+        """Return the weights of the links, or None if there are no links."""
         n, k = self.nearest.shape
         if k == 0:
             return None
-        weights = np.tile(1 / np.arange(1, k + 1) if by_rank else np.ones(k), (n, 1))
+        weights = np.ones((n, k)) if self.ranked is None else self.ranked.copy()
         if self.counts.max() > 1:
             # A row's links weigh as much as its repeats, and lean to common neighbours.
             weights *= self.counts[self.nearest]
             weights *= (self.counts / weights.sum(axis=1))[:, None]
         cells = weights.ravel(), self.nearest.flatten(), k * np.arange(n + 1)
         directed = Edges(cells, shape=(n, n))
+        directed.eliminate_zeros()
         both = directed + directed.T
-        if by_rank:
+        if self.ranked is not None:
             is_mutual = directed.multiply(directed.T).sign()
             both = both + (_MUTUAL_FACTOR - 1) * both.multiply(is_mutual)
         return Edges(both / both.sum())
+
+
+def _ranked(
+    points: Tensor, values: np.ndarray, nearest: np.ndarray, random: Random
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the neighbours, with weights of 1 / rank that tied ones share.
+
+    An arbitrary order among ties would be structure that a partition then follows.
+    """
+
+    def are_tied(nearest: np.ndarray) -> np.ndarray:
+        columns = [
+            np.linalg.norm(values[other] - values, axis=1) for other in nearest.T
+        ]
+        distances = np.column_stack(columns)
+        return np.diff(distances, prepend=-np.inf) <= _TIE_TOLERANCE * distances
+
+    n, k = nearest.shape
+    by_rank = 1 / np.arange(1, k + 1)
+    if are_tied(nearest).mean() < _TIED_SHARE:
+        return nearest, np.tile(by_rank, (n, 1))
+    nearest = nearest_neighbors(points, k + _TIED_NEIGHBORS, random).numpy()
+    weights = np.tile(np.pad(by_rank, (0, nearest.shape[1] - k)), n)
+    tie = np.cumsum(~are_tied(nearest)) - 1
+    shared = np.bincount(tie, weights) / np.bincount(tie)
+    return nearest, shared[tie].reshape(n, -1)
 
 
 def _shows_density(counts: np.ndarray, nearest: np.ndarray) -> bool:

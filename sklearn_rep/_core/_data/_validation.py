@@ -16,7 +16,7 @@ from .._tensors import from_tensor
 # Everything else becomes the first of the list.
 _FLOATS = [np.float64, np.float32]
 _NUMBERS = [*_FLOATS, *map(np.dtype, "e?bBhHiIlLqQ")]
-# A gigabyte of float64. With the copies that a solver makes, a fit then stays within 4.
+# A gigabyte of float64, for a user's own function that must get dense rows.
 MAX_DENSIFIED = 2**27
 
 
