@@ -84,12 +84,11 @@ def fit_sparse(name, params):
 
 def sparse_counts():
     """The neural estimators on 50,000 x 20,000 counts at 1% density."""
-    # The two without PCA in front are slow here, and their memory needs only one epoch.
     neural = {
         "DDCLClusterer": {},
-        "DeepLDATransformer": {"encoder": "mlp", "max_epochs": 1},
+        "DeepLDATransformer": {"encoder": "mlp"},
         "KernelVICRegEmbedder": {},
-        "PMHRobustClassifier": {"max_epochs": 1},
+        "PMHRobustClassifier": {},
     }
     table([in_new_process(fit_sparse, *case) for case in neural.items()])
 

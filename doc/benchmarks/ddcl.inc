@@ -88,8 +88,8 @@ then predicts all rows. ``MiniBatchKMeans`` is less accurate, and hundreds of ti
 =========  ===============  ==================  =================  ====================
 data         DDCLClusterer    DDCLClusterer, s    MiniBatchKMeans    MiniBatchKMeans, s
 =========  ===============  ==================  =================  ====================
-pendigits            0.893              12.041              0.671                 0.027
-usps                 0.844              13.441              0.580                 0.032
+pendigits            0.921              19.910              0.671                 0.051
+usps                 0.927              19.440              0.580                 0.061
 =========  ===============  ==================  =================  ====================
 
 Simple data
@@ -104,7 +104,7 @@ data                     DDCL    k-means
 5 blobs in 10-D         0.992      0.993
 3 blobs that overlap    0.916      0.916
 blobs of 1000 and 100   0.989      0.987
-iris                    0.893      0.893
+iris                    0.900      0.893
 wine, scaled            0.961      0.966
 two moons               1.000      0.748
 two circles             1.000      0.504

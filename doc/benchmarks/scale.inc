@@ -26,6 +26,19 @@ float64  2.442         0.527       0.963              0.958
 float32  1.886         0.843       0.963              0.959
 =======  =====  ============  ==========  =================
 
+One epoch on a generated 10,000 x 30,000 matrix at 0.2% density, as the best of two. The ratio
+is to an ``MLPClassifier`` with the same layers and batch. ``DeepLDATransformer`` has
+``encoder="mlp"``.
+
+===================  =======  =====  =======
+estimator            X            s    ratio
+===================  =======  =====  =======
+PMHRobustClassifier  float64  2.079    0.213
+DeepLDATransformer   float64  2.503    0.207
+PMHRobustClassifier  float32  1.989    0.266
+DeepLDATransformer   float32  2.559    0.344
+===================  =======  =====  =======
+
 A default fit on 200 digits, and the slower of ``predict`` and ``transform`` on one row. The
 ratios are to a default ``MLPClassifier``.
 

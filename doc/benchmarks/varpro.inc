@@ -89,8 +89,8 @@ standardised X and y. Our defaults were chosen on other splits of these same dat
 ==========  ========  =====  =========  =====  =======
 data          splits    R^2    MLP R^2      s    MLP s
 ==========  ========  =====  =========  =====  =======
-concrete           5  0.893      0.872  0.264    0.486
-california         3  0.783      0.778  4.089    9.933
+concrete           5  0.894      0.872  0.350    0.891
+california         3  0.784      0.778  4.649   16.157
 ==========  ========  =====  =========  =====  =======
 
 Sparse autoencoder

@@ -5,6 +5,7 @@ import copy
 import joblib
 import pytest
 import torch
+from scipy import sparse
 from torch import nn
 
 from .cases import (
@@ -57,6 +58,17 @@ def test_a_default_fit_on_the_lazy_device_matches_the_cpu(estimator, lazy_device
 @over({n: e for n, e in EVERY_MODE.items() if n not in DEFAULTS}, draws_alike)
 def test_every_mode_on_the_lazy_device_matches_the_cpu(estimator, lazy_device):
     compare_with_cpu(estimator, lazy_device)
+
+
+@pytest.mark.parametrize("name", ["PMHRobustClassifier", "DeepLDATransformer"])
+def test_sparse_batches_on_the_lazy_device_match_the_cpu(name, lazy_device):
+    X, y = make_data(DEFAULTS[name])
+    X = sparse.hstack([X, sparse.eye_array(len(X), 3000)], format="csr")
+    losses = (
+        fit(DEFAULTS[name], X, y, encoder="mlp", device=device).history_
+        for device in (lazy_device, "cpu")
+    )
+    assert_same(*losses, 1e-2)
 
 
 @over(ROUTES, lambda e: getattr(e, "encoder", None) == "mlp")

@@ -10,6 +10,7 @@ import torch
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import is_regressor
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
@@ -318,6 +319,12 @@ def test_copies_of_the_rows_give_the_fit_without_them(estimator):
 def test_a_loss_that_explodes_names_the_learning_rate(estimator):
     with pytest.warns(ConvergenceWarning, match="exploded.*learning_rate"):
         fit(estimator, *make_data(estimator), learning_rate=30.0)
+
+
+def test_a_bounded_loss_that_ends_far_above_its_start_does_too():
+    model = rep.DDCLClusterer(10, learning_rate=10.0, max_epochs=10, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="exploded.*learning_rate"):
+        model.fit(load_digits().data[:400])
 
 
 @over(EVERY_MODE, trains_network)

@@ -15,6 +15,7 @@ _DROWNING_RATIO = 10
 _DROWNING_SHARE = 0.25
 # Up to here they are strays, such as an index and a time stamp, and not the data.
 _MAX_DROWNING = 5
+_MIN_ROWS = 10  # in fewer, one column can vary ten times less than another by chance
 _MAX_NAMED = 10  # columns in one message
 
 
@@ -55,6 +56,8 @@ def describe_wild_cells(
 
 def warn_of_drowning_columns(X: Any, names: Any) -> None:
     """Warn if a few columns are so large that one scale for all hides the others."""
+    if X.shape[0] < _MIN_ROWS:
+        return
     variance = column_moments(X)[1]
     order = np.argsort(-variance)[: min(_MAX_DROWNING + 1, np.count_nonzero(variance))]
     top = variance[order]

@@ -187,11 +187,12 @@ def _reach(deviations: np.ndarray, few: int, gaps: Any) -> float:
     order = np.argpartition(deviations, -few - 1)[-few - 1 :]
     order = order[np.argsort(deviations[order])]
     below = deviations[order[:-1]]
-    bounds = np.broadcast_to(gaps, len(deviations))[order[1:]] * below
-    # Halfway, as new rows may go beyond the ordinary cells of these.
-    middles = (below + bounds) / 2
-    is_gap = (deviations[order[1:]] >= bounds) & (below > 0)
-    return float(middles[is_gap].min(initial=np.inf))
+    above = deviations[order[1:]]
+    needed = np.broadcast_to(gaps, len(deviations))[order[1:]]
+    is_gap = (above >= needed * below) & (below > 0)
+    # New rows may go well beyond the ordinary cells of these, and be less wild.
+    bounds = np.minimum(np.sqrt(below) * np.sqrt(above), _GAP * below)
+    return float(bounds[is_gap].min(initial=np.inf))
 
 
 def _row_deviations(X: Any, centre: np.ndarray) -> np.ndarray:

@@ -25,10 +25,13 @@ History = dict[str, np.ndarray]
 _MIN_AUTO_EPOCHS = 10
 # Adam's first steps rest on few gradients, so the rate rises over this share of a run.
 _WARM_UP_SHARE = 0.05
-# Every loss here starts at a size of about 1. It has exploded if an epoch's mean is
-# this many times that, or the first step's, and has recovered if it ends under a share.
+# A loss has exploded if an epoch's mean is this many times the first step's, or 1 if
+# that is more, and it does not recover to a share of the first.
 _EXPLOSION = 10
 _RECOVERY = 0.1
+# A loss that ignores the scale of the features cannot grow as far. It shows by ending
+# this many times above its start.
+_WORSE_END = 1.5
 
 
 class Objective(nn.Module):
@@ -212,8 +215,9 @@ def _end_epoch(net: NeuralNet, data: dict[str, Any]) -> bool:
 
 
 def _warn_if_exploded(losses: np.ndarray, first: float, learning_rate: float) -> None:
-    has_exploded = losses.max() > _EXPLOSION * max(abs(first), 1.0)
-    if has_exploded and losses[-1] > _RECOVERY * first:
+    size = max(abs(first), 1.0)
+    has_exploded = losses.max() > _EXPLOSION * size and losses[-1] > _RECOVERY * first
+    if has_exploded or losses[-1] > _WORSE_END * size:
         warnings.warn(
             f"The loss exploded from {first:.3g} to {losses.max():.3g} in epoch "
             f"{losses.argmax() + 1}, and ended at {losses[-1]:.3g}. Lower "
