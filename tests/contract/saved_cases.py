@@ -67,6 +67,10 @@ def _with_parts():
 
 def training_data(name, estimator):
     """The X and y of the model with this name."""
+    if name == "wild-cell":
+        X, y = make_data(estimator)
+        X[3, 1] = -9999
+        return X, y
     if name.removeprefix("basis-") not in CURVES:
         return make_data(estimator)
     _, x, y = CURVES[name.removeprefix("basis-")]
@@ -77,6 +81,7 @@ def fitted_models():
     """Yield the name of each file, with its model."""
     cases = {name.replace("=", "-"): estimator for name, estimator in ROUTES.items()}
     cases |= _with_parts()
+    cases["wild-cell"] = rep.PMHRobustClassifier()
     for name, (basis, _, _) in CURVES.items():
         cases[f"basis-{name}"] = rep.CRVarProRegressor(basis)
     for name, estimator in cases.items():

@@ -92,7 +92,7 @@ def can_continue(path):
 def test_a_released_model_trains_on_from_its_weights(path):
     """At a tiny rate its weights stay, which a fresh start's would not."""
     model = load(path)[0]
-    X, y = make_data(model)
+    X, y = training_data(path.stem, model)
     before = first_layer(model)
     n_epochs = len(model.history_["loss"])
     model.set_params(warm_start=True, learning_rate=1e-9)

@@ -32,6 +32,14 @@ def dense_chunks(X: Any) -> Iterator[tuple[slice, np.ndarray]]:
         yield rows, as_float64(X[rows])
 
 
+def sparse_chunks(X: Any) -> Iterator[tuple[slice, Any]]:
+    """Yield each slice of rows of a CSR matrix with a canonical float64 copy."""
+    for rows in row_slices(X.shape[0], X.nnz // X.shape[0]):
+        chunk = X[rows].astype(np.float64)
+        chunk.sum_duplicates()
+        yield rows, chunk
+
+
 def by_chunks(
     function: Callable[[Any], np.ndarray], X: Any, width: int, dtype: Any = None
 ) -> np.ndarray:

@@ -1,11 +1,12 @@
 """The mean and the variance of each column."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ._chunks import dense_chunks
+from ._chunks import dense_chunks, sparse_chunks
 
 # Under this size, the square of a value's rounding error underflows in float64.
 _SMALLEST_VALUE = 1e-140
@@ -46,16 +47,17 @@ def _dense_moments(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def _sparse_moments(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    X = X.astype(np.float64)
-    X.sum_duplicates()
+    def column_sums(term: Callable[[Any], Any]) -> np.ndarray:
+        sums = np.zeros(X.shape[1])
+        for rows, chunk in sparse_chunks(X):
+            cell_weights = np.repeat(weights[rows], np.diff(chunk.indptr))
+            sums += np.bincount(chunk.indices, cell_weights * term(chunk), len(sums))
+        return sums
+
     total = weights.sum()
-    cell_weights = np.repeat(weights, np.diff(X.indptr))
-
-    def column_sums(values: Any) -> np.ndarray:
-        return np.bincount(X.indices, cell_weights * values, X.shape[1])
-
-    mean = column_sums(X.data) / total
-    has_zeros = np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]
-    on_zeros = (total - column_sums(1)).clip(min=0) * has_zeros
-    stored = column_sums((X.data - mean[X.indices]) ** 2)
+    mean = column_sums(lambda chunk: chunk.data) / total
+    stored = column_sums(lambda chunk: (chunk.data - mean[chunk.indices]) ** 2)
+    on_zeros = total - column_sums(lambda _: 1)
+    # Beside a large mean, a weight that rounding has left would pass for variance.
+    on_zeros[on_zeros < _MAX_ROUNDED_TERMS * np.finfo(np.float64).eps * total] = 0
     return mean, (stored + on_zeros * mean**2) / total

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from .._random import Random
 from .._tensors import to_tensor
-from ._chunks import as_float64, by_chunks, row_slices
+from ._chunks import as_float64, by_chunks, row_slices, sparse_chunks
 from ._moments import column_moments
 
 # A wild cell lies this many times farther from its column's median than any ordinary
@@ -59,7 +59,7 @@ def find_fences(X: Any, *, across_columns: bool = True) -> Fences | None:
     if few == 0 or X.dtype == bool:
         return None
     centre, usual, bulk = _column_scales(X, 2 * few / n_rows)
-    low, high = (as_float64(side).ravel() for side in (X.min(axis=0), X.max(axis=0)))
+    low, high = _ranges(X)
     extreme = np.where(high - centre > centre - low, high, low)
     farthest = np.abs(extreme - centre)
     is_code = _are_codes(extreme)
@@ -175,6 +175,15 @@ def _column_scales(X: Any, share: float) -> np.ndarray:
     return result.T
 
 
+def _ranges(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's least and greatest value."""
+    if not sparse.issparse(X):
+        return as_float64(X.min(axis=0)), as_float64(X.max(axis=0))
+    parts = (chunk.tocsc() for _, chunk in sparse_chunks(X))
+    ends = [as_float64(end).ravel() for p in parts for end in (p.min(0), p.max(0))]
+    return np.min(ends, axis=0), np.max(ends, axis=0)
+
+
 def _are_codes(values: np.ndarray) -> np.ndarray:
     return np.isin(np.abs(values), _CODES)
 
@@ -199,10 +208,11 @@ def _row_deviations(X: Any, centre: np.ndarray) -> np.ndarray:
     """Return how far each row's farthest cell is, among those that are stored."""
     if not sparse.issparse(X):
         return by_chunks(lambda x: np.abs(x - centre).max(axis=1), X, X.shape[1])
-    X = X.astype(np.float64)
-    X.sum_duplicates()
-    X.data = np.abs(X.data - centre[X.indices])
-    return as_float64(X.max(axis=1)).ravel()
+    deviations = np.empty(X.shape[0])
+    for rows, chunk in sparse_chunks(X):
+        chunk.data = np.abs(chunk.data - centre[chunk.indices])
+        deviations[rows] = as_float64(chunk.max(axis=1)).ravel()
+    return deviations
 
 
 def _columns(X: Any, mask: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
