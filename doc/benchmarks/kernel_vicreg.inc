@@ -136,15 +136,16 @@ The label-free score
 the probe, over 13 good and bad settings of four epochs each, on held-out rows of the
 first part. The form of the score was chosen on mnist10k and pendigits, which are left out.
 It follows the probe with few labels, and is a poor guide to the one with all labels on
-digits and letter.
+digits and letter. Many settings nearly tie on letter: over three seeds of the fits, its
+first figure runs from 0.63 to 0.86.
 
 ==========  ===================  ============
 data          10 labels a class    all labels
 ==========  ===================  ============
-digits                    0.867         0.304
-usps                      0.916         0.923
-fashion10k                0.780         0.907
-letter                    0.929         0.567
+digits                    0.867         0.432
+usps                      0.923         0.967
+fashion10k                0.747         0.887
+letter                    0.687         0.533
 ==========  ===================  ============
 
 Approximations

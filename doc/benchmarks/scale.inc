@@ -87,28 +87,28 @@ grows because training is bounded; for that reason, neither does quality.
 ====================  =========  =======  ============  ==========  ========  ===============  =============
 estimator               s, 100k    s, 1M    time ratio    GB, 100k    GB, 1M    quality, 100k    quality, 1M
 ====================  =========  =======  ============  ==========  ========  ===============  =============
-DDCLClusterer            31.396   45.627         1.453       0.715     1.245            0.925          0.925
-CRVarProRegressor        23.899   30.610         1.281       0.826     1.177            0.981          0.981
-DeepLDATransformer        2.566    4.367         1.702       0.772     0.990            0.969          0.969
-KernelVICRegEmbedder     30.306   32.040         1.057       0.551     1.038            0.966          0.966
-PMHRobustClassifier      17.975   16.349         0.910       0.487     0.852            0.972          0.973
+DDCLClusterer            38.372   56.409         1.470       0.761     1.293            0.926          0.926
+CRVarProRegressor        25.850   30.358         1.174       0.749     1.183            0.981          0.981
+DeepLDATransformer        3.062    5.304         1.732       0.650     1.066            0.969          0.969
+KernelVICRegEmbedder     37.584   58.453         1.555       0.617     1.275            0.966          0.966
+PMHRobustClassifier      31.885   47.896         1.502       0.485     0.848            0.972          0.973
 ====================  =========  =======  ============  ==========  ========  ===============  =============
 
 Sparse counts
 ~~~~~~~~~~~~~
 
 ``python -m benchmarks.scale sparse_counts``. 50,000 x 20,000 generated word counts at 1%
-density, with easy classes. ``DeepLDATransformer`` has ``encoder="mlp"``. It and
-``PMHRobustClassifier`` train for one epoch; their default budgets are 10 and 20 times that.
+density, with easy classes. The fits have their defaults, except that ``DeepLDATransformer``
+has ``encoder="mlp"``.
 
-====================  ======  =====  =========
-estimator                  s     GB    quality
-====================  ======  =====  =========
-DDCLClusterer         13.644  0.720      1.000
-DeepLDATransformer    39.506  0.722      1.000
-KernelVICRegEmbedder  27.711  0.720      1.000
-PMHRobustClassifier   25.206  0.746      1.000
-====================  ======  =====  =========
+====================  =======  =====  =========
+estimator                   s     GB    quality
+====================  =======  =====  =========
+DDCLClusterer          25.615  0.721      1.000
+DeepLDATransformer     78.129  0.743      1.000
+KernelVICRegEmbedder   42.301  0.684      1.000
+PMHRobustClassifier   153.011  0.646      1.000
+====================  =======  =====  =========
 
 The neighbour graph
 ~~~~~~~~~~~~~~~~~~~
@@ -119,9 +119,10 @@ against pynndescent with its defaults and its compilation left out.
 ======  ========  ===============  ======  ============
   rows    recall    pynndescent's       s    time ratio
 ======  ========  ===============  ======  ============
-100000     0.985            0.944   5.360         1.316
-400000     0.977            0.924  35.510         2.395
+100000     0.985            0.943   3.466         0.309
+400000     0.978            0.921  21.749         1.964
 ======  ========  ===============  ======  ============
 
-pynndescent is faster and misses more. The package keeps its own search, which runs on the
+pynndescent misses more, and is faster on the larger set. The first ratio may include some
+of its compilation. The package keeps its own search, which runs on the
 device and needs no numba: a default fit searches at most 200,000 rows.
