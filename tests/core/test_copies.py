@@ -55,6 +55,13 @@ def test_common_answers_keep_their_weight():
     assert (edges.sum(axis=1) >= repeats / 3000 / 2 - 1e-12).all()
 
 
+@pytest.mark.filterwarnings("error")
+def test_without_neighbours_the_copies_stay():
+    graph = NeighborGraph.build(Rows(np.tile(X, (2, 1))), 0, Random(0), max_rows=600)
+    assert len(graph.sample) == 600
+    assert graph.edges() is None
+
+
 def test_the_weights_of_copies_are_averaged():
     graph = graph_of(np.tile(X, (2, 1)))
     assert_allclose(graph.pooled(np.arange(600.0)), np.arange(300) + 150)

@@ -152,7 +152,7 @@ def _shows_density(counts: np.ndarray, nearest: np.ndarray) -> bool:
 
     A common answer has common neighbours, while a copied row is like any other.
     """
-    if len(counts) < _MIN_ROWS_TO_TELL:
+    if len(counts) < _MIN_ROWS_TO_TELL or counts.max() == 1:
         return True
     own = np.log(counts) - np.log(counts).mean()
     around = own[nearest].mean(axis=1)
