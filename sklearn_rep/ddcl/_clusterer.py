@@ -469,7 +469,7 @@ class DDCLClusterer(
         self, objective: JointObjective, random: _core.Random, *, resume: bool
     ) -> None:
         """Run a whole cycle of the rate and the temperature."""
-        n = len(objective.data)
+        n = objective.data.epoch_rows
         schedule = _core.Schedule.plan(self.max_epochs, n, self.batch_size, _n_steps(n))
         batches = objective.data.batches(schedule.batch_size, random)
         self._train(
@@ -487,7 +487,7 @@ class DDCLClusterer(
     ) -> None:
         """Take in `n_new` streamed rows, at a low rate and the last temperature."""
         objective.temperature = objective.temperature[1], objective.temperature[1]
-        size = min(self.batch_size, len(objective.data))
+        size = min(self.batch_size, objective.data.epoch_rows)
         schedule = _core.Schedule(1, math.ceil(_STREAM_PASSES * n_new / size), size)
         batches = objective.data.batches(size, random)
         rate = self._rate / _STREAM_SLOWDOWN

@@ -15,6 +15,8 @@ from ._graph import walks
 # More rows than this hardly move the clusters, and the graph's cost keeps growing.
 _MAX_ROWS = 100_000
 _MAX_EDGES = 20_000_000  # about a gigabyte, while the graph is built
+# Of very few distinct rows, a smaller batch could be all one row, and have no variance.
+_MIN_EPOCH_ROWS = 32
 _EMBED_ROWS = 1024  # bounds the memory of a network's activations
 
 
@@ -49,6 +51,11 @@ class TrainingSet:
 
     def __len__(self) -> int:
         return len(self.graph.sample)
+
+    @property
+    def epoch_rows(self) -> int:
+        """The rows of an epoch, which also bound a batch."""
+        return max(len(self), min(len(self.graph.drawn), _MIN_EPOCH_ROWS))
 
     def take(self, index: Tensor | np.ndarray) -> Tensor:
         """Return some rows as the encoder sees them, on the device."""

@@ -130,6 +130,13 @@ def test_a_lost_cluster_warns(method):
         getattr(clusterer(4), method)(np.tile(X[:2], (10, 1)))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("k", [2, 3, 5])
+def test_as_many_distinct_rows_as_clusters_each_get_their_own(k):
+    labels = DDCLClusterer(k, random_state=0).fit_predict(np.tile(X[:k], (20, 1)))
+    assert len(set(labels[:k])) == k
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_lost_clusters_leave_no_gap_in_the_labels():
     repeated = np.tile(X[:3], (20, 1))
