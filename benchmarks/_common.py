@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from sklearn.feature_extraction.text import TfidfVectorizer
 from tabulate import tabulate
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -19,6 +20,12 @@ def load(name):
         raise SystemExit("This case needs the real data sets in ../shared/data.")
     arrays = dict(np.load(DATA / f"{name}.npz"))
     return arrays | {"X": arrays["X"].astype(np.float64)}
+
+
+def tfidf(name):
+    """Return the TF-IDF of a data set's text, and its classes."""
+    arrays = load(name)
+    return TfidfVectorizer(min_df=2).fit_transform(arrays["text"]), arrays["y"]
 
 
 def timed(function, *args, **kwargs):

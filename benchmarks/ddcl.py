@@ -18,13 +18,15 @@ from sklearn.preprocessing import scale
 from sklearn_rep import DDCLClusterer, _core
 from sklearn_rep.ddcl import DDCLLoss, DualCompetitiveLayer
 from sklearn_rep.ddcl._data import TrainingSet
-from sklearn_rep.ddcl._start import starting_partition
+from sklearn_rep.ddcl._start import partition_into
 
 from ._common import load, main, table, timed
 
 SEEDS = (0, 1, 2)
 SETS = ("digits", "coil20", "mnist10k", "usps", "pendigits", "fashion10k")
 GENES = ("colon", "leukemia", "lymphoma", "prostate", "tox171")
+IMAGES = ("mnist10k", "usps", "fashion10k")
+TERMS = "quantization", "balance", "entropy", "separation", "quadratic"
 PUBLISHED = {"n_neighbors": 0, "loss_weights": {"start": 0}}
 
 
@@ -72,8 +74,8 @@ def umap_mixture(X, k, seed):
 def start_alone(X, k, seed):
     """The partition of the graph that DDCLClusterer starts from."""
     random = _core.Random(seed)
-    rows = TrainingSet.build(_core.Rows(X), 10, k, random)
-    return starting_partition(rows.graph, rows.edges, k, 6, random)[rows.graph.nodes]
+    rows = TrainingSet.build(_core.Rows(X), 10, k, False, random)
+    return partition_into(rows, k, 6, random)[rows.graph.nodes]
 
 
 def mean_accuracy(method, X, y, **params):
@@ -201,12 +203,11 @@ def genes():
 
 def ablation():
     """Accuracy with parts of the method taken away."""
-    terms = "quantization", "balance", "entropy", "separation", "quadratic"
     variants = {
         "default": (ddcl, {}),
         "L_OLS for L_q": (ddcl, {"objective": "ols"}),
         "no training: the start alone": (start_alone, {}),
-        "no published term": (ddcl, {"loss_weights": dict.fromkeys(terms, 0)}),
+        "no published term": (ddcl, {"loss_weights": dict.fromkeys(TERMS, 0)}),
         "no neighbour term": (ddcl, {"loss_weights": {"neighbors": 0}}),
         "no start term": (ddcl, {"loss_weights": {"start": 0}}),
         "no graph (k-means start)": (ddcl, {"n_neighbors": 0}),
@@ -220,6 +221,50 @@ def ablation():
             {"variant": variant}
             | {name: mean_accuracy(f, *Xy, **params) for name, Xy in sets.items()}
             for variant, (f, params) in variants.items()
+        ]
+    )
+
+
+def _on_images(name, seeds, **params):
+    """Return the mean accuracy and seconds of the "cnn" on a set of square images."""
+    X, y = data(name)
+    side = round(X.shape[1] ** 0.5)
+    params |= {"encoder": "cnn", "input_shape": (1, side, side)}
+    runs = [timed(ddcl, X, 10, seed, **params) for seed in seeds]
+    return np.mean([(matched(y, labels), seconds) for labels, seconds in runs], axis=0)
+
+
+def images():
+    """The "cnn" with its views, and without them (one seed)."""
+    rows = []
+    for name in IMAGES:
+        learned, seconds = _on_images(name, SEEDS)
+        copied, slower = _on_images(name, SEEDS[:1], augmentation=None)
+        rows.append(
+            {
+                "data": name,
+                "with views": learned,
+                "without": copied,
+                "time, with / without": seconds / slower,
+            }
+        )
+    table(rows)
+
+
+def images_ablation():
+    """The "cnn" with parts taken away, on one seed."""
+    variants = {
+        "default": {},
+        "no published term": {"loss_weights": dict.fromkeys(TERMS, 0)},
+        "no contrast or neighbour term": {"loss_weights": {"neighbors": 0}},
+        "neighbours as the only views": {"augmentation": "neighbors"},
+        "no graph (k-means start)": {"n_neighbors": 0},
+    }
+    table(
+        [
+            {"variant": variant}
+            | {name: _on_images(name, SEEDS[:1], **params)[0] for name in IMAGES[1:]}
+            for variant, params in variants.items()
         ]
     )
 
@@ -296,4 +341,14 @@ def claims():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main(accuracy, unseen, stream, simple, genes, ablation, claims)
+    main(
+        accuracy,
+        unseen,
+        stream,
+        simple,
+        genes,
+        ablation,
+        images,
+        images_ablation,
+        claims,
+    )

@@ -4,17 +4,12 @@ Imports point from `_estimator` to `_network` to `_data`, and from all three to 
 modules beside this one.
 """
 
-from ._data._chunks import as_float64, by_chunks, dense_chunks, row_slices
-from ._data._graph import (
-    GRAPH_AXES,
-    Edges,
-    NeighborGraph,
-    diffusion_maps,
-    transitions,
-)
+from ._data._chunks import as_float64, by_chunks, dense_chunks, most_rows, row_slices
+from ._data._graph import Edges, NeighborGraph, diffusion_maps, transitions
 from ._data._images import RowsToImages, checked_image_shape
 from ._data._kmeans import kmeans, nearest_centre
 from ._data._labelled import Labelled, as_array
+from ._data._metric import METRICS, calls_for_cosine, graph_axes, metric_name
 from ._data._moments import column_moments
 from ._data._neighbors import nearest_neighbors
 from ._data._pairs import neighbor_pairs, same_row_pairs

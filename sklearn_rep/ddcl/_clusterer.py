@@ -1,7 +1,9 @@
 """The estimator."""
 
-import math
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -9,39 +11,29 @@ import numpy as np
 import torch
 from scipy import special
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import ClassifierTags, Tags
 from torch import Tensor, nn
 
 from .. import _core
-from . import _graph, _stream
+from . import _graph, _novelty, _plan, _start, _stream
 from ._data import TrainingSet
 from ._layer import DualCompetitiveLayer
-from ._objective import JointObjective, check_loss_weights, check_temperature
-from ._start import choose_anchors, starting_partition
+from ._objective import (
+    FeatureObjective,
+    JointObjective,
+    check_loss_weights,
+    check_temperature,
+    trunk_of,
+)
+from ._score import partition_score
 
 _MAX_CLUSTERS = 1000  # the cost of the start grows with their cube
-# Anchors are encoded at each step, so they are few, but several for each cluster. A
-# stream fixes them on its first chunk, and needs spare ones for what comes later.
-_ANCHORS = 64
-_STREAM_ANCHORS = 128
-_ANCHORS_PER_CLUSTER = 4
-# Without a network they cost little, and must span a wider space.
-_IDENTITY_ANCHORS = 1024
-_MAX_ANCHOR_CELLS = 2**21
-# The default of `n_neighbors`, fixed here so that all settings meet one graph.
-_SCORE_NEIGHBORS = 10
-# A small MLP can take a high rate, and so needs few steps. Deeper networks cannot.
-_MLP_RATE = 0.02
-_DEEP_RATE = 0.003
-# The network only has to learn a partition, so its steps grow slowly with the rows.
-_STEPS_PER_ROOT_OF_ROWS = 5
-_MIN_STEPS = 30
-_MAX_STEPS = 1500
-# Between full trainings a chunk gets a few passes at a low rate, which take in its rows
-# without moving the clusters.
-_STREAM_PASSES = 4
-_STREAM_SLOWDOWN = 10
+# Until their number is found, there are taken to be this many. With fewer, small tight
+# clusters would pass for near copies of a row.
+_GUESSED_CLUSTERS = 25
+# The graph from which the number is found, if training has none.
+_COUNTING_NEIGHBORS = 10
 # A graph on a smaller sample of many rows links different clusters too often.
 _MIN_GRAPH_ROWS = 1000
 
@@ -61,24 +53,36 @@ class DDCLClusterer(
 
     with the other terms of :class:`~sklearn_rep.ddcl.DDCLLoss`, and a term that keeps
     the neighbours of a row close to it. Training starts from a partition of the
-    neighbour graph. The label of a row, seen or new, is its nearest prototype.
+    neighbour graph. On images the encoder first learns from views, and the graph is
+    that of its features. The label of a row, seen or new, is its nearest prototype.
 
     Parameters
     ----------
-    n_clusters : int, default=4
-        The number of clusters, at most 1,000.
+    n_clusters : int or "auto", default=4
+        The number of clusters, at most 1,000. "auto" finds it, and finds 1 in noise.
+    resolution : float, default=1.0
+        With ``n_clusters="auto"``, a higher value gives more and smaller clusters.
+    metric : {"auto", "euclidean", "cosine"}, default="auto"
+        How rows are compared. Under "cosine" their lengths do not count, and the graph
+        suits noisy neighbours. "auto" takes it for an X that is like embeddings, word
+        counts or cells, unless `input_shape` is set or the encoder is "identity".
     n_components : int, default=10
         The width of the embedding. ``encoder="identity"`` ignores it.
     encoder : {"mlp", "cnn", "identity"} or torch.nn.Module, default="mlp"
-        The network. "mlp" sees at most 50 principal components. "cnn" needs
-        `input_shape`. "identity" trains only the prototypes, on the centred and scaled
-        X, from k-means and without a graph. A module is copied, and gets a linear
-        layer behind it unless it has `n_components` outputs.
+        The network. Without views, "mlp" sees at most 50 principal components, or 128
+        under the cosine. "cnn" needs `input_shape`. "identity" trains only the
+        prototypes, on the centred and scaled X, from k-means and without a graph. A
+        module is copied, and gets a linear layer behind it unless it has
+        `n_components` outputs.
+    augmentation : str, callable, list of them or None, default="auto"
+        Views, as in :class:`KernelVICRegEmbedder`. The encoder learns from them, and
+        the clusters are sought in its features. With None they are sought in X. "auto"
+        is "image" for "cnn" or a module with `input_shape`, and else None.
     objective : {"soft", "ols"}, default="soft"
         Whether to minimise L_q, or ``L_OLS = mean_n |z_n - sum_j q_nj p_j|^2``.
     n_neighbors : int, default=10
-        The neighbours of each row in the graph. With 0 there is no neighbour term,
-        and the start is k-means.
+        The neighbours of each row in the graph; twice as many under the cosine and
+        among learned features. With 0 no rows are linked, and the start is k-means.
     n_init : int, default=6
         The number of partitions of the graph to choose the start from. k-means is run
         as often, and at least 10 times.
@@ -97,13 +101,14 @@ class DDCLClusterer(
         Whether the rows of X hold images as (height, width, channels).
     max_epochs : int or "auto", default="auto"
         The passes over the rows. "auto" is a number of steps that grows with the
-        rows, up to a bound.
+        rows, up to a bound. With views, two thirds go to learning the features.
     batch_size : int, default=256
-        The rows of a step. Each brings one neighbour along.
+        The rows of a step. Each brings one neighbour along. With views a step takes
+        half as many.
     learning_rate : float or "auto", default="auto"
         Adam's highest rate. "auto" is 0.02, and 0.003 for "cnn" or a module.
     warm_start : bool, default=False
-        Whether `fit` continues from the fitted encoder and dual layer.
+        Whether `fit` continues from the fitted encoder and clusters.
     callbacks : list of skorch callbacks, default=None
         They are copied. There is no validation split: monitor "train_loss".
     verbose : int, default=0
@@ -117,8 +122,12 @@ class DDCLClusterer(
     ----------
     labels_ : ndarray of shape (n_samples,)
         The cluster of each row of the last X given to `fit` or `partial_fit`.
-    cluster_centers_ : ndarray of shape (n_clusters, n_components)
+    n_clusters_ : int
+        The number of clusters, given or found.
+    cluster_centers_ : ndarray of shape (`n_clusters_`, n_components)
         The prototypes, in the embedding.
+    metric_ : str
+        "euclidean" or "cosine".
     history_ : dict of str to ndarray of shape (n_epochs,)
         The mean in each epoch of what :class:`~sklearn_rep.ddcl.DDCLLoss` returns,
         such as "loss", "L_q", "L_OLS", "V", "separation" and "concentration", and of
@@ -134,14 +143,26 @@ class DDCLClusterer(
     >>> from sklearn.metrics import adjusted_rand_score
     >>> from sklearn_rep import DDCLClusterer
     >>> X, y = make_moons(400, noise=0.05, random_state=0)
-    >>> model = DDCLClusterer(n_clusters=2, random_state=0).fit(X[:300])
-    >>> adjusted_rand_score(y[300:], model.predict(X[300:]))
-    1.0
+    >>> model = DDCLClusterer(n_clusters="auto", random_state=0).fit(X[:300])
+    >>> model.n_clusters_, adjusted_rand_score(y[300:], model.predict(X[300:]))
+    (2, 1.0)
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **_core.NeuralEstimator._parameter_constraints,
-        "n_clusters": [_core.Interval(Integral, 1, None, closed="left")],
+        "n_clusters": [
+            _core.Interval(Integral, 1, None, closed="left"),
+            _core.StrOptions({"auto"}),
+        ],
+        "resolution": [_core.Interval(Real, 0, None, closed="neither")],
+        "metric": [_core.StrOptions(_core.METRICS)],
+        "augmentation": [
+            _core.StrOptions({"auto", *_core.VIEW_NAMES}),
+            callable,
+            list,
+            tuple,
+            None,
+        ],
         "n_components": [_core.Interval(Integral, 1, None, closed="left")],
         "encoder": [_core.StrOptions({"mlp", "cnn", "identity"}), nn.Module],
         "objective": [_core.StrOptions({"soft", "ols"})],
@@ -154,13 +175,19 @@ class DDCLClusterer(
             _core.Interval(Real, 0, None, closed="neither"),
         ],
     }
+    _earlier_defaults: ClassVar = {"metric": "euclidean", "augmentation": None}
+    # None in a model that was saved before `score_samples`.
+    _reference_: _novelty.Reference | None = None
 
     def __init__(
         self,
-        n_clusters: int = 4,
+        n_clusters: int | str = 4,
         *,
+        resolution: float = 1.0,
+        metric: str = "auto",
         n_components: int = 10,
         encoder: str | nn.Module = "mlp",
+        augmentation: _core.Augmentation | Sequence[_core.Augmentation] | None = "auto",
         objective: str = "soft",
         n_neighbors: int = 10,
         n_init: int = 6,
@@ -179,8 +206,11 @@ class DDCLClusterer(
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
+        self.resolution = resolution
+        self.metric = metric
         self.n_components = n_components
         self.encoder = encoder
+        self.augmentation = augmentation
         self.objective = objective
         self.n_neighbors = n_neighbors
         self.n_init = n_init
@@ -220,37 +250,40 @@ class DDCLClusterer(
         self._check_settings(X.shape[0])
         random = self._random(X)
         rows, encoder = self._prepare(X, random)
-        data = TrainingSet.build(rows, self._graph_neighbors(), self.n_clusters, random)
+        data = self._training_set(rows, rows.preprocessor.cosine, True, random)
         current = self._current_labels(data) if self._continuing else None
+        if data.views is not None:
+            data = self._learn_features(encoder, data, random)
         labels = self._partition(data, current, random)
 
-        if self._continuing:
+        k = self._count(labels)
+        resumes = current is not None and data.views is None and k == self.n_clusters_
+        if resumes:
             anchors = _core.to_tensor(self._heads_["anchors"])
-            layer = DualCompetitiveLayer(len(anchors), self.n_clusters)
+            layer = DualCompetitiveLayer(len(anchors), k)
         else:
-            chosen = choose_anchors(
-                labels, self._n_anchors(_ANCHORS, rows.width), random
-            )
-            anchors = data.take(chosen)
-            layer = self._new_layer(labels[chosen])
+            anchors, layer = self._new_layer(data, labels, k, _plan.ANCHORS, random)
         objective = self._objective(encoder, layer, anchors, data, labels)
-        self._train_in_full(objective, random, resume=True)
+        self._train_in_full(objective, random, resume=resumes)
 
         self._memory_ = np.empty((0, rows.width), dtype=np.float32)
         self._n_seen_ = self._n_seen_at_start_ = len(rows)
-        self.labels_ = self._predict(X)
-        self._put_lost_clusters_last()
+        self._reference_ = _novelty.new_reference(rows, random)
+        labels = self._predict(X)
+        self.labels_ = self._put_lost_clusters_last(labels)[labels]
+        self._warn_of_lost_clusters(self.labels_)
         return self
 
     @_core.fitting
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from one chunk of a stream.
 
-        The first chunk fixes the preprocessing and the anchor rows, so it should be a
-        fair sample of a few hundred rows. Each later one is trained on together with a
+        The first chunk fixes the metric and the preprocessing, so it should be a fair
+        sample of a few hundred rows. Each later one is trained on together with a
         uniform sample of at most 4,096 earlier rows, which the model keeps. Whenever
         the stream has doubled, those rows are partitioned and trained on in full, and
-        the clusters keep their numbers as far as possible.
+        the clusters keep their numbers as far as possible. With ``n_clusters="auto"``
+        their number is found anew then, and when a chunk brings a group of its own.
 
         Parameters
         ----------
@@ -275,39 +308,34 @@ class DDCLClusterer(
             self._n_seen_ = 0
             self._n_seen_at_start_ = 0
         n_seen = self._n_seen_ + len(rows)
-        known = chunk[:0] if is_first else self._heads_["anchors"]
-        pool = _stream.as_rows(np.concatenate([known, self._memory_, chunk]), random)
-        is_enough = len(pool) >= min(n_seen, _MIN_GRAPH_ROWS)
-        n_neighbors = self._graph_neighbors() if is_enough else 0
-        data = TrainingSet.build(pool, n_neighbors, self.n_clusters, random)
-        labels = None if is_first else self._current_labels(data)
+        anchors = chunk[:0] if is_first else self._heads_["anchors"]
+        values = np.concatenate([anchors, self._memory_, chunk])
+        pool = _stream.as_rows(values, rows, bool(self._augmentations()))
+        is_enough = is_first or len(pool) >= min(n_seen, _MIN_GRAPH_ROWS)
+        data = self._training_set(pool, rows.preprocessor.cosine, is_enough, random)
 
-        restarts = n_seen >= 2 * self._n_seen_at_start_
-        if labels is None or restarts:
-            labels = self._partition(data, labels, random)
+        is_due = n_seen >= 2 * self._n_seen_at_start_
+        if self._finds_number and not is_first:
+            n_earlier = len(pool) - len(chunk)
+            is_due = is_due or _stream.brings_new_kind(data.graph, n_earlier)
+            is_due = is_due and is_enough
+        if is_due:
+            self._restart(encoder, data, random)
             self._n_seen_at_start_ = n_seen
-        elif data.edges is not None:
-            labels = _graph.vote(_core.transitions(data.edges), labels)
-        chosen = data.graph.nodes[: len(known)]
-        if is_first:
-            chosen = choose_anchors(
-                labels, self._n_anchors(_STREAM_ANCHORS, rows.width), random
-            )
-        anchors = data.take(chosen)
-        layer = self._new_layer(labels[chosen])
-        objective = self._objective(encoder, layer, anchors, data, labels)
-        if restarts:
-            self._train_in_full(objective, random, resume=False)
         else:
-            self._train_gently(objective, len(chunk), random)
+            self._take_in(encoder, data, len(chunk), random)
 
+        if is_first:
+            self._reference_ = _novelty.new_reference(rows, random)
+        elif self._reference_ is not None:
+            self._reference_ = _novelty.extended_reference(
+                self._reference_, self._n_seen_, rows, random
+            )
         self._memory_ = _stream.remember(
             self._memory_, self._n_seen_, chunk, len(rows), random
         )
         self._n_seen_ = n_seen
         self.labels_ = self._predict(X)
-        if restarts:
-            self._warn_of_lost_clusters(self._current_labels(data))
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -351,18 +379,46 @@ class DDCLClusterer(
 
         Returns
         -------
-        q : ndarray of shape (n_samples, n_clusters)
+        q : ndarray of shape (n_samples, `n_clusters_`)
             Rows that sum to 1. They are not calibrated probabilities.
         """
         X = _core.check_predict_input(self, X)
         q = self._encode(X, lambda z: special.softmax(self._logits(z), axis=1))
         return q.astype(_core.output_dtype(X), copy=False)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the modularity of the predicted labels on the neighbour graph of X.
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return how much each row resembles the training rows.
 
-        The graph has min(10, n_samples - 1) neighbours and does not depend on the
-        model, so the score compares settings, but only at equal `n_clusters`.
+        This is minus the distance to the nearest of at most 2,048 training rows, on
+        their principal axes and in units of their spacing. Unlike `predict_proba`, it
+        shows rows that belong to no cluster.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,)
+            About -1 for a usual row, and lower for one of a new kind. For a threshold,
+            take a low quantile of the scores of the training rows.
+        """
+        X = _core.check_predict_input(self, X)
+        if self._reference_ is None:
+            raise NotFittedError(
+                "This model was saved before score_samples existed, and kept no rows "
+                "to compare with. Call fit again."
+            )
+        scores = _novelty.resemblance(X, self._reference_, self._preprocessor)
+        return scores.astype(_core.output_dtype(X), copy=False)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the modularity of the predicted labels on a neighbour graph of X.
+
+        The graph does not depend on the model, and leaves out each row's nearest
+        neighbours, whose chance links a partition follows. So the score compares
+        settings, but only at about equal numbers of clusters.
 
         Parameters
         ----------
@@ -376,22 +432,44 @@ class DDCLClusterer(
         Returns
         -------
         modularity : float
-            About 0 for random labels, and at most 1 - 1 / n_clusters.
+            About 0 for random labels, and at most 1 - 1 / `n_clusters_`.
         """
         X = _core.check_predict_input(self, X)
         weights = _core.check_weights(sample_weight, X)
         random = _core.Random(0, self._predict_device(X))
-        rows = _core.Rows(X, device=random.device)
-        data = TrainingSet.build(
-            rows, _SCORE_NEIGHBORS, len(self.cluster_centers_), random
-        )
-        if data.edges is None:
-            return 0.0
-        edges = _graph.reweighted(data.edges, data.graph.pooled(weights))
-        return _graph.modularity(edges, self._predict(X)[data.graph.sample])
+        return partition_score(X, self._predict(X), self.n_clusters_, weights, random)
+
+    @property
+    def n_clusters_(self) -> int:
+        """The number of clusters, given or found."""
+        return len(self.cluster_centers_)
+
+    @property
+    def metric_(self) -> str:
+        """The metric, given or chosen."""
+        return _core.metric_name(self._preprocessor.cosine)
+
+    @property
+    def _finds_number(self) -> bool:
+        return isinstance(self.n_clusters, str)
+
+    @property
+    def _expected_clusters(self) -> int:
+        return _GUESSED_CLUSTERS if self._finds_number else int(self.n_clusters)
+
+    @property
+    def _links_rows(self) -> bool:
+        return self.encoder != "identity" and self.n_neighbors > 0
+
+    def _count(self, labels: np.ndarray) -> int:
+        """Return the number of prototypes for a partition."""
+        return int(labels.max() + 1 if self._finds_number else self.n_clusters)
 
     def _check_settings(self, n_rows: int) -> None:
-        k = self.n_clusters
+        check_temperature(self.temperature)
+        check_loss_weights(self.loss_weights)
+        if isinstance(k := self.n_clusters, str):
+            return
         if k > _MAX_CLUSTERS:
             raise ValueError(
                 f"n_clusters={k} is over the limit of {_MAX_CLUSTERS}: the cost "
@@ -399,43 +477,105 @@ class DDCLClusterer(
             )
         if n_rows < k:
             raise ValueError(f"n_samples={n_rows} should be >= n_clusters={k}.")
-        if self._continuing and k != len(self.cluster_centers_):
+        if self._continuing and k != self.n_clusters_:
             raise ValueError(
                 "Training cannot continue, because n_clusters has changed since the "
                 "last fit. Restore it, or call fit with warm_start=False."
             )
-        check_temperature(self.temperature)
-        check_loss_weights(self.loss_weights)
 
-    def _prepare(self, X: Any, random: _core.Random) -> tuple[_core.Rows, nn.Module]:
+    def _augmentations(self) -> list[_core.Augmentation]:
+        takes_images = self.encoder not in ("mlp", "identity") and (
+            self.input_shape is not None
+        )
+        if self.augmentation is None or (
+            self.augmentation == "auto" and not takes_images
+        ):
+            return []
         if self.encoder == "identity":
-            return self._start(X, None, random)
+            raise ValueError(
+                "encoder='identity' cannot learn from views. Use augmentation=None, or "
+                "another encoder."
+            )
+        return _core.checked_augmentations(self.augmentation, self.input_shape)
+
+    def _prepare(
+        self, X: Any, random: _core.Random
+    ) -> tuple[_core.Rows, nn.Sequential]:
+        has_views = bool(self._augmentations())
+        is_identity = self.encoder == "identity"
+        may_choose = self.input_shape is None and not is_identity
+        cosine = self._uses_cosine(X, self.metric, may_choose)
+        if is_identity:
+            return self._start(X, None, random, cosine=cosine)
+        if has_views:
+            return self._start(
+                X,
+                self.n_components,
+                random,
+                batch_norm=True,
+                thinning=_plan.VIEW_THINNING,
+                cosine=cosine,
+            )
         return self._start(
             X,
             self.n_components,
             random,
-            n_principal=_core.GRAPH_AXES,
+            n_principal=_core.graph_axes(cosine),
             activation="silu",
+            cosine=cosine,
         )
 
-    def _graph_neighbors(self) -> int:
-        return 0 if self.encoder == "identity" else self.n_neighbors
-
-    def _n_anchors(self, least: int, width: int) -> int:
-        if self.encoder == "identity":
-            least = max(least, min(_IDENTITY_ANCHORS, _MAX_ANCHOR_CELLS // width))
-        return max(least, _ANCHORS_PER_CLUSTER * self.n_clusters)
+    def _training_set(
+        self, rows: _core.Rows, cosine: bool, may_link: bool, random: _core.Random
+    ) -> TrainingSet:
+        n_neighbors = _COUNTING_NEIGHBORS if self._finds_number else 0
+        if self._links_rows:
+            n_neighbors = self.n_neighbors
+        data = TrainingSet.build(
+            rows, n_neighbors * may_link, self._expected_clusters, cosine, random
+        )
+        if not (augmentations := self._augmentations()):
+            return data
+        views = _core.Views(
+            rows,
+            augmentations,
+            _plan.VIEW_STRENGTH,
+            self.input_shape,
+            self.channels_last,
+            random,
+        )
+        return replace(data, views=views)
 
     def _partition(
         self, data: TrainingSet, current: np.ndarray | None, random: _core.Random
     ) -> np.ndarray:
-        return starting_partition(
-            data.graph, data.edges, self.n_clusters, self.n_init, random, current
-        )
+        """Return the starting partition, numbered like any `current` labels."""
+        if self._finds_number:
+            labels = _start.partition_freely(data, self.resolution, self.n_init, random)
+            if (k := self._count(labels)) > _MAX_CLUSTERS:
+                raise ValueError(
+                    f"n_clusters='auto' found {k} clusters, over the limit of "
+                    f"{_MAX_CLUSTERS}. Lower resolution, or raise n_neighbors."
+                )
+            if not self._links_rows:
+                labels = _start.plain_partition(data, k, self.n_init, random)
+        else:
+            k = self._expected_clusters
+            labels = _start.partition_into(data, k, self.n_init, random, current)
+        return labels if current is None else _start.numbered_like(labels, current, k)
 
-    def _new_layer(self, labels: np.ndarray) -> DualCompetitiveLayer:
-        layer = DualCompetitiveLayer(len(labels), self.n_clusters).float()
-        return layer.start_from(torch.from_numpy(labels))
+    def _new_layer(
+        self,
+        data: TrainingSet,
+        labels: np.ndarray,
+        k: int,
+        least: int,
+        random: _core.Random,
+    ) -> tuple[Tensor, DualCompetitiveLayer]:
+        """Return at least `least` anchors, and a layer that starts from `labels`."""
+        n_anchors = _plan.count_anchors(least, k, data, self.encoder == "identity")
+        chosen = _start.choose_anchors(labels, n_anchors, random)
+        return data.take(chosen), _layer_at(labels[chosen], k)
 
     def _objective(
         self,
@@ -444,33 +584,108 @@ class DDCLClusterer(
         anchors: Tensor,
         data: TrainingSet,
         labels: np.ndarray,
+        kind: Any = JointObjective,
     ) -> JointObjective:
         weights = check_loss_weights(self.loss_weights)
         if self.encoder == "identity":  # the layer alone is at its start already
             weights = {"start": 0.0} | weights
-        return JointObjective(
+        if data.views is not None:
+            weights = _plan.VIEW_WEIGHTS | weights
+        return kind(
             encoder,
             layer,
             anchors,
-            data,
+            data if self._links_rows else replace(data, edges=None),
             labels,
             objective=self.objective,
             weights=weights,
             temperature=check_temperature(self.temperature),
         )
 
-    @property
-    def _rate(self) -> float:
-        if self.learning_rate != "auto":
-            return self.learning_rate
-        return _MLP_RATE if self.encoder in ("mlp", "identity") else _DEEP_RATE
+    def _learn_features(
+        self,
+        encoder: nn.Sequential,
+        data: TrainingSet,
+        random: _core.Random,
+    ) -> TrainingSet:
+        """Train on views, and return the rows with the graph of their features."""
+        trunk = trunk_of(encoder)
+        schedule = _plan.feature_schedule(self.max_epochs, self.batch_size, data)
+        if schedule.n_epochs and any(p.requires_grad for p in trunk.parameters()):
+            k = self._expected_clusters
+            labels = _start.rough_partition(data, k, random)
+            anchors, layer = self._new_layer(data, labels, k, 0, random)
+            kind = partial(FeatureObjective, random=random)
+            objective = self._objective(encoder, layer, anchors, data, labels, kind)
+            self._run(objective, schedule, random, resume=False)
+        return data.relinked(trunk, random)
 
     def _train_in_full(
         self, objective: JointObjective, random: _core.Random, *, resume: bool
     ) -> None:
         """Run a whole cycle of the rate and the temperature."""
-        n = objective.data.epoch_rows
-        schedule = _core.Schedule.plan(self.max_epochs, n, self.batch_size, _n_steps(n))
+        k = objective.layer.weight.shape[1]
+        schedule = _plan.full_schedule(
+            self.max_epochs, self.batch_size, objective.data, k
+        )
+        self._run(objective, schedule, random, resume=resume)
+        self.cluster_centers_, self._width_ = objective.summary(random)
+
+    def _restart(
+        self, encoder: nn.Sequential, data: TrainingSet, random: _core.Random
+    ) -> None:
+        """Partition a stream's pool afresh, and train on it in full."""
+        current = self._current_labels(data) if self._continuing else None
+        if data.views is not None:
+            data = self._learn_features(encoder, data, random)
+        labels = self._partition(data, current, random)
+        k = self._count(labels)
+        anchors, layer = self._new_layer(data, labels, k, _plan.STREAM_ANCHORS, random)
+        objective = self._objective(encoder, layer, anchors, data, labels)
+        self._train_in_full(objective, random, resume=False)
+        labels = self._current_labels(data)
+        if self._finds_number:
+            self._put_lost_clusters_last(labels)
+        self._warn_of_lost_clusters(labels)
+
+    def _take_in(
+        self,
+        encoder: nn.Sequential,
+        data: TrainingSet,
+        n_new: int,
+        random: _core.Random,
+    ) -> None:
+        """Take in a pool's `n_new` new rows, at a low rate and the last temperature.
+
+        The pool begins with the anchors.
+        """
+        labels = self._current_labels(data)
+        if data.edges is not None and self._links_rows:
+            if data.views is not None:
+                data = data.relinked(trunk_of(encoder), random)
+            labels = _graph.vote(_core.transitions(data.edges), labels)
+        chosen = data.graph.nodes[: len(self._heads_["anchors"])]
+        layer = _layer_at(labels[chosen], self.n_clusters_)
+        objective = self._objective(encoder, layer, data.take(chosen), data, labels)
+        objective.temperature = objective.temperature[1], objective.temperature[1]
+        schedule = _plan.gentle_schedule(n_new, self.batch_size, data)
+        self._run(objective, schedule, random, stream=True)
+        self.cluster_centers_, self._width_ = objective.summary(random)
+
+    def _run(
+        self,
+        objective: JointObjective,
+        schedule: _core.Schedule,
+        random: _core.Random,
+        *,
+        resume: bool = True,
+        stream: bool = False,
+    ) -> None:
+        rate = self.learning_rate
+        if rate == "auto":
+            rate = _plan.automatic_rate(self.encoder, objective.data)
+        if stream:
+            rate /= _plan.STREAM_SLOWDOWN
         batches = objective.data.batches(schedule.batch_size, random)
         self._train(
             objective,
@@ -478,23 +693,9 @@ class DDCLClusterer(
             schedule,
             random,
             resume=resume,
-            learning_rate=self._rate,
+            stream=stream,
+            learning_rate=rate,
         )
-        self.cluster_centers_, self._width_ = objective.summary(random)
-
-    def _train_gently(
-        self, objective: JointObjective, n_new: int, random: _core.Random
-    ) -> None:
-        """Take in `n_new` streamed rows, at a low rate and the last temperature."""
-        objective.temperature = objective.temperature[1], objective.temperature[1]
-        size = min(self.batch_size, objective.data.epoch_rows)
-        schedule = _core.Schedule(1, math.ceil(_STREAM_PASSES * n_new / size), size)
-        batches = objective.data.batches(size, random)
-        rate = self._rate / _STREAM_SLOWDOWN
-        self._train(
-            objective, batches, schedule, random, stream=True, learning_rate=rate
-        )
-        self.cluster_centers_, self._width_ = objective.summary(random)
 
     def _logits(self, z: np.ndarray) -> np.ndarray:
         """Return -|z - p|^2 / T, up to a constant in each row."""
@@ -512,18 +713,21 @@ class DDCLClusterer(
         network = _core.restore_encoder(self._encoder_)
         return data.embed(network, np.arange(len(data)), self._nearest)
 
-    def _put_lost_clusters_last(self) -> None:
-        """Renumber the clusters, so that the labels have no gaps."""
-        is_lost = np.bincount(self.labels_, minlength=self.n_clusters) == 0
+    def _put_lost_clusters_last(self, labels: np.ndarray) -> np.ndarray:
+        """Close the gaps in the labels, and return each cluster's new number.
+
+        Where the number of clusters is ours to find, the lost ones are dropped.
+        """
+        is_lost = np.bincount(labels, minlength=self.n_clusters_) == 0
         order = np.argsort(is_lost, kind="stable")
-        self.labels_ = np.argsort(order)[self.labels_]
-        self.cluster_centers_ = self.cluster_centers_[order]
-        weight = self._heads_["layer.weight"][:, order]
+        kept = order[: (~is_lost).sum()] if self._finds_number else order
+        self.cluster_centers_ = self.cluster_centers_[kept]
+        weight = self._heads_["layer.weight"][:, kept]
         self._heads_ = self._heads_ | {"layer.weight": weight}
-        self._warn_of_lost_clusters(self.labels_)
+        return np.argsort(order)
 
     def _warn_of_lost_clusters(self, labels: np.ndarray) -> None:
-        if (n_used := len(np.unique(labels))) < self.n_clusters:
+        if (n_used := len(np.unique(labels))) < self.n_clusters_:
             warnings.warn(
                 f"Only {n_used} of n_clusters={self.n_clusters} clusters have rows; "
                 "the rest were lost. X may hold fewer clusters or distinct rows: lower "
@@ -545,7 +749,7 @@ class DDCLClusterer(
         return tags
 
 
-def _n_steps(n_rows: int) -> int:
-    """Return the automatic number of training steps."""
-    wanted = min(n_rows, _STEPS_PER_ROOT_OF_ROWS * math.sqrt(n_rows))
-    return int(np.clip(wanted, _MIN_STEPS, _MAX_STEPS))
+def _layer_at(labels: np.ndarray, k: int) -> DualCompetitiveLayer:
+    """Return a layer with each prototype at the mean of the anchors of its label."""
+    layer = DualCompetitiveLayer(len(labels), k).float()
+    return layer.start_from(torch.from_numpy(labels))

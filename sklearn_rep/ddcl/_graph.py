@@ -10,9 +10,6 @@ from torch import Tensor
 from .. import _core
 from .._core import Edges
 
-# A few steps, where an edge is one, tell the encoder more about the cluster and less
-# about the noise in the graph. Long walks would leave the cluster.
-_WALK_LENGTH = 4
 # A step is drawn from a table of this many equal slices of a row's weight, which needs
 # no search and resolves an edge to under 2% of that weight.
 _SLICES = 64
@@ -66,7 +63,9 @@ def vote(steps: Edges, labels: np.ndarray, n_rounds: int = 2) -> np.ndarray:
     return labels
 
 
-def walks(graph: Edges, batch_size: int, random: _core.Random) -> Iterator[Tensor]:
+def walks(
+    graph: Edges, batch_size: int, length: int, random: _core.Random
+) -> Iterator[Tensor]:
     """Yield batches without end: the first rows of random walks, then their last."""
     cumulative = np.concatenate([[0], np.cumsum(graph.data)])
     low = cumulative[graph.indptr[:-1], None]
@@ -77,6 +76,6 @@ def walks(graph: Edges, batch_size: int, random: _core.Random) -> Iterator[Tenso
     shape = _BATCHES_PER_DRAW, batch_size
     while True:
         first = last = random.numpy.integers(len(next_row), size=shape)
-        for _ in range(_WALK_LENGTH):
+        for _ in range(length):
             last = next_row[last, random.numpy.integers(_SLICES, size=shape)]
         yield from torch.from_numpy(np.hstack([first, last]))

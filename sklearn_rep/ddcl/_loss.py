@@ -60,6 +60,15 @@ def repulsion(a: Tensor, b: Tensor) -> Tensor:
     return (1 + (1 + squared_distances(a, b)).reciprocal()).log().mean()
 
 
+def contrast(z: Tensor, temperature: float) -> Tensor:
+    """The cross-entropy of finding each row's partner, half a batch away, by angle."""
+    z = nn.functional.normalize(z, dim=1)
+    itself = torch.eye(len(z), dtype=torch.bool, device=z.device)
+    logits = (z @ z.T / temperature).masked_fill(itself, -torch.inf)
+    partners = torch.arange(len(z), device=z.device).roll(len(z) // 2)
+    return nn.functional.cross_entropy(logits, partners)
+
+
 class DDCLLoss(nn.Module):
     """The loss of deep dual competitive learning.
 

@@ -12,7 +12,14 @@ from torch import Tensor, nn
 from .. import _core
 from ._data import TrainingSet
 from ._layer import DualCompetitiveLayer
-from ._loss import DDCLLoss, attraction, repulsion, squared_distances, standardised
+from ._loss import (
+    DDCLLoss,
+    attraction,
+    contrast,
+    repulsion,
+    squared_distances,
+    standardised,
+)
 
 _TERMS = (
     "quantization",
@@ -31,6 +38,10 @@ _NEGATIVES = 64
 # More clusters need more room; two or three should each shrink to a lump.
 _REPULSION_PER_CLUSTER = 6.0
 _MAX_REPULSION = 60.0
+# The contrast acts behind a small network of its own, which takes the loss of detail
+# that it causes. Lower temperatures tell single rows apart, and higher ones kinds.
+_PROJECTOR = 128, 32
+_CONTRAST_TEMPERATURE = 0.3
 _VARIANCE_ROWS = 1024  # enough for the one number that scales the temperature
 
 
@@ -97,7 +108,8 @@ class JointObjective(_core.Objective):
     def forward(self, index: Tensor) -> dict[str, Tensor]:
         first, last = self.temperature
         temperature = first * (last / first) ** self.progress
-        features = self.encoder(torch.cat([self.data.take(index), self.anchors]))
+        inputs = torch.cat([self.data.viewed(index), self.anchors])
+        features, paired = self._encoded(inputs, len(index))
         batch = features[: len(index)]
         anchors = features[len(index) :]
         z, p = standardised(batch, self.layer(anchors))
@@ -105,13 +117,8 @@ class JointObjective(_core.Objective):
         log_q = (distances / -temperature).log_softmax(dim=1)
         terms = self.criterion._terms(z, p, distances, log_q)
 
-        if self.data.edges is not None:
-            zoomed = _ZOOM * (batch - batch.detach().mean(dim=0))
-            half = len(batch) // 2
-            a = zoomed[:half]
-            b = zoomed[half:]
-            apart = repulsion(a, b[:_NEGATIVES])
-            terms["neighbors"] = attraction(a, b) + self.repulsion * apart
+        if self.data.has_pairs:
+            terms["neighbors"] = self._pair_term(paired)
             terms["loss"] = terms["loss"] + self.neighbors * terms["neighbors"]
         if self.start:
             labels = self.labels[index].to(z.device, non_blocking=True)
@@ -120,6 +127,15 @@ class JointObjective(_core.Objective):
             terms["loss"] = terms["loss"] + self.start * fade * terms["start"]
         return terms
 
+    def _encoded(self, inputs: Tensor, n_rows: int) -> tuple[Tensor, Tensor]:
+        """Return the features, and those of the batch that the pair term acts on."""
+        features = self.encoder(inputs)
+        return features, features[:n_rows]
+
+    def _pair_term(self, batch: Tensor) -> Tensor:
+        a, b = (_ZOOM * (batch - batch.detach().mean(dim=0))).chunk(2)
+        return attraction(a, b) + self.repulsion * repulsion(a, b[:_NEGATIVES])
+
     @torch.no_grad()
     def summary(self, random: _core.Random) -> tuple[np.ndarray, float]:
         """Return the prototypes, and the last temperature in the embedding's units."""
@@ -127,6 +143,40 @@ class JointObjective(_core.Objective):
         chosen = random.subset(len(self.labels), _VARIANCE_ROWS)
         z = self.data.embed(self.encoder, chosen)
         variance = float(z.var(axis=0, dtype=np.float64).sum()) or 1.0
-        return _core.to_numpy(prototypes).astype(np.float64), self.temperature[
-            1
-        ] * variance
+        width = self.temperature[1] * variance
+        return _core.to_numpy(prototypes).astype(np.float64), width
+
+
+def trunk_of(encoder: nn.Sequential) -> nn.Sequential:
+    """Return the part that gives a CNN's last map, or the output of a user's module.
+
+    Of a plain MLP it is all but the last layer.
+    """
+    flats = [i for i, layer in enumerate(encoder) if isinstance(layer, nn.Flatten)]
+    return nn.Sequential(*list(encoder)[: flats[-1] + 1 if flats else -1])
+
+
+class FeatureObjective(JointObjective):
+    """The published loss, while the trunk learns to tell pairs of views from others.
+
+    The neighbour term would fold the rows into the lumps of the graph that it is given.
+    A contrast keeps them apart, so that the trunk can come to a better graph.
+    """
+
+    encoder: nn.Sequential
+
+    def __init__(self, *args: Any, random: _core.Random, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        trunk = trunk_of(self.encoder.cpu())
+        self.start = 0.0  # the partition of X is what the features should improve on
+        self.depth = len(trunk)
+        width = _core.output_width(trunk, self.data.rows.width)
+        hidden, n_outputs = _PROJECTOR
+        self.projector = _core.mlp(width, [hidden], n_outputs, random, batch_norm=True)
+
+    def _encoded(self, inputs: Tensor, n_rows: int) -> tuple[Tensor, Tensor]:
+        hidden = self.encoder[: self.depth](inputs)
+        return self.encoder[self.depth :](hidden), hidden[:n_rows]
+
+    def _pair_term(self, batch: Tensor) -> Tensor:
+        return contrast(self.projector(batch), _CONTRAST_TEMPERATURE)

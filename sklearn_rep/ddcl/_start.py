@@ -9,7 +9,10 @@ from scipy.sparse import csgraph
 
 from .. import _core
 from .._core import Edges
+from ._communities import Reward, communities
+from ._data import TrainingSet
 from ._graph import conductance, cut, flows, modularity, vote
+from ._valleys import joined
 
 # k-means finds its centres on a sample: this many rows, and enough for each centre.
 _KMEANS_ROWS = 3000
@@ -44,6 +47,24 @@ _SMALLEST_SHARE = 0.1
 # best was chosen on this graph and follows its noise, the more so the fewer rows.
 _CUT_TOLERANCE = 1.25
 _CUT_NOISE = 9  # over the root of the rows
+# A broad graph has little noise to follow, and every partition cuts much of it.
+_BROAD_CUT_TOLERANCE = 1.1
+
+# For clusters of like size, a walk should just cross one, and many clusters need more
+# diffused columns to stay apart.
+_STEPS_PER_ROOT_OF_CLUSTER = 1.2
+_EVEN_WIDTH = 128
+_EVEN_STEPS = 30
+# Clusters of like size are cut up to 1.2 times as much as the least possible. Forced on
+# sizes from a handful to hundreds, they are cut 1.5 times as much.
+_EVEN_CUT_TOLERANCE = 1.35
+
+# What a partition of unknown size gains by being finer. These agreed best with the
+# classes of the benchmarks' data. A broad graph is cut twice as much as a sharp one,
+# and data under the cosine twice as much again, as its clusters overlap more.
+_ENTROPY_REWARD = 0.0175
+_BALANCE_REWARD = 0.1
+_STARTS_PER_LADDER = 3  # a ladder costs about as much as this many starts
 
 
 def kmeans(
@@ -133,54 +154,105 @@ def _graph_partitions(
             yield tidied if len(np.unique(tidied)) == k else labels
 
 
+def _even_partition(
+    graph: Edges, counts: np.ndarray, k: int, n_init: int, random: _core.Random
+) -> np.ndarray:
+    """Return k-means on a diffusion map, which favours clusters of like size."""
+    steps = _core.transitions(graph)
+    n = steps.shape[0]
+    length = math.ceil(_STEPS_PER_ROOT_OF_CLUSTER * math.sqrt(n / k))
+    noise = random.numpy.standard_normal((n, _EVEN_WIDTH), dtype=np.float32)
+    (view,) = _core.diffusion_maps(
+        steps, noise, [min(length, _MAX_SHORTEST_WALK)], _STAY
+    )
+    return vote(steps, kmeans(view, counts, k, n_init, _EVEN_STEPS, random), 1)
+
+
 def _has_no_splinter(labels: np.ndarray, counts: np.ndarray, k: int) -> bool:
     sizes = np.bincount(labels, counts, minlength=k)
     return sizes.min() >= _SMALLEST_SHARE * sizes.mean()
 
 
 def _cuts_as_little(
-    graph: Edges, counts: np.ndarray, plain: np.ndarray, best: np.ndarray, k: int
+    data: TrainingSet, graph: Edges, plain: np.ndarray, best: np.ndarray, k: int
 ) -> bool:
     """Whether `plain` cuts about as little as `best`, for each cluster or in all."""
-    tolerance = _CUT_TOLERANCE + _CUT_NOISE / math.sqrt(len(plain))
-    if conductance(graph, plain) <= tolerance * conductance(graph, best):
-        return True
+    tolerance = _BROAD_CUT_TOLERANCE
+    if not data.is_broad:
+        tolerance = _CUT_TOLERANCE + _CUT_NOISE / math.sqrt(len(plain))
+        if conductance(graph, plain) <= tolerance * conductance(graph, best):
+            return True
     is_less = cut(graph, plain) <= tolerance * cut(graph, best)
-    return is_less and _has_no_splinter(plain, counts, k)
+    return is_less and _has_no_splinter(plain, data.graph.counts, k)
 
 
-def starting_partition(
-    rows: _core.NeighborGraph,
-    graph: Edges | None,
+def plain_partition(
+    data: TrainingSet, k: int, n_init: int, random: _core.Random
+) -> np.ndarray:
+    """Return k-means on the rows."""
+    n_starts = max(n_init, _MIN_PLAIN_STARTS)
+    rows = data.graph
+    return kmeans(rows.points, rows.counts, k, n_starts, _PLAIN_STEPS, random)
+
+
+def rough_partition(data: TrainingSet, k: int, random: _core.Random) -> np.ndarray:
+    """Return one short run of k-means, for a layer that will be started again."""
+    return kmeans(data.graph.points, data.graph.counts, k, 1, _PIECE_STEPS, random)
+
+
+def partition_into(
+    data: TrainingSet,
     k: int,
     n_init: int,
     random: _core.Random,
     current: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Return the partition of highest modularity, or a plain one that cuts no more.
+    """Return the partition of highest modularity, or a plainer one that cuts no more.
 
-    Modularity wants clusters of equal size, and would halve a large one rather than
+    Modularity wants few clusters of equal size, and would halve a large one rather than
     keep a small one. So k connected components, or k-means, go first where the graph
-    bears them out. `current` labels compete too, and give the clusters their numbers.
+    bears them out. Of many clusters it would rather merge some and split off crumbs,
+    which an even partition shows by a lower conductance. `current` labels compete too.
     """
-    counts = rows.counts
-    best = plain = kmeans(
-        rows.points, counts, k, max(n_init, _MIN_PLAIN_STARTS), _PLAIN_STEPS, random
+    graph = data.edges
+    counts = data.graph.counts
+    plain = plain_partition(data, k, n_init, random)
+    if graph is None or k == 1:
+        return plain
+    n_parts, parts = csgraph.connected_components(graph, directed=False)
+    if n_parts == k and _has_no_splinter(parts, counts, k):
+        return parts.astype(np.int64)
+    found = [plain, *_graph_partitions(graph, counts, k, n_init, random)]
+    found += [] if current is None else [current]
+    best = max(found, key=lambda labels: modularity(graph, labels))
+    if data.is_cosine:
+        even = _even_partition(graph, counts, k, n_init, random)
+        is_whole = len(np.unique(even)) == k
+        if is_whole and cut(graph, even) <= _EVEN_CUT_TOLERANCE * cut(graph, best):
+            best = min(best, even, key=lambda labels: conductance(graph, labels))
+    return plain if _cuts_as_little(data, graph, plain, best, k) else best
+
+
+def partition_freely(
+    data: TrainingSet, resolution: float, n_init: int, random: _core.Random
+) -> np.ndarray:
+    """Return as many clusters as the graph and the density of the rows bear out."""
+    if data.edges is None:
+        return np.zeros(len(data), dtype=np.int64)
+    reward = Reward(
+        _ENTROPY_REWARD * (1 + data.is_broad) * (1 + data.is_cosine),
+        _BALANCE_REWARD,
     )
-    if graph is not None and k > 1:
-        n_parts, parts = csgraph.connected_components(graph, directed=False)
-        if n_parts == k and _has_no_splinter(parts, counts, k):
-            best = parts.astype(np.int64)
-        else:
-            found = [plain, *_graph_partitions(graph, counts, k, n_init, random)]
-            found += [] if current is None else [current]
-            best = max(found, key=lambda labels: modularity(graph, labels))
-            if _cuts_as_little(graph, counts, plain, best, k):
-                best = plain
-    if current is None:
-        return best
-    overlap = np.bincount(best * k + current, minlength=k * k).reshape(k, k)
-    return linear_sum_assignment(overlap, maximize=True)[1][best]
+    n_ladders = math.ceil(n_init / _STARTS_PER_LADDER)
+    labels = communities(data.edges, reward, resolution, n_ladders, random)
+    return joined(data.graph, data.edges, labels, resolution, random)
+
+
+def numbered_like(labels: np.ndarray, current: np.ndarray, k: int) -> np.ndarray:
+    """Renumber k clusters, so that as many rows as possible keep their number."""
+    stays = current < k
+    overlap = np.bincount(labels[stays] * k + current[stays], minlength=k * k)
+    return linear_sum_assignment(overlap.reshape(k, k), maximize=True)[1][labels]
 
 
 def choose_anchors(

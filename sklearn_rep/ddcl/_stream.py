@@ -6,40 +6,56 @@ from .. import _core
 
 # Each call builds a graph on the memory, so its size trades accuracy for time.
 _MEMORY_ROWS = 4096
-# Wide rows are kept to 64 MB, but never to fewer than a batch.
-_MAX_CELLS = 2**24
-_MIN_ROWS = 256
-
-
-def _most_rows(width: int) -> int:
-    return max(_MAX_CELLS // width, _MIN_ROWS)
 
 
 def read_chunk(rows: _core.Rows, random: _core.Random) -> np.ndarray:
     """Return a chunk's preprocessed rows, or a sample of them if they are too many."""
-    chosen = random.subset(len(rows), _most_rows(rows.width))
-    return _core.by_chunks(
-        lambda index: rows.preprocessor(rows.source[index]),
-        chosen,
-        rows.source.shape[1],
-        np.float32,
-    )
+    chosen = random.subset(len(rows), _core.most_rows(rows.width))
+    return rows.preprocessor.as_float32(rows.source[chosen])
+
+
+def merged_samples(
+    old: np.ndarray,
+    n_old: int,
+    new: np.ndarray,
+    n_new: int,
+    size: int,
+    random: _core.Random,
+) -> np.ndarray:
+    """Merge samples of `n_old` rows and of `n_new` later ones into one of all."""
+    if len(old) + len(new) <= size:
+        return np.concatenate([old, new])
+    share = random.numpy.binomial(size, n_new / (n_old + n_new))
+    from_new = int(np.clip(share, size - len(old), len(new)))
+    kept = old[random.subset(len(old), size - from_new)]
+    return np.concatenate([kept, new[random.subset(len(new), from_new)]])
 
 
 def remember(
     memory: np.ndarray, n_seen: int, chunk: np.ndarray, n_new: int, random: _core.Random
 ) -> np.ndarray:
-    """Merge samples of `n_seen` old rows and of `n_new` new ones into one of all."""
-    size = min(_MEMORY_ROWS, _most_rows(chunk.shape[1]))
-    if len(memory) + len(chunk) <= size:
-        return np.concatenate([memory, chunk])
-    share = random.numpy.binomial(size, n_new / (n_seen + n_new))
-    from_chunk = int(np.clip(share, size - len(memory), len(chunk)))
-    kept = memory[random.subset(len(memory), size - from_chunk)]
-    return np.concatenate([kept, chunk[random.subset(len(chunk), from_chunk)]])
+    """Return the memory of a stream after one more chunk, which had `n_new` rows."""
+    size = min(_MEMORY_ROWS, _core.most_rows(chunk.shape[1]))
+    return merged_samples(memory, n_seen, chunk, n_new, size, random)
 
 
-def as_rows(values: np.ndarray, random: _core.Random) -> _core.Rows:
-    """Wrap rows that are preprocessed already."""
-    unchanged = _core.Preprocessor(np.zeros(values.shape[1]))
-    return _core.Rows(values, unchanged, random.device)
+def as_rows(values: np.ndarray, like: _core.Rows, for_views: bool) -> _core.Rows:
+    """Wrap rows that were preprocessed like others. Views need the units of X."""
+    own = like.preprocessor
+    if not for_views:
+        return _core.Rows(values, _core.Preprocessor(np.zeros(like.width)), like.device)
+    if own.projection is not None:
+        raise ValueError(
+            "This stream keeps only principal components, of which no views can be "
+            "made. Restore augmentation=None, or start a new stream."
+        )
+    return _core.Rows(values * own.scale + own.offset, own, like.device)
+
+
+def brings_new_kind(graph: _core.NeighborGraph, n_earlier: int) -> bool:
+    """Tell whether the rows after the first `n_earlier` hold a group of their own."""
+    is_new = graph.sample >= n_earlier
+    k = graph.nearest.shape[1]
+    n_apart = is_new[graph.nearest[is_new]].all(axis=1).sum()
+    by_chance = is_new.sum() * is_new.mean() ** k
+    return bool(k and n_apart > k + 2 * by_chance)

@@ -325,20 +325,16 @@ class KernelVICRegEmbedder(
     def _start_encoder(
         self, X: Any, random: _core.Random, stream: bool
     ) -> tuple[_core.Rows, nn.Module]:
-        is_cnn = self.encoder == "cnn"
         # A few first rows of a stream cannot tell which axes matter for the rest.
         is_few = stream and X.shape[0] < _MIN_ROWS_FOR_PCA
-        rows, encoder = self._start(
+        return self._start(
             X,
             self.n_components,
             random,
             auto_hidden=_MLP_HIDDEN if self.encoder == "mlp" else (),
             n_principal=None if is_few else _PRINCIPAL_AXES,
-            batch_norm=is_cnn,
+            batch_norm=self.encoder == "cnn",
         )
-        if is_cnn:  # with batch normalisation, a quarter faster on a CPU
-            encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return rows, encoder
 
     def _plan(
         self, n_epochs: int | str, n_rows: int, batch_size: int

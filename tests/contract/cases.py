@@ -18,7 +18,13 @@ import sklearn_rep as rep
 from sklearn_rep import pmh, varpro
 
 N_FEATURES = 6
-OUTPUT_METHODS = ("transform", "predict", "predict_proba", "decision_function")
+OUTPUT_METHODS = (
+    "transform",
+    "predict",
+    "predict_proba",
+    "decision_function",
+    "score_samples",
+)
 PACKAGES = [rep] + [
     importlib.import_module(f"sklearn_rep.{module.name}")
     for module in pkgutil.iter_modules(rep.__path__)
@@ -61,6 +67,9 @@ MODES = {
         {"encoder": "identity"},
         {"objective": "ols"},
         {"n_neighbors": 0},
+        {"n_clusters": "auto"},
+        {"metric": "cosine"},
+        {"augmentation": "noise"},
     ],
     "CRVarProRegressor": [
         {"solver": "gauss-newton", "n_hidden": 1, "alpha": 1.0},

@@ -76,7 +76,7 @@ def test_a_released_model_opens_whole_and_predicts_the_same(path):
     assert_same(outputs(model, X), expected, 1e-4)
     assert_same(outputs(pickle.loads(pickle.dumps(model)), X), expected, 1e-4)
     fresh = fit(model, *training_data(path.stem, model))
-    assert vars(model).keys() >= vars(fresh).keys()
+    assert [name for name in vars(fresh) if not hasattr(model, name)] == []
 
 
 def first_layer(model):

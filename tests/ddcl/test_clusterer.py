@@ -14,15 +14,10 @@ from torch import nn
 from sklearn_rep import DDCLClusterer
 from sklearn_rep.ddcl import _data
 
-from .helpers import accuracy
+from .helpers import accuracy, clusterer
 
 X, y = make_blobs(90, centers=8 * np.eye(3, 16), random_state=0)
 PUBLISHED = "quantization", "balance", "entropy", "separation", "quadratic"
-
-
-def clusterer(n_clusters=3, **params):
-    quick = {"max_epochs": 20, "hidden_layer_sizes": (32,), "n_init": 1}
-    return DDCLClusterer(n_clusters, **quick | {"random_state": 0} | params)
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +33,9 @@ def model():
         {"n_neighbors": 0},
         {"encoder": "identity"},
         {"encoder": "cnn", "input_shape": (1, 4, 4)},
+        {"encoder": "cnn", "input_shape": (1, 4, 4), "augmentation": None},
         {"encoder": nn.Tanh()},
+        {"metric": "cosine"},
     ],
     ids=str,
 )
@@ -172,16 +169,15 @@ def test_a_sample_is_trained_on_and_all_rows_are_labelled(monkeypatch):
 
 
 @pytest.mark.parametrize("encoder", ["mlp", "identity"])
-def test_a_stream_keeps_its_anchors_and_the_numbers_of_its_clusters(encoder):
+def test_a_stream_keeps_the_numbers_of_its_clusters(encoder):
     model = clusterer(encoder=encoder).partial_fit(X[:20])
-    labels, anchors = model.predict(X), model._heads_["anchors"]
+    labels = model.predict(X)
     for chunk in np.split(X[20:], [1, 10, 30]):
         centres = model.cluster_centers_
         assert len(model.partial_fit(chunk).labels_) == len(chunk)
         assert not np.array_equal(model.cluster_centers_, centres)
     assert accuracy(y, labels) == 1
     assert_array_equal(model.predict(X), labels)
-    assert_array_equal(model._heads_["anchors"], anchors)
 
 
 def test_a_stream_finds_a_cluster_that_its_first_chunk_lacks():
@@ -218,6 +214,8 @@ def test_a_frozen_module_trains_only_the_dual_layer():
     [
         ({"n_clusters": 91}, "n_samples=90 should be >= n_clusters=91"),
         ({"n_clusters": 1001}, "limit of 1000.*MiniBatchKMeans"),
+        ({"encoder": "identity", "augmentation": "noise"}, "cannot learn from views"),
+        ({"augmentation": "image"}, "needs input_shape"),
         ({"temperature": (1, 0)}, "temperature must be two positive"),
         ({"temperature": (1,)}, "temperature must be two positive"),
         ({"loss_weights": {"balanse": 1}}, "'balanse'"),

@@ -8,20 +8,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import make_blobs, make_moons
 
-from sklearn_rep._core import NeighborGraph, Random, Rows, transitions
+from sklearn_rep._core import Random, Rows, transitions
 from sklearn_rep.ddcl import _graph, _start, _stream
+from sklearn_rep.ddcl._data import TrainingSet
 
 from .helpers import accuracy
 
 
 def rows_of(X, n_neighbors=10):
-    return NeighborGraph.build(
-        Rows(X), n_neighbors, Random(0), max_rows=len(X), by_rank=True
-    )
+    return TrainingSet.build(Rows(X), n_neighbors, 10, False, Random(0))
 
 
 def graph_of(X, n_neighbors=10):
-    return rows_of(X, n_neighbors).edges()
+    return rows_of(X, n_neighbors).edges
 
 
 def test_edges_are_weighted_by_rank_and_mutual_ones_tripled():
@@ -30,6 +29,12 @@ def test_edges_are_weighted_by_rank_and_mutual_ones_tripled():
     directed = np.where((ranks >= 1) & (ranks <= 4), 1 / np.maximum(ranks, 1), 0)
     weights = (directed + directed.T) * np.where(directed * directed.T > 0, 3, 1)
     assert_allclose(graph_of(X, 4).toarray(), weights / weights.sum())
+
+
+def test_a_broad_graph_has_more_neighbours_whose_weights_fall_slowly():
+    X = np.random.default_rng(0).standard_normal((15, 3))
+    graph = TrainingSet.build(Rows(X), 4, 10, True, Random(0)).graph
+    assert_allclose(graph.ranked, np.tile(np.arange(1, 9) ** -0.5, (15, 1)))
 
 
 def test_tied_neighbours_share_their_weight():
@@ -54,7 +59,7 @@ def test_the_measures_of_a_partition_match_their_formulas():
 
 def test_walks_end_where_four_steps_lead():
     graph = graph_of(np.random.default_rng(0).random((8, 2)), 2)
-    first, last = next(_graph.walks(graph, 40_000, Random(0))).view(2, -1).numpy()
+    first, last = next(_graph.walks(graph, 40_000, 4, Random(0))).view(2, -1).numpy()
     counts = np.bincount(8 * first + last, minlength=64).reshape(8, 8)
     expected = np.linalg.matrix_power(transitions(graph).toarray(), 4)
     assert_allclose(counts / counts.sum(axis=1, keepdims=True), expected, atol=0.04)
@@ -90,20 +95,19 @@ def test_merging_finds_the_best_grouping_of_a_few_pieces():
 def test_a_small_cluster_is_kept_against_modularity(data):
     X, y = data
     graph = graph_of(X)
-    halved = next(_start._graph_partitions(graph, rows_of(X).counts, 2, 1, Random(0)))
-    assert _graph.modularity(graph, halved) > _graph.modularity(graph, y)
-    assert (
-        accuracy(y, _start.starting_partition(rows_of(X), graph, 2, 3, Random(0)))
-        > 0.97
+    halved = next(
+        _start._graph_partitions(graph, rows_of(X).graph.counts, 2, 1, Random(0))
     )
+    assert _graph.modularity(graph, halved) > _graph.modularity(graph, y)
+    assert accuracy(y, _start.partition_into(rows_of(X), 2, 3, Random(0))) > 0.97
 
 
 def test_a_new_partition_keeps_the_current_numbers():
-    X, y = make_blobs(90, centers=10 * np.eye(3), random_state=0)
+    y = np.arange(90) % 3
     for order in itertools.permutations(range(3)):
         current = np.array(order)[y]
-        labels = _start.starting_partition(rows_of(X), None, 3, 1, Random(0), current)
-        assert_array_equal(labels, current)
+        assert_array_equal(_start.numbered_like(y, current, 3), current)
+    assert_array_equal(_start.numbered_like(y, 1 - y % 2, 3)[y == 1], 0)
 
 
 def test_small_clusters_get_their_share_of_anchors():

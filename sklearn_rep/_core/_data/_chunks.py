@@ -9,6 +9,14 @@ from sklearn.utils import gen_batches
 
 # 16 MB of float64: large enough for a fast matrix product, small beside any machine.
 CHUNK_CELLS = 2**21
+# A sample that is held whole takes 64 MB in float32, unless that is less than a batch.
+_SAMPLE_CELLS = 2**24
+_MIN_SAMPLE_ROWS = 256
+
+
+def most_rows(width: int) -> int:
+    """Return the size of a sample of rows of this width that may be held whole."""
+    return max(_SAMPLE_CELLS // width, _MIN_SAMPLE_ROWS)
 
 
 def row_slices(n_rows: int, width: int) -> Iterator[slice]:

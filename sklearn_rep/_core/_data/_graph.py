@@ -1,7 +1,7 @@
 """The neighbour graph of the rows, and diffusion along it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -13,15 +13,13 @@ from .._random import Random
 from .._tensors import to_numpy
 from ._chunks import row_slices
 from ._copies import first_copies
+from ._metric import graph_axes
 from ._neighbors import nearest_neighbors
 from ._rows import Rows
 
 # Symmetric weights between rows, which sum to 1.
 Edges: TypeAlias = sparse.csr_array
 
-# Neighbours are sought on this many principal axes. Further ones add more noise than
-# signal to a distance, and the cost of the search grows with them.
-GRAPH_AXES = 50
 # Two rows that each list the other share a cluster more often than a one-sided pair.
 _MUTUAL_FACTOR = 3
 # The correlation between the repeats of neighbours from which they show a density, and
@@ -59,7 +57,8 @@ class NeighborGraph:
         *,
         max_rows: int,
         n_clusters: int = _USUAL_CLUSTERS,
-        by_rank: bool = False,
+        rank_decay: float = 0.0,
+        n_axes: int | None = None,
         whitening: float = 0.0,
     ) -> Self:
         """Draw at most `max_rows` rows, and link them on their first principal axes.
@@ -67,12 +66,14 @@ class NeighborGraph:
         Copies are left out, unless no neighbours are asked for. `n_clusters` tells
         near copies from tight clusters.
 
-        With `by_rank` the r-th neighbour weighs 1 / r, and mutual ones count more.
-        `whitening`, from 0 to 1, evens out those axes, so that a few strong ones such
-        as overall brightness do not decide who is near.
+        With a `rank_decay` the r-th neighbour weighs 1 / r to that power, and mutual
+        ones count more. `n_axes` replaces the number that suits the rows' metric.
+        `whitening`, from 0 to 1, evens out the axes, so that a few strong ones such as
+        overall brightness do not decide who is near.
         """
         X = rows.source
-        space = rows.preprocessor.with_pca(X, GRAPH_AXES, random).whitened(X, whitening)
+        n_axes = n_axes or graph_axes(rows.preprocessor.cosine)
+        space = rows.preprocessor.with_pca(X, n_axes, random).whitened(X, whitening)
         narrow = rows.through(space)
         drawn = random.subset(len(rows), max_rows)
         parts = row_slices(len(drawn), space.cells_per_row(X))
@@ -85,17 +86,18 @@ class NeighborGraph:
         )
         if len(kept) < len(drawn):
             points = points[torch.from_numpy(kept).to(points.device)]
-        values = to_numpy(points)
-        nearest = np.empty((len(kept), 0), dtype=np.int64)
-        if n_neighbors > 0 and len(kept) > 1:
-            nearest = nearest_neighbors(points, n_neighbors, random).numpy()
+        nearest, ranked = _links(points, n_neighbors, rank_decay, random)
         counts = repeats // np.gcd.reduce(repeats)
-        if not _shows_density(counts, nearest):
+        if not _shows_density(counts, nearest[:, :n_neighbors]):
             counts = np.ones_like(counts)
-        ranked = None
-        if by_rank and nearest.size:
-            nearest, ranked = _ranked(points, values, nearest, random)
-        return cls(drawn[kept], values, nearest, ranked, counts, drawn, nodes)
+        return cls(drawn[kept], to_numpy(points), nearest, ranked, counts, drawn, nodes)
+
+    def relinked(
+        self, points: Tensor, n_neighbors: int, rank_decay: float, random: Random
+    ) -> Self:
+        """Return the graph of the same distinct rows, at other centred `points`."""
+        nearest, ranked = _links(points, n_neighbors, rank_decay, random)
+        return replace(self, points=to_numpy(points), nearest=nearest, ranked=ranked)
 
     def pooled(self, weights: np.ndarray) -> np.ndarray:
         """From a weight for each row of X, return the mean over each row's copies."""
@@ -121,13 +123,19 @@ class NeighborGraph:
         return Edges(both / both.sum())
 
 
-def _ranked(
-    points: Tensor, values: np.ndarray, nearest: np.ndarray, random: Random
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the neighbours, with weights of 1 / rank that tied ones share.
+def _links(
+    points: Tensor, k: int, rank_decay: float, random: Random
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the neighbours, and any weights by rank, which tied ones share.
 
     An arbitrary order among ties would be structure that a partition then follows.
     """
+    if k == 0 or len(points) == 1:
+        return np.empty((len(points), 0), dtype=np.int64), None
+    nearest = nearest_neighbors(points, k, random).numpy()
+    if not rank_decay:
+        return nearest, None
+    values = to_numpy(points)
 
     def are_tied(nearest: np.ndarray) -> np.ndarray:
         columns = [
@@ -137,7 +145,7 @@ def _ranked(
         return np.diff(distances, prepend=-np.inf) <= _TIE_TOLERANCE * distances
 
     n, k = nearest.shape
-    by_rank = 1 / np.arange(1, k + 1)
+    by_rank = 1 / np.arange(1, k + 1) ** rank_decay
     if are_tied(nearest).mean() < _TIED_SHARE:
         return nearest, np.tile(by_rank, (n, 1))
     nearest = nearest_neighbors(points, k + _TIED_NEIGHBORS, random).numpy()

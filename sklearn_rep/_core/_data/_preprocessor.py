@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 import torch
 from scipy import sparse
+from sklearn.utils.extmath import row_norms
 from torch import Tensor, nn
 
 from .._random import Random
 from .._tensors import to_tensor
-from ._chunks import as_float64, by_chunks, row_slices
+from ._chunks import as_float64, by_chunks, most_rows, row_slices
 from ._moments import column_moments
 
 # The axes come from a sample, so that their cost does not grow with the rows.
@@ -28,9 +29,41 @@ _WHITENING_ROWS = 2000
 _WHITENING_FLOOR = 1e-3
 
 
+def row_lengths(X: Any) -> np.ndarray:
+    """Return the Euclidean length of some dense or CSR rows of any dtype."""
+    if sparse.issparse(X):
+        X = X.astype(np.float64)
+        X.sum_duplicates()
+        return row_norms(X)
+    return row_norms(as_float64(X))
+
+
+def of_unit_length(X: Any) -> Any:
+    """Return a float64 copy with rows of length 1. A row of zeros stays one."""
+    lengths = row_lengths(X)
+    lengths[lengths == 0] = 1
+    if sparse.issparse(X):
+        return sparse.diags_array(1 / lengths) @ sparse.csr_array(X)
+    return as_float64(X) / lengths[:, None]
+
+
+def projected(x: Any, axes: Any, keep_length: bool) -> Any:
+    """Project the rows of an array or a tensor, perhaps to their old mean square."""
+    image = x @ axes
+    return _stretched(image, (x * x).mean(1)) if keep_length else image
+
+
+def _stretched(image: Any, mean_squares: Any) -> Any:
+    return image * ((mean_squares / ((image * image).mean(1) + 1e-30)) ** 0.5)[:, None]
+
+
 @dataclass(frozen=True, eq=False)
 class Preprocessor:
     """The map ``(X - offset) / scale * gains @ projection``, on dense or CSR rows.
+
+    With `cosine`, each row is first scaled to length 1, and after the projection is
+    stretched by what it lost there. Otherwise the rows that the axes describe worst
+    would crowd around the centre, and be everyone's neighbours.
 
     A saved model holds its `state`, so a new field needs a default that does nothing.
     """
@@ -39,12 +72,15 @@ class Preprocessor:
     scale: float = 1.0
     projection: np.ndarray | None = None
     gains: np.ndarray | None = None
+    cosine: bool = False
 
     @classmethod
-    def fit(cls, X: Any) -> Self:
+    def fit(cls, X: Any, cosine: bool = False) -> Self:
         """Centre X and find the one scale that gives a mean variance of 1."""
+        if cosine:  # this makes a copy, so a sample must do
+            X = of_unit_length(X[Random(0).subset(X.shape[0], most_rows(X.shape[1]))])
         mean, variance = column_moments(X)
-        return cls(mean, float(np.sqrt(variance.mean())) or 1.0)
+        return cls(mean, float(np.sqrt(variance.mean())) or 1.0, cosine=cosine)
 
     @classmethod
     def standardising(cls, X: Any, weights: np.ndarray | None = None) -> Self:
@@ -70,17 +106,44 @@ class Preprocessor:
 
     def __call__(self, X: Any) -> np.ndarray:
         """Preprocess some rows, in float64: float32 cannot hold 1e6 +- 0.01."""
+        if self.cosine:
+            X = of_unit_length(X)
         if self.projection is not None and sparse.issparse(X):
             axes = self.projection
             if self.gains is not None:
                 axes = self.gains[:, None] * axes
-            return (X @ axes - self.offset @ axes) / self.scale
+            image = (X @ axes - self.offset @ axes) / self.scale
+            return _stretched(image, self._mean_squares(X)) if self.cosine else image
         values = as_float64(X)
         values -= self.offset
         values /= self.scale
         if self.gains is not None:
             values *= self.gains
-        return values if self.projection is None else values @ self.projection
+        if self.projection is None:
+            return values
+        return projected(values, self.projection, self.cosine)
+
+    def remainders(self, X: Any) -> np.ndarray:
+        """Return the length of what the axes miss of some rows, in the output's units.
+
+        The axes must not be whitened.
+        """
+        if self.projection is None:
+            return np.zeros(X.shape[0])
+        X = of_unit_length(X) if self.cosine else X
+        kept = row_norms(replace(self, cosine=False)(X), squared=True)
+        whole = X.shape[1] * self._mean_squares(X)
+        unit = np.linalg.norm(self.projection[:, 0])
+        return np.sqrt(np.maximum(unit**2 * whole - kept, 0))
+
+    def _mean_squares(self, X: Any) -> np.ndarray:
+        """Return the mean square of each row, once it is centred and scaled."""
+        if sparse.issparse(X):
+            squares = row_lengths(X) ** 2 - 2 * (X @ self.offset)
+            squares = np.maximum(squares + self.offset @ self.offset, 0)
+        else:
+            squares = row_norms(as_float64(X) - self.offset, squared=True)
+        return squares / self.scale**2 / X.shape[1]
 
     def cells_per_row(self, X: Any) -> int:
         """Return how many dense values a row of X takes on its way through."""
@@ -149,7 +212,8 @@ class Preprocessor:
 
     def _covariance_times(self, X: Any, basis: np.ndarray) -> np.ndarray:
         if sparse.issparse(X):
-            scores = replace(self, projection=basis)(X)
+            X = of_unit_length(X) if self.cosine else X
+            scores = replace(self, projection=basis, cosine=False)(X)
             product = X.T @ scores - np.outer(self.offset, scores.sum(axis=0))
             return product * self.factors[:, None] / X.shape[0]
         return sum(x.T @ (x @ basis) for _, x in self.chunks(X)) / X.shape[0]
@@ -158,16 +222,18 @@ class Preprocessor:
 class ScalingLayer(nn.Module):
     """A `Preprocessor` without gains, as the first layer of an exported network.
 
-    Users save such networks, so its attributes stay as they are.
+    Users save such networks, so a new attribute needs a default in the class.
     """
 
     offset: Tensor
     projection: Tensor | None
     like: Tensor
+    cosine = False
 
     def __init__(self, preprocessor: Preprocessor) -> None:
         super().__init__()
         self.scale = preprocessor.scale
+        self.cosine = preprocessor.cosine
         for name in ("offset", "projection"):
             array = getattr(preprocessor, name)
             buffer = None if array is None else to_tensor(array, dtype=torch.float64)
@@ -176,7 +242,10 @@ class ScalingLayer(nn.Module):
         self.register_buffer("like", torch.empty(0, dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = (x.to(self.offset.dtype) - self.offset) / self.scale
+        x = x.to(self.offset.dtype)
+        if self.cosine:
+            x = nn.functional.normalize(x, eps=torch.finfo(x.dtype).tiny)
+        x = (x - self.offset) / self.scale
         if self.projection is not None:
-            x = x @ self.projection
+            x = projected(x, self.projection, self.cosine)
         return x.to(self.like.dtype)

@@ -24,6 +24,7 @@ def stays_sparse(X: Any, preprocessor: Preprocessor) -> bool:
     return (
         sparse.issparse(X)
         and preprocessor.projection is None
+        and not preprocessor.cosine
         and X.shape[1] >= WIDE
         and X.nnz <= _MAX_DENSITY * X.shape[0] * X.shape[1]
         and np.abs(preprocessor.offset * preprocessor.factors).max() <= _MAX_CENTRE

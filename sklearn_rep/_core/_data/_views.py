@@ -12,6 +12,7 @@ from .._random import Random
 from .._tensors import to_tensor
 from ._chunks import as_float64
 from ._images import RowsToImages, random_crop, random_flip, random_lighting
+from ._preprocessor import projected
 from ._rows import Rows
 from ._validation import plain
 
@@ -86,7 +87,7 @@ class Views:
         if "swap" in self.names:
             x = swap_cells(x, _SWAPPED_SHARE * self.strength, self.random)
         if self.projection is not None:
-            x = x @ self.projection
+            x = projected(x, self.projection, self.rows.preprocessor.cosine)
         if "noise" in self.names:
             x = x + _NOISE * self.strength * self.random.normal(*x.shape)
         return x

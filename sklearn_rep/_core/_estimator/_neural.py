@@ -6,10 +6,12 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from .._data._images import checked_image_shape
+from .._data._metric import calls_for_cosine, metric_name
 from .._data._preprocessor import Preprocessor
 from .._data._rows import Rows
 from .._data._validation import positive_integers
@@ -101,6 +103,15 @@ class NeuralEstimator(Estimator):
         """The kind of the fitted encoder, whatever `encoder` has been set to since."""
         return self._encoder_["architecture"]["kind"]
 
+    def _uses_cosine(self, X: Any, metric: str, may_choose: bool) -> bool:
+        """Resolve a `metric`. "auto" looks at X only if `may_choose`, and only once."""
+        if not self._continuing:
+            is_chosen = metric == "auto" and may_choose and calls_for_cosine(X)
+            return is_chosen or metric == "cosine"
+        if metric not in ("auto", metric_name(self._preprocessor.cosine)):
+            raise _changed_network()
+        return self._preprocessor.cosine
+
     def _start(
         self,
         X: Any,
@@ -112,6 +123,8 @@ class NeuralEstimator(Estimator):
         n_principal: int | None = None,
         activation: str = "relu",
         batch_norm: bool = False,
+        thinning: int = 1,
+        cosine: bool = False,
     ) -> tuple[Rows, nn.Sequential]:
         """Return the preprocessed rows, and the encoder on the host.
 
@@ -128,10 +141,12 @@ class NeuralEstimator(Estimator):
             network, module = self._trained_encoder(encoder, asked)
             architecture = self._encoder_["architecture"]
         else:
-            preprocessor = Preprocessor.fit(X)
+            preprocessor = Preprocessor.fit(X, cosine)
             if n_principal is not None and kind in ("mlp", "identity"):
                 preprocessor = preprocessor.with_pca(X, n_principal, random)
-            stages = plan_convolutions(asked["input_shape"]) if kind == "cnn" else []
+            stages = []
+            if kind == "cnn":
+                stages = plan_convolutions(asked["input_shape"], thinning)
             architecture = {
                 "n_inputs": preprocessor.width,
                 "convolutions": stages,
@@ -152,6 +167,8 @@ class NeuralEstimator(Estimator):
             module=None if module is None else freeze_module(module),
             weights=get_weights(network),
         )
+        if kind == "cnn" and architecture["batch_norm"]:  # a quarter faster on a CPU
+            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         return Rows(X, preprocessor, random.device), network
 
     def _asked_shape(

@@ -90,13 +90,18 @@ def mlp(
     return layers
 
 
-def plan_convolutions(input_shape: Sequence[int]) -> list[dict[str, int]]:
-    """Return the stages that take an image down to a small map."""
+def plan_convolutions(
+    input_shape: Sequence[int], thinning: int = 1
+) -> list[dict[str, int]]:
+    """Return the stages that take an image down to a small map.
+
+    `thinning` divides the number of channels.
+    """
     side = max(input_shape[1:])
     stages: list[dict[str, int]] = []
     while not stages or side > _CNN_LAST_SIDE:
         channels = _CNN_CHANNELS[min(len(stages), len(_CNN_CHANNELS) - 1)]
-        stages.append({"out_channels": channels, **_CNN_STAGE})
+        stages.append({"out_channels": channels // thinning, **_CNN_STAGE})
         side = _side_after(stages[-1], side)
     return stages
 

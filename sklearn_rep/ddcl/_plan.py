@@ -1,0 +1,113 @@
+"""How many anchors, how many steps and what rate training gets."""
+
+import math
+from typing import Any
+
+from .. import _core
+from ._data import TrainingSet
+
+# Anchors are encoded at each step, so they are few, but several for each cluster. A
+# stream keeps them between its restarts, and needs spare ones for what comes later.
+ANCHORS = 64
+STREAM_ANCHORS = 128
+_ANCHORS_PER_CLUSTER = 4
+# Without a network they cost little, and must span a wider space.
+_IDENTITY_ANCHORS = 1024
+_MAX_ANCHOR_CELLS = 2**21
+
+# A small MLP can take a high rate, and so needs few steps. Deeper networks cannot.
+_MLP_RATE = 0.02
+_DEEP_RATE = 0.003
+_NORMALISED_RATE = (
+    0.005  # of a built-in network with views, which normalises its batches
+)
+# The network only has to learn a partition, so its steps grow slowly with the rows.
+_STEPS_PER_ROOT_OF_ROWS = 5
+_MIN_STEPS = 30
+_MAX_STEPS = 1500
+
+# Features are learned from many cheap steps: a CNN has half its channels, and a batch
+# a quarter of its rows. Stronger views cost accuracy on garments, whose details matter.
+VIEW_THINNING = 2
+VIEW_STRENGTH = 0.4
+_VIEW_BATCH_DIVISOR = 4
+_FEATURE_SHARE = 2 / 3
+_VIEW_STEPS_PER_ROOT_OF_ROWS = 10
+# Images of fewer pixels than this have less to learn from, and get fewer steps.
+_FULL_IMAGE = 28 * 28
+_IMAGE_SIZE_POWER = 0.25
+
+# Few steps are left to learn the partition, so its pull is strong. The encoder can tell
+# the anchors from views, and would drive them outward for ever if separation outweighed
+# the quadratic term.
+VIEW_WEIGHTS = {"start": 10.0, "separation": 0.003}
+
+# Between full trainings a chunk gets a few passes at a low rate, which take in its rows
+# without moving the clusters.
+_STREAM_PASSES = 4
+STREAM_SLOWDOWN = 10
+
+
+def count_anchors(least: int, k: int, data: TrainingSet, is_identity: bool) -> int:
+    """Return the number of anchors for k clusters. `least` is for a whole batch."""
+    if data.views is not None:
+        least //= _VIEW_BATCH_DIVISOR
+    if is_identity:
+        least = max(least, min(_IDENTITY_ANCHORS, _MAX_ANCHOR_CELLS // data.rows.width))
+    return max(least, _ANCHORS_PER_CLUSTER * k)
+
+
+def automatic_rate(encoder: Any, data: TrainingSet) -> float:
+    """Return the highest rate of Adam that suits an encoder."""
+    if isinstance(encoder, str) and data.views is not None:
+        return _NORMALISED_RATE
+    return _MLP_RATE if encoder in ("mlp", "identity") else _DEEP_RATE
+
+
+def feature_schedule(
+    max_epochs: int | str, batch_size: int, data: TrainingSet
+) -> _core.Schedule:
+    """Plan the training on views that comes before the partition."""
+    if not isinstance(max_epochs, str):
+        max_epochs = int(_FEATURE_SHARE * max_epochs)
+    n_steps = _FEATURE_SHARE * _n_view_steps(data)
+    return _schedule(max_epochs, batch_size, data, n_steps)
+
+
+def full_schedule(
+    max_epochs: int | str, batch_size: int, data: TrainingSet, k: int
+) -> _core.Schedule:
+    """Plan the training on a partition. With views it gets what the features left."""
+    if data.views is None:
+        return _schedule(
+            max_epochs, batch_size, data, _n_steps(data, _STEPS_PER_ROOT_OF_ROWS)
+        )
+    if not isinstance(max_epochs, str):
+        max_epochs -= int(_FEATURE_SHARE * max_epochs)
+    n_steps = (1 - _FEATURE_SHARE) * _n_view_steps(data)
+    return _schedule(max_epochs, batch_size, data, n_steps)
+
+
+def gentle_schedule(n_new: int, batch_size: int, data: TrainingSet) -> _core.Schedule:
+    """Plan the steps that take in `n_new` rows of a stream."""
+    size = _schedule(1, batch_size, data, 0).batch_size
+    return _core.Schedule(1, math.ceil(_STREAM_PASSES * n_new / size), size)
+
+
+def _n_steps(data: TrainingSet, per_root_of_rows: float) -> int:
+    n = data.epoch_rows
+    return int(min(n, per_root_of_rows * math.sqrt(n), _MAX_STEPS))
+
+
+def _n_view_steps(data: TrainingSet) -> float:
+    size = min(data.rows.width / _FULL_IMAGE, 1) ** _IMAGE_SIZE_POWER
+    return size * _n_steps(data, _VIEW_STEPS_PER_ROOT_OF_ROWS)
+
+
+def _schedule(
+    max_epochs: int | str, batch_size: int, data: TrainingSet, n_steps: float
+) -> _core.Schedule:
+    if data.views is not None:
+        batch_size = max(batch_size // _VIEW_BATCH_DIVISOR, 2)
+    at_least = max(int(n_steps), _MIN_STEPS)
+    return _core.Schedule.plan(max_epochs, data.epoch_rows, batch_size, at_least)

@@ -1,0 +1,35 @@
+"""The quality of labels, judged from X alone."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .. import _core
+from ._data import TrainingSet
+from ._graph import modularity, reweighted
+
+# The default of `n_neighbors`, fixed here so that all settings meet one graph.
+_NEIGHBORS = 10
+# Among noisy neighbours, modularity gains by merging two true clusters and spending the
+# freed label on a crumb. This price of uneven sizes undoes that gain, and is too low to
+# pay for cutting up a cluster that is truly large.
+_UNEVENNESS_PRICE = 0.05
+
+
+def partition_score(
+    X: Any, labels: np.ndarray, k: int, weights: np.ndarray, random: _core.Random
+) -> float:
+    """Return the modularity on the graph that a default fit would build from X."""
+    cosine = _core.calls_for_cosine(X)
+    rows = _core.Rows(X, _core.Preprocessor.fit(X, cosine), random.device)
+    data = TrainingSet.build(rows, _NEIGHBORS, k, cosine, random)
+    if data.edges is None:
+        return 0.0
+    edges = reweighted(data.edges, data.graph.pooled(weights))
+    labels = labels[data.graph.sample]
+    score = modularity(edges, labels)
+    if cosine:
+        volumes = np.bincount(labels, edges.sum(axis=1))
+        score -= _UNEVENNESS_PRICE * special.rel_entr(volumes, 1 / k).sum()
+    return float(score)
