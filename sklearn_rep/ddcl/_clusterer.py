@@ -416,9 +416,9 @@ class DDCLClusterer(
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the modularity of the predicted labels on a neighbour graph of X.
 
-        The graph does not depend on the model, and leaves out each row's nearest
-        neighbours, whose chance links a partition follows. So the score compares
-        settings, but only at about equal numbers of clusters.
+        The graph depends on X alone, so the score compares settings, but only at equal
+        numbers of clusters. Where ``metric="auto"`` takes the cosine, each row has 20
+        links of equal weight, and clusters of uneven size lose a little.
 
         Parameters
         ----------

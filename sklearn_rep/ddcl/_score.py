@@ -1,5 +1,6 @@
 """The quality of labels, judged from X alone."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,24 @@ _NEIGHBORS = 10
 # Among noisy neighbours, modularity gains by merging two true clusters and spending the
 # freed label on a crumb. This price of uneven sizes undoes that gain, and is too low to
 # pay for cutting up a cluster that is truly large.
-_UNEVENNESS_PRICE = 0.05
+_UNEVENNESS_PRICE = 0.12
 
 
 def partition_score(
     X: Any, labels: np.ndarray, k: int, weights: np.ndarray, random: _core.Random
 ) -> float:
-    """Return the modularity on the graph that a default fit would build from X."""
+    """Return the modularity on the graph that a default fit would build from X.
+
+    Under the cosine all links weigh the same, as the order of the nearest rows is noise
+    that would reward the settings that follow it.
+    """
     cosine = _core.calls_for_cosine(X)
     rows = _core.Rows(X, _core.Preprocessor.fit(X, cosine), random.device)
     data = TrainingSet.build(rows, _NEIGHBORS, k, cosine, random)
-    if data.edges is None:
+    edges = replace(data.graph, ranked=None).edges() if cosine else data.edges
+    if edges is None:
         return 0.0
-    edges = reweighted(data.edges, data.graph.pooled(weights))
+    edges = reweighted(edges, data.graph.pooled(weights))
     labels = labels[data.graph.sample]
     score = modularity(edges, labels)
     if cosine:
