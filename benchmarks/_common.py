@@ -12,6 +12,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from tabulate import tabulate
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+# Peers built on numba would take every core, and leave torch with as many threads.
+os.environ.setdefault("NUMBA_NUM_THREADS", str(torch.get_num_threads()))
 
 
 def load(name):

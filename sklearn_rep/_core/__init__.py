@@ -5,7 +5,7 @@ modules beside this one.
 """
 
 from ._data._chunks import as_float64, by_chunks, dense_chunks, most_rows, row_slices
-from ._data._graph import Edges, NeighborGraph, diffusion_maps, transitions
+from ._data._graph import Edges, NeighborGraph, diffuse, diffusion_maps, transitions
 from ._data._images import RowsToImages, checked_image_shape
 from ._data._kmeans import kmeans, nearest_centre
 from ._data._labelled import Labelled, as_array

@@ -39,6 +39,8 @@ def stratified_folds(
     order = rng.permutation(len(labels))
     order = order[np.argsort(labels[order], kind="stable")]
     order = order[np.bincount(labels)[labels[order]] > 1]
+    if len(order) == 0:
+        return []
     n_folds = min(max(n_folds, math.ceil(len(order) / max_rows)), len(order))
     n_used = min(n_folds, max_rows * n_folds // len(order))
     return [np.sort(order[fold::n_folds]) for fold in range(n_used)]

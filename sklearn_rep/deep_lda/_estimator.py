@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -12,14 +13,20 @@ from scipy.special import softmax
 from sklearn.base import (
     ClassifierMixin,
     ClassNamePrefixFeaturesOutMixin,
+    clone,
 )
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+)
 from torch import nn
 
 from .._core import (
     FloatTransformerMixin,
     Interval,
+    Labelled,
     NeuralEstimator,
     Preprocessor,
     Random,
@@ -27,6 +34,7 @@ from .._core import (
     StrOptions,
     check_fit_input,
     check_predict_input,
+    check_weights,
     encode_classes,
     fitting,
     forget,
@@ -42,9 +50,10 @@ from ._checks import (
     warn_if_collapsed,
     warn_if_unstable,
 )
-from ._head import Head, project
+from ._head import Head, project, tempered
 from ._linear import LinearProblem
-from ._network import EigenvalueObjective, fit_head, stratified_batches
+from ._network import EigenvalueObjective, fit_head, jittered, stratified_batches
+from ._unlabelled import Lesson, find_labelled, teach, warn_of_minus_one
 
 LINEAR_ENCODERS = ("gated", "diagonal", "identity")
 
@@ -61,6 +70,10 @@ NETWORK_SHRINKAGE = 0.1
 # A network is calibrated on one fold of this many, of at most so many rows.
 NETWORK_FOLDS = 8
 NETWORK_HELD_OUT_ROWS = 400
+# Guessed classes come from fewer axes than these, so an "mlp" needs no more.
+GUESSED_AXES = 200
+# These rows give the mean confidence of a model to about 0.01.
+CONFIDENCE_ROWS = 1000
 
 
 def _is_linear(estimator: DeepLDATransformer) -> bool:
@@ -108,6 +121,11 @@ default="gated"
     n_features_to_select : int, default=None
         Keep exactly this many features. By default "gated" chooses by inner
         cross-validation and "diagonal" keeps all. Other encoders do not select.
+    unlabeled : int, float or str, default=None
+        The value of y that marks a row without a label, such as -1 or NaN. The labels
+        are spread to such rows over the neighbour graph, and all rows are trained on.
+        One label a class is enough, and ``encoder="mlp"`` gains the most. Where
+        held-out labels show that this does worse, only the labels are used.
     depth : int, default=2
         The number of diagonal layers of "gated" and "diagonal".
     shrinkage : "auto", float in [0, 1] or None, default="auto"
@@ -185,6 +203,7 @@ default="gated"
         "n_components": [Interval(Integral, 1, None, closed="left"), None],
         "encoder": [StrOptions({*LINEAR_ENCODERS, "mlp", "cnn"}), nn.Module],
         "n_features_to_select": [Interval(Integral, 1, None, closed="left"), None],
+        "unlabeled": [Real, str, None],
         "depth": [Interval(Integral, 1, None, closed="left")],
         "shrinkage": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="both"), None],
         "learning_rate": [
@@ -193,6 +212,7 @@ default="gated"
         ],
     }
     _head_: Head
+    _unlabeled_: float | str | None = None  # as in models saved before `unlabeled`
 
     def __init__(
         self,
@@ -200,6 +220,7 @@ default="gated"
         *,
         encoder: str | nn.Module = "gated",
         n_features_to_select: int | None = None,
+        unlabeled: float | str | None = None,
         depth: int = 2,
         shrinkage: float | str | None = "auto",
         hidden_layer_sizes: Sequence[int] = (256, 256),
@@ -217,6 +238,7 @@ default="gated"
         self.n_components = n_components
         self.encoder = encoder
         self.n_features_to_select = n_features_to_select
+        self.unlabeled = unlabeled
         self.depth = depth
         self.shrinkage = shrinkage
         self.hidden_layer_sizes = hidden_layer_sizes
@@ -240,7 +262,7 @@ default="gated"
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training rows.
         y : array-like of shape (n_samples,)
-            Their classes.
+            Their classes, or `unlabeled` where there is none.
 
         Returns
         -------
@@ -249,39 +271,77 @@ default="gated"
         """
         if _is_linear(self) or not self._continuing:  # warm_start has nothing to resume
             forget(self)
-        X, y = check_fit_input(self, X, y)
+        X, labelled, y = self._check_rows(X, y)
         classes, labels = encode_classes(y)
         check_classes(classes, len(labels), getattr(self, "classes_", classes))
+        if self.unlabeled is None:
+            warn_of_minus_one(classes, labels)
+        self._set_classes(classes, X.shape[1])
+        self._unlabeled_ = self.unlabeled
+        lesson = Lesson(labelled.index, labels[labelled.index])
+        if len(labelled) < len(labels):
+            lesson = teach(X, lesson, partial(self._predict_alone, X), self._random(X))
+        self._learn(X, lesson)
+        return self
+
+    def _check_rows(self, X: Any, y: Any) -> tuple[Any, Labelled, np.ndarray]:
+        """Validate X and y. A row without a label gets another's, which is not used."""
+        if self.unlabeled is None or y is None:
+            X, y = check_fit_input(self, X, y)
+            return X, Labelled(np.ones(len(y), dtype=bool)), y
+        labelled = find_labelled(y, self.unlabeled)
+        given = labelled.labels(y)
+        X, y = check_fit_input(self, X, labelled.spread(given, given[0]))
+        return X, labelled, y
+
+    def _set_classes(self, classes: np.ndarray, n_features: int) -> None:
+        """Check the parameters that depend on the classes, and store these."""
         selects = self.encoder in ("gated", "diagonal")
         if self.n_features_to_select is not None and not selects:
             raise ValueError(
                 "n_features_to_select needs encoder='gated' or 'diagonal'; other "
                 "encoders use every feature."
             )
-        n_directions = count_directions(
-            len(classes),
-            X.shape[1] if _is_linear(self) else None,
+        rate = _or_auto(self.learning_rate, 0)
+        if self.encoder == "gated" and rate >= 1:
+            raise ValueError(
+                f"learning_rate must be below 1 for encoder='gated'; got {rate}."
+            )
+        self.classes_ = classes
+        n_directions = self._count_directions(n_features)
+        self._n_components_ = int(self.n_components or n_directions)
+
+    def _count_directions(self, n_features: int) -> int:
+        return count_directions(
+            len(self.classes_),
+            n_features if _is_linear(self) else None,
             self.n_features_to_select,
             self.n_components,
         )
-        self.classes_ = classes
-        self._n_components_ = int(self.n_components or n_directions)
+
+    def _learn(self, X: Any, lesson: Lesson) -> None:
+        X, labels = lesson.of(X)
         if _is_linear(self):
-            self._fit_linear(X, labels, n_directions)
+            self._fit_linear(X, labels)
         else:
-            self._fit_network(X, labels)
-        return self
+            self._fit_network(X, labels, lesson.spacing)
+        if lesson.accuracy is not None:  # it was calibrated as if no guess were wrong
+            sample = X[Random(0).subset(len(labels), CONFIDENCE_ROWS)]
+            self._head_ = tempered(self._head_, self._logits(sample), lesson.accuracy)
+
+    def _predict_alone(self, X: Any, lesson: Lesson, rows: np.ndarray) -> np.ndarray:
+        """Return the class numbers of some rows, by a quiet copy given a lesson."""
+        copy = clone(self).set_params(callbacks=None, verbose=0)
+        copy._set_classes(self.classes_, X.shape[1])
+        copy._learn(X, lesson)
+        return copy._logits(X[rows]).argmax(axis=1)
 
     @property
     def _scales_each_column(self) -> bool:
         return _is_linear(self)
 
-    def _fit_linear(self, X: Any, labels: np.ndarray, n_directions: int) -> None:
+    def _fit_linear(self, X: Any, labels: np.ndarray) -> None:
         rate = _or_auto(self.learning_rate, None)
-        if self.encoder == "gated" and (rate or 0) >= 1:
-            raise ValueError(
-                f"learning_rate must be below 1 for encoder='gated'; got {rate}."
-            )
         problem = LinearProblem(X, labels, self._random(X), self.verbose)
         shrinkage = None if self.shrinkage == "auto" else float(self.shrinkage or 0)
         if self.encoder == "identity":
@@ -291,7 +351,7 @@ default="gated"
                 shrinkage,
                 depth=int(self.depth),
                 n_selected=self.n_features_to_select,
-                min_selected=n_directions,
+                min_selected=self._count_directions(X.shape[1]),
                 n_steps=_or_auto(self.max_epochs, None),
                 learning_rate=float(rate or GATED_RATE),
             )
@@ -314,7 +374,7 @@ default="gated"
         directions = fit.head["directions"][:, : self._n_components_]
         self.scalings_[fit.head["features"]] = directions
 
-    def _fit_network(self, X: Any, labels: np.ndarray) -> None:
+    def _fit_network(self, X: Any, labels: np.ndarray, jitter: float) -> None:
         random = self._random(X)
         if not self._continuing:  # a warm start must hold out the same rows
             self._split_seed_ = random.seed()
@@ -324,14 +384,22 @@ default="gated"
         )
         training = np.delete(np.arange(len(labels)), held_out)
         self.shrinkage_ = float(_or_auto(self.shrinkage, NETWORK_SHRINKAGE) or 0)
-        rows, encoder = self._start(X, len(self.classes_) - 1, random)
+        rows, encoder = self._start(
+            X,
+            len(self.classes_) - 1,
+            random,
+            n_principal=GUESSED_AXES if jitter else None,
+        )
         auto_steps = int(
             np.clip(NETWORK_STEPS_PER_ROW * len(training), *NETWORK_STEP_RANGE)
         )
         schedule = Schedule.plan(
             self.max_epochs, len(training), self.batch_size, auto_steps
         )
-        batch = rows.feeding(encoder[0] if self._kind == "mlp" else None)
+        if jitter:  # or the network would learn the wrong guesses by heart
+            batch = jittered(rows, jitter, random)
+        else:
+            batch = rows.feeding(encoder[0] if self._kind == "mlp" else None)
         self._train(
             EigenvalueObjective(encoder, batch, self.shrinkage_),
             stratified_batches(training, labels, schedule.batch_size, random),
@@ -398,7 +466,7 @@ default="gated"
         return softmax(self._logits(X), axis=1).astype(output_dtype(X), copy=False)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy.
+        """Return the accuracy on the rows that have a label.
 
         Parameters
         ----------
@@ -414,7 +482,15 @@ default="gated"
         score : float
             The weighted share of the rows that are predicted rightly.
         """
-        return super().score(X, plain(y, "y"), plain(sample_weight, "sample_weight"))
+        if self._unlabeled_ is None:
+            weights = plain(sample_weight, "sample_weight")
+            return super().score(X, plain(y, "y"), weights)
+        labelled = find_labelled(y, self._unlabeled_)
+        X = check_predict_input(self, X)
+        check_consistent_length(X, np.zeros(labelled.n_rows))
+        weights = check_weights(sample_weight, X)[labelled.index]
+        predicted = self.classes_[self._logits(labelled.rows(X)).argmax(axis=1)]
+        return accuracy_score(labelled.labels(y), predicted, sample_weight=weights)
 
     @available_if(_has_support)
     def get_support(self, indices: bool = False) -> np.ndarray:

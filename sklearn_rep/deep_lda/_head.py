@@ -6,9 +6,14 @@ from typing import Any, TypedDict
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import brentq
+from scipy.special import softmax
 
 from .._core import Preprocessor, as_float64, by_chunks, to_numpy
 from ._discriminant import Discriminant
+
+# Guesses no better than chance leave probabilities all but even, and still in order.
+_LEAST_FACTOR = 1e-3
 
 
 class Head(TypedDict):
@@ -46,6 +51,20 @@ def make_head(
         slopes=sharpness * centroids,
         bias=prior_weight * log_priors - sharpness * (centroids**2).sum(axis=0) / 2,
     )
+
+
+def tempered(head: Head, logits: np.ndarray, accuracy: float) -> Head:
+    """Flatten the probabilities, until these rows' mean confidence is `accuracy`."""
+
+    def surplus(factor: float) -> float:
+        return softmax(factor * logits, axis=1).max(axis=1).mean() - accuracy
+
+    if surplus(1) <= 0:
+        return head
+    factor = _LEAST_FACTOR
+    if surplus(factor) < 0:
+        factor = brentq(surplus, factor, 1, rtol=0.01)
+    return {**head, "slopes": factor * head["slopes"], "bias": factor * head["bias"]}
 
 
 def project(head: Head, X: Any) -> np.ndarray:

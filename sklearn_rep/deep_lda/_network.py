@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._core import CPU, Objective, Random, identity_like, to_tensor
+from .._core import CPU, Objective, Random, Rows, identity_like, to_tensor
 from ._calibration import calibrate
 from ._data import Standardised
 from ._discriminant import shrinkage_discriminants
@@ -102,6 +102,11 @@ class EigenvalueObjective(Objective):
         labels = classes[:, None].expand(-1, per_class).flatten()
         loss = eigenvalue_loss(features, labels, n_classes, shrinkage=self.shrinkage)
         return {"loss": loss}
+
+
+def jittered(rows: Rows, size: float, random: Random) -> Callable[[Tensor], Tensor]:
+    """Return a function from row indices to those rows with Gaussian noise."""
+    return lambda index: rows[index] + size * random.normal(len(index), rows.width)
 
 
 def stratified_batches(

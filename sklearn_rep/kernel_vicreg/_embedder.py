@@ -26,9 +26,13 @@ from ._score import graph_groups, probe_accuracy
 from ._stream import with_recent_rows
 
 # The "mlp" sees this many axes, which bounds the cost of a step on wide data. What
-# lies in further ones is lost.
-_PRINCIPAL_AXES = 100
-_MIN_ROWS_FOR_PCA = 2 * _PRINCIPAL_AXES
+# lies in further ones is lost. Text and cells hold much in weak axes.
+_PRINCIPAL_AXES = {"euclidean": 100, "cosine": 208}
+_MIN_ROWS_FOR_PCA = 200
+# An encoder forgets what its views do not share, so the default one passes its input
+# on, with this share of the features' variance. More helps with many labels, and costs
+# with few. Noisy neighbours share less, so the input counts for more under the cosine.
+_PASSED_SHARE = {"euclidean": 0.2, "cosine": 0.6}
 # A wide, rectified last layer is what a linear probe reads best.
 _MLP_HIDDEN = (256, 256)
 # Partial whitening: at 0 the strongest axes decide who is near, and at 1 noise counts
@@ -102,12 +106,18 @@ class KernelVICRegEmbedder(
         A factor on the size of ``"swap"``, ``"noise"`` and ``"image"``.
     n_neighbors : int, default=8
         The number of nearest rows among which ``"neighbors"`` draws.
+    metric : {"auto", "euclidean", "cosine"}, default="auto"
+        How rows are compared. Under "cosine" their lengths do not count. "auto" takes
+        it for an X that is like embeddings, word counts or cells, unless `input_shape`
+        is set.
     encoder : {"mlp", "cnn"} or torch.nn.Module, default="mlp"
-        The network. ``"mlp"`` sees at most 100 principal components of X. A module is
-        copied, and gets centred and scaled rows, as images if `input_shape` is set.
+        The network. ``"mlp"`` sees at most 100 principal components of X, or 208 under
+        the cosine. A module is copied, and gets centred and scaled rows, as images if
+        `input_shape` is set.
     hidden_layer_sizes : "auto" or tuple of int, default="auto"
-        The dense layers of a built-in encoder. "auto" is (256, 256) for ``"mlp"`` and
-        none for ``"cnn"``.
+        The dense layers of a built-in encoder. "auto" is none for ``"cnn"``, and
+        (256, 256) for ``"mlp"``. Unless `n_components` is set, the last of those 256
+        features are then the network's inputs, so that nothing in them is forgotten.
     projector_sizes : tuple of int, default=(128, 32)
         The layers between the encoder and the loss, used only in training.
     input_shape : tuple of 3 int, default=None
@@ -138,6 +148,8 @@ class KernelVICRegEmbedder(
         The number of directions that the features use: the exponential of the entropy
         of their normalised singular values, on at most 1,000 training rows. It is 0
         for constant features. A fit that collapses warns.
+    metric_ : str
+        "euclidean" or "cosine".
     history_ : dict of str to ndarray of shape (n_epochs,)
         "loss", and the unweighted "invariance", "variance" and "covariance".
     n_features_in_ : int
@@ -162,6 +174,7 @@ class KernelVICRegEmbedder(
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **_core.NeuralEstimator._parameter_constraints,
         **LOSS_CONSTRAINTS,
+        "metric": [_core.StrOptions(_core.METRICS)],
         "n_components": [_core.Interval(Integral, 1, None, closed="left"), None],
         "augmentation": [
             _core.StrOptions({"auto", *_core.VIEW_NAMES}),
@@ -177,6 +190,7 @@ class KernelVICRegEmbedder(
         ],
         "projector_sizes": ["array-like"],
     }
+    _earlier_defaults: ClassVar = {"metric": "euclidean"}
     _recent_: np.ndarray | None
 
     def __init__(
@@ -191,6 +205,7 @@ class KernelVICRegEmbedder(
         augmentation: _core.Augmentation | Sequence[_core.Augmentation] = "auto",
         augmentation_strength: float = 1.0,
         n_neighbors: int = 8,
+        metric: str = "auto",
         encoder: str | nn.Module = "mlp",
         hidden_layer_sizes: Sequence[int] | str = "auto",
         projector_sizes: Sequence[int] = (128, 32),
@@ -214,6 +229,7 @@ class KernelVICRegEmbedder(
         self.augmentation = augmentation
         self.augmentation_strength = augmentation_strength
         self.n_neighbors = n_neighbors
+        self.metric = metric
         self.encoder = encoder
         self.hidden_layer_sizes = hidden_layer_sizes
         self.projector_sizes = projector_sizes
@@ -289,7 +305,8 @@ class KernelVICRegEmbedder(
 
         rows, encoder = self._start_encoder(X, random, stream)
         self._n_outputs_ = _core.output_width(encoder, rows.width)
-        projector = _core.mlp(self._n_outputs_, sizes[:-1], sizes[-1], random)
+        n_learned = self._n_outputs_ - rows.width * self._has_shortcut
+        projector = _core.mlp(n_learned, sizes[:-1], sizes[-1], random)
         views = _core.Views(
             rows,
             augmentations,
@@ -311,10 +328,32 @@ class KernelVICRegEmbedder(
         self._train(objective, pairs, schedule, random, stream=stream)
 
         sample = X[random.subset(len(rows), _RANK_ROWS)]
-        spectrum = singular_values(self._encode(sample))
-        self.effective_rank_ = effective_rank(spectrum)
-        warn_of_collapse(spectrum, self._n_outputs_, sample, rows.preprocessor)
+        if self._has_shortcut:
+            self._balance(sample, n_learned)
+        features = self._encode(sample)
+        self.effective_rank_ = effective_rank(singular_values(features))
+        spectrum = singular_values(features[:, :n_learned])
+        warn_of_collapse(spectrum, n_learned, sample, rows.preprocessor)
         return self
+
+    def _balance(self, sample: Any, n_learned: int) -> None:
+        """Scale the inputs that are passed on to their share of the variance."""
+        learned = self._encode(sample)[:, :n_learned].var(axis=0).sum()
+        passed = self._preprocessor(sample).var(axis=0).sum()
+        if learned and passed:
+            share = _PASSED_SHARE[self.metric_]
+            gain = np.sqrt(share / (1 - share) * learned / passed)
+            weights = self._encoder_["weights"] | {"0.gain": np.array(gain, np.float32)}
+            self._encoder_ = {**self._encoder_, "weights": weights}
+
+    @property
+    def _has_shortcut(self) -> bool:
+        return self._encoder_["architecture"].get("shortcut", False)
+
+    @property
+    def metric_(self) -> str:
+        """The metric, given or chosen."""
+        return _core.metric_name(self._preprocessor.cosine)
 
     def _make_loss(self, random: _core.Random) -> KernelVICRegLoss:
         params = {name: getattr(self, name) for name in LOSS_CONSTRAINTS}
@@ -327,12 +366,21 @@ class KernelVICRegEmbedder(
     ) -> tuple[_core.Rows, nn.Module]:
         # A few first rows of a stream cannot tell which axes matter for the rest.
         is_few = stream and X.shape[0] < _MIN_ROWS_FOR_PCA
+        cosine = self._uses_cosine(X, self.metric, self.input_shape is None)
+        n_axes = _PRINCIPAL_AXES[_core.metric_name(cosine)]
+        is_default = (
+            self.encoder == "mlp"
+            and self.n_components is None
+            and isinstance(self.hidden_layer_sizes, str)
+        )
         return self._start(
             X,
             self.n_components,
             random,
             auto_hidden=_MLP_HIDDEN if self.encoder == "mlp" else (),
-            n_principal=None if is_few else _PRINCIPAL_AXES,
+            n_principal=None if is_few else n_axes,
+            cosine=cosine,
+            shortcut=is_default and not (is_few and X.shape[1] > n_axes),
             batch_norm=self.encoder == "cnn",
         )
 

@@ -13,7 +13,7 @@ class TwoViews(_core.Objective):
         self,
         views: _core.Views,
         encoder: nn.Module,
-        projector: nn.Module,
+        projector: nn.Sequential,
         loss: KernelVICRegLoss,
     ) -> None:
         super().__init__()
@@ -23,6 +23,8 @@ class TwoViews(_core.Objective):
         self.loss = loss
 
     def forward(self, pairs: Tensor) -> dict[str, Tensor]:
-        projections = self.projector(self.encoder(self.views(pairs)))
+        features = self.encoder(self.views(pairs))
+        # Any columns beyond the projector's width are inputs that were passed on.
+        projections = self.projector(features[:, : self.projector[0].in_features])
         half = len(pairs) // 2
         return self.loss.terms(projections[:half], projections[half:])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -56,27 +56,40 @@ class NeighborGraph:
         random: Random,
         *,
         max_rows: int,
-        n_clusters: int = _USUAL_CLUSTERS,
-        rank_decay: float = 0.0,
         n_axes: int | None = None,
         whitening: float = 0.0,
+        **options: Any,
     ) -> Self:
         """Draw at most `max_rows` rows, and link them on their first principal axes.
 
-        Copies are left out, unless no neighbours are asked for. `n_clusters` tells
-        near copies from tight clusters.
-
-        With a `rank_decay` the r-th neighbour weighs 1 / r to that power, and mutual
-        ones count more. `n_axes` replaces the number that suits the rows' metric.
-        `whitening`, from 0 to 1, evens out the axes, so that a few strong ones such as
-        overall brightness do not decide who is near.
+        `n_axes` replaces the number that suits the rows' metric. `whitening`, from 0 to
+        1, evens out the axes, so that a few strong ones such as overall brightness do
+        not decide who is near. `options` go to `among`.
         """
         X = rows.source
         n_axes = n_axes or graph_axes(rows.preprocessor.cosine)
         space = rows.preprocessor.with_pca(X, n_axes, random).whitened(X, whitening)
-        narrow = rows.through(space)
         drawn = random.subset(len(rows), max_rows)
-        parts = row_slices(len(drawn), space.cells_per_row(X))
+        return cls.among(rows.through(space), drawn, n_neighbors, random, **options)
+
+    @classmethod
+    def among(
+        cls,
+        narrow: Rows,
+        drawn: np.ndarray,
+        n_neighbors: int,
+        random: Random,
+        *,
+        n_clusters: int = _USUAL_CLUSTERS,
+        rank_decay: float = 0.0,
+    ) -> Self:
+        """Link the `drawn` ones of rows that are preprocessed to a few axes.
+
+        Copies are left out, unless no neighbours are asked for. `n_clusters` tells
+        near copies from tight clusters. With a `rank_decay` the r-th neighbour weighs
+        1 / r to that power, and mutual ones count more.
+        """
+        parts = row_slices(len(drawn), narrow.preprocessor.cells_per_row(narrow.source))
         points = torch.cat([narrow[torch.from_numpy(drawn[part])] for part in parts])
         leaders = np.arange(len(drawn))
         if n_neighbors > 0:

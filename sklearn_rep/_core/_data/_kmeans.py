@@ -39,5 +39,6 @@ def kmeans(
     def inertia(centres: np.ndarray) -> float:
         return np.square(points - centres[nearest_centre(points, centres)]).sum()
 
-    starts = (kmeans_plusplus(points, k, random_state=seed)[0] for seed in seeds)
+    exact = points.astype(np.float64)  # it would convert them again for each centre
+    starts = (points[kmeans_plusplus(exact, k, random_state=s)[1]] for s in seeds)
     return min((lloyd(points, start, n_steps) for start in starts), key=inertia)

@@ -125,13 +125,15 @@ class NeuralEstimator(Estimator):
         batch_norm: bool = False,
         thinning: int = 1,
         cosine: bool = False,
+        shortcut: bool = False,
     ) -> tuple[Rows, nn.Sequential]:
         """Return the preprocessed rows, and the encoder on the host.
 
         `encoder` stands in for the parameter, and `auto_hidden` for "auto" as
         `hidden_layer_sizes`. `n_principal` puts PCA in front of "mlp" or "identity";
-        other encoders get all columns. A fit that continues gets the first one's
-        preprocessing and the trained encoder, whatever these arguments are now.
+        other encoders get all columns. With `shortcut`, the inputs of an "mlp" take the
+        place of as many units of its last layer. A fit that continues gets the first
+        one's preprocessing and the trained encoder, whatever these arguments are now.
         """
         encoder = self.encoder if encoder is None else encoder
         kind = encoder if isinstance(encoder, str) else "module"
@@ -156,6 +158,9 @@ class NeuralEstimator(Estimator):
                 "batch_norm": batch_norm,
                 **asked,  # type: ignore[typeddict-item]
             }
+            if shortcut:
+                architecture["shortcut"] = True
+                architecture["hidden"][-1] -= preprocessor.width
             module = None
             if kind == "module":
                 module, width = adopt_module(encoder, architecture, random)

@@ -3,11 +3,11 @@
 import copy
 import itertools
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from .._data._images import RowsToImages
@@ -37,6 +37,24 @@ class Architecture(TypedDict):
     n_outputs: int | None  # None: end on the last hidden layer, or the user's module
     activation: str
     batch_norm: bool
+    shortcut: NotRequired[bool]  # whether the inputs follow the outputs of an "mlp"
+
+
+class Shortcut(nn.Module):
+    """A network's output, and beside it a multiple of its input.
+
+    Saved networks name this.
+    """
+
+    gain: Tensor
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+        self.register_buffer("gain", torch.ones((), dtype=torch.float32))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([self.network(x), self.gain * x], dim=1)
 
 
 class _SkipInit(TorchFunctionMode):
@@ -194,7 +212,7 @@ def build_encoder(
         activation=architecture["activation"],
         batch_norm=architecture["batch_norm"],
     )
-    return layers.extend(dense)
+    return layers.extend([Shortcut(dense)] if architecture.get("shortcut") else dense)
 
 
 def get_weights(module: nn.Module) -> dict[str, np.ndarray]:

@@ -1,0 +1,90 @@
+"""Guesses at the class of every row, from a few labels and the rows' neighbours."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+
+from .._core import Edges, diffuse, transitions
+
+# A walk goes on with this probability. It must cross a whole cluster from one label.
+_REACH = 0.99
+# Conjugate gradients need about this many steps over the root of 1 - reach.
+_SOLVER_STEPS = 4
+# Rounds of a majority vote over short walks move a border to where few links cross it.
+# Dividing by a power of a class's share keeps a large class from eating small ones.
+_VOTE_ROUNDS = 4
+_VOTE_STEPS = 12
+_SHARE_POWER = 0.75
+_STAY = 0.25  # the odds that a walk stays in place, without which it can swing for ever
+# A linear model's probabilities are averaged over walks that stay among near rows.
+_SMOOTHING_STEPS = 3
+_INVERSE_PENALTY = 30  # for rows of total variance 1: weak, as labels are few
+_MAX_ITERATIONS = 2000  # ten times what the benchmarks need
+
+
+def spread(edges: Edges, seeds: np.ndarray) -> np.ndarray:
+    """Return how much of each class's seeds reaches each row, in rows that sum to 1.
+
+    This solves (I - reach S) F = seeds, with S the normalised graph, as scikit-learn's
+    LabelSpreading does. Each class then gets the same total, wherever its seeds lie.
+    """
+    roots = np.sqrt(edges.sum(axis=1)).astype(np.float32)[:, None]
+    scaling = sparse.diags_array(1 / roots[:, 0])
+    links = (scaling @ edges @ scaling).astype(np.float32)
+    # scipy's solver takes one column at a time, and there may be hundreds.
+    flow = np.zeros_like(seeds)
+    residual = direction = seeds
+    squares = np.square(residual).sum(axis=0)
+    for _ in range(math.ceil(_SOLVER_STEPS / math.sqrt(1 - _REACH))):
+        image = direction - _REACH * (links @ direction)
+        step = squares / ((direction * image).sum(axis=0) + 1e-30)
+        flow += step * direction
+        residual = residual - step * image
+        before = squares
+        squares = np.square(residual).sum(axis=0)
+        direction = residual + squares / (before + 1e-30) * direction
+    flow = np.maximum(flow, 0)
+    flow /= (roots * flow).sum(axis=0) + 1e-30
+    return flow / (flow.sum(axis=1, keepdims=True) + 1e-30)
+
+
+def sharpened(steps: Edges, shares: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """Return each row's class after some votes among its neighbours."""
+    classes = np.eye(seeds.shape[1], dtype=np.float32)
+    is_seed = seeds.any(axis=1)
+    for _ in range(_VOTE_ROUNDS):
+        shares[is_seed] = seeds[is_seed]
+        shares = diffuse(steps, classes[shares.argmax(axis=1)], _VOTE_STEPS, _STAY)
+        shares /= shares.mean(axis=0) ** _SHARE_POWER + 1e-30
+    return shares.argmax(axis=1)
+
+
+def guesses(
+    points: np.ndarray,
+    edges: Edges,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    n_classes: int,
+) -> Iterator[np.ndarray]:
+    """Yield a class for each point from the `labels` of some `rows`, in three ways.
+
+    These trust the neighbours wholly, by half, and not at all. Every class has a label.
+    """
+    seeds = np.zeros((len(points), n_classes), dtype=np.float32)
+    np.add.at(seeds, (rows, labels), 1)
+    # scikit-learn warns where most labels differ, so few rows are given several times.
+    copies = 1 + 2 * n_classes // len(rows)
+    model = LogisticRegression(C=_INVERSE_PENALTY / copies, max_iter=_MAX_ITERATIONS)
+    model.fit(points[rows.repeat(copies)], labels.repeat(copies))
+    linear = model.predict_proba(points).astype(np.float32)
+    steps = transitions(edges)
+    shares = spread(edges, seeds)
+    # A part of the graph that holds no label is left to the linear model.
+    is_cut_off = ~shares.any(axis=1)
+    shares[is_cut_off] = linear[is_cut_off]
+    yield sharpened(steps, shares.copy(), seeds)
+    yield (shares * diffuse(steps, linear, _SMOOTHING_STEPS, _STAY)).argmax(axis=1)
+    yield linear.argmax(axis=1)
