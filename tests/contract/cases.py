@@ -80,6 +80,7 @@ MODES = {
         {"encoder": "identity"},
         {"encoder": "mlp"},
         {"n_features_to_select": 2},
+        {"unlabeled": -99},  # one check has -1 as a class
     ],
     "KernelVICRegEmbedder": [
         *(
@@ -88,6 +89,7 @@ MODES = {
         ),
         *({"kernel": "rbf", "approximation": a} for a in (None, "nystroem", "rff")),
         *({"augmentation": a} for a in ("swap", "noise")),
+        {"metric": "cosine"},
     ],
     "PMHRobustClassifier": [
         {"encoder": "linear"},
@@ -172,9 +174,9 @@ def fit(estimator, X, y, **params):
     return quick(estimator, **params).fit(X, y, **metadata(estimator, n_rows))
 
 
-def outputs(model, X):
+def outputs(model, X, names=OUTPUT_METHODS):
     """The result of each method that maps rows to something."""
-    methods = [name for name in OUTPUT_METHODS if hasattr(model, name)]
+    methods = [name for name in names if hasattr(model, name)]
     return {name: np.asarray(getattr(model, name)(X)) for name in methods}
 
 

@@ -86,6 +86,15 @@ def fitted_models():
         cases[f"basis-{name}"] = rep.CRVarProRegressor(basis)
     for name, estimator in cases.items():
         yield name, fit(estimator, *training_data(name, estimator))
+    X, y = make_data(rep.DDCLClusterer())
+    default_network = rep.KernelVICRegEmbedder(
+        metric="cosine", max_epochs=3, random_state=0
+    )
+    yield "shortcut", default_network.fit(X)
+    yield (
+        "novelty",
+        fit(rep.DDCLClusterer("auto", metric="cosine", augmentation="noise"), X, y),
+    )
     for name, estimator in DEFAULTS.items():
         if hasattr(estimator, "partial_fit"):
             X, _ = make_data(estimator)

@@ -73,8 +73,8 @@ def over_files(paths):
 @over_files([*SAVED, *sorted(FOLDER.glob("format_*/*.skops"))])
 def test_a_released_model_opens_whole_and_predicts_the_same(path):
     model, X, expected = load(path)
-    assert_same(outputs(model, X), expected, 1e-4)
-    assert_same(outputs(pickle.loads(pickle.dumps(model)), X), expected, 1e-4)
+    assert_same(outputs(model, X, expected), expected, 1e-4)
+    assert_same(outputs(pickle.loads(pickle.dumps(model)), X, expected), expected, 1e-4)
     fresh = fit(model, *training_data(path.stem, model))
     assert [name for name in vars(fresh) if not hasattr(model, name)] == []
 
@@ -110,7 +110,7 @@ def test_a_saved_network_does_not_depend_on_the_source(path, monkeypatch):
     for name, value in {"CHANNELS": (5,), "LAST_SIDE": 9, "STAGE": stage}.items():
         monkeypatch.setattr(_building, f"_CNN_{name}", value)
     model, X, expected = load(path)
-    assert_same(outputs(model, X), expected, 1e-4)
+    assert_same(outputs(model, X, expected), expected, 1e-4)
     model.set_params(warm_start=True).fit(*make_data(model))
 
 

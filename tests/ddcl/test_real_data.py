@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.cluster import KMeans, MiniBatchKMeans
 from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
@@ -66,3 +67,25 @@ def test_one_pass_over_a_stream_beats_minibatch_kmeans(dataset):
             model.partial_fit(chunk)
     ours, kmeans = (accuracy(y, model.predict(X)) for model in models)
     assert ours > kmeans
+
+
+def test_embeddings_of_very_unequal_clusters_beat_kmeans(dataset):
+    data = dataset("tweet89")
+    ours, kmeans = ours_and_kmeans(data["X"].astype(float), data["y"])
+    assert ours > kmeans + 0.1
+
+
+def test_the_score_prefers_the_more_accurate_number_of_neighbours(dataset):
+    data = dataset("banking77")
+    few, many = (
+        DDCLClusterer(77, n_neighbors=n, random_state=0).fit(data["X"]) for n in (5, 25)
+    )
+    assert accuracy(data["y"], many.labels_) > accuracy(data["y"], few.labels_)
+    assert many.score(data["X"]) > few.score(data["X"])
+
+
+def test_digits_are_clustered_without_their_number():
+    X, y = load_digits(return_X_y=True)
+    labels = DDCLClusterer("auto", random_state=0).fit_predict(X)
+    kmeans = KMeans(10, n_init=10, random_state=0).fit_predict(X)
+    assert adjusted_rand_score(y, labels) > adjusted_rand_score(y, kmeans) + 0.15
