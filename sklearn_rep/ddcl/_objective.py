@@ -133,7 +133,10 @@ class JointObjective(_core.Objective):
         return features, features[:n_rows]
 
     def _pair_term(self, batch: Tensor) -> Tensor:
-        a, b = (_ZOOM * (batch - batch.detach().mean(dim=0))).chunk(2)
+        zoomed = _ZOOM * (batch - batch.detach().mean(dim=0))
+        half = len(batch) // 2
+        a = zoomed[:half]
+        b = zoomed[half:]
         return attraction(a, b) + self.repulsion * repulsion(a, b[:_NEGATIVES])
 
     @torch.no_grad()

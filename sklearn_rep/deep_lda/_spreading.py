@@ -9,8 +9,10 @@ from sklearn.linear_model import LogisticRegression
 
 from .._core import Edges, diffuse, transitions
 
-# A walk goes on with this probability. It must cross a whole cluster from one label.
-_REACH = 0.99
+# The probability that a walk stops at a step. It must cross a whole cluster from a
+# single label, and may be shorter from several.
+_STOP_PER_LABEL = 0.004
+_MAX_STOP = 0.01
 # Conjugate gradients need about this many steps over the root of 1 - reach.
 _SOLVER_STEPS = 4
 # Rounds of a majority vote over short walks move a border to where few links cross it.
@@ -34,12 +36,13 @@ def spread(edges: Edges, seeds: np.ndarray) -> np.ndarray:
     roots = np.sqrt(edges.sum(axis=1)).astype(np.float32)[:, None]
     scaling = sparse.diags_array(1 / roots[:, 0])
     links = (scaling @ edges @ scaling).astype(np.float32)
+    reach = 1 - min(_STOP_PER_LABEL * float(seeds.sum(axis=0).mean()), _MAX_STOP)
     # scipy's solver takes one column at a time, and there may be hundreds.
     flow = np.zeros_like(seeds)
     residual = direction = seeds
     squares = np.square(residual).sum(axis=0)
-    for _ in range(math.ceil(_SOLVER_STEPS / math.sqrt(1 - _REACH))):
-        image = direction - _REACH * (links @ direction)
+    for _ in range(math.ceil(_SOLVER_STEPS / math.sqrt(1 - reach))):
+        image = direction - reach * (links @ direction)
         step = squares / ((direction * image).sum(axis=0) + 1e-30)
         flow += step * direction
         residual = residual - step * image

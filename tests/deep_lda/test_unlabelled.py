@@ -38,7 +38,7 @@ def test_spreading_solves_its_equation():
     edges = NeighborGraph.build(Rows(X[:, :1]), 20, Random(0), max_rows=120).edges()
     seeds = np.eye(120, 3, dtype=np.float32)
     roots = np.sqrt(edges.sum(axis=1))
-    flow = np.linalg.solve(np.eye(120) - 0.99 * edges / np.outer(roots, roots), seeds)
+    flow = np.linalg.solve(np.eye(120) - 0.996 * edges / np.outer(roots, roots), seeds)
     flow /= roots @ flow
     expected = flow / flow.sum(axis=1, keepdims=True)
     assert_allclose(_spreading.spread(edges, seeds), expected, atol=2e-3)
