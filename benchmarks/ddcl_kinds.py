@@ -212,7 +212,7 @@ def ranking():
     settings += [{"metric": "euclidean", "n_neighbors": n} for n in (5, 25)]
     settings += [{"max_epochs": 2}, {"n_components": 2}]
     rows = []
-    for name in (*EMBEDDED, "digits", "coil20"):
+    for name in (*EMBEDDED, "digits"):
         X, y = data(name)
         k = len(np.unique(y))
         models = [DDCLClusterer(k, random_state=0, **s).fit(X) for s in settings]

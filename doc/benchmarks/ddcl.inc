@@ -62,6 +62,149 @@ accuracy of the worst seed        0.957     0.859       0.931   0.932        0.8
 
 UMAP with a mixture is ahead on pendigits by all three measures, and on fashion10k by NMI.
 
+Text and cells
+~~~~~~~~~~~~~~
+
+DDCL leads on average, mostly through tweet89, whose clusters have 1 to 249 rows. UMAP with
+k-means is ahead on cells and on SURF counts. ``python -m benchmarks.ddcl_kinds embeddings``. "PCA"
+is 128 components of unit rows, scaled to length 1 again; UMAP gets those too, and keeps 10
+components at ``min_dist=0``. The sets below the mean had less part in choosing the defaults.
+
+========================  ======  =========  ===============  ================
+data                        DDCL    k-means    PCA + k-means    UMAP + k-means
+========================  ======  =========  ===============  ================
+banking77                  0.685      0.627            0.636             0.684
+agnews                     0.841      0.841            0.838             0.814
+tweet89                    0.811      0.633            0.642             0.631
+pbmc700                    0.651      0.645            0.624             0.676
+mean                       0.747      0.687            0.685             0.702
+pbmc_3protocols            0.598      0.537            0.554             0.608
+office_caltech_surf        0.314      0.232            0.295             0.324
+office_caltech_googlenet   0.961      0.905            0.944             0.958
+========================  ======  =========  ===============  ================
+
+``python -m benchmarks.ddcl_kinds words`` clusters the TF-IDF (``min_df=2``) of the same texts.
+LSA is ``TruncatedSVD``, rows of length 1 and k-means.
+
+=========  ======  ===============  ===============
+data         DDCL    LSA, 128 axes    LSA, 256 axes
+=========  ======  ===============  ===============
+banking77   0.423            0.363            0.383
+agnews      0.528            0.436            0.425
+=========  ======  ===============  ===============
+
+Without the number of clusters
+~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.ddcl_kinds unknown`` gives the adjusted Rand index, and the median number
+that ``n_clusters="auto"`` found. Peers get the same principal components. Leiden is igraph's, on 15
+neighbours at resolution 1. HDBSCAN's least cluster is 0.5% of the rows, and at least 10. EVoC has its
+defaults, on rows of length 1. A row that a peer calls noise takes the label of its nearest other row.
+
+==========  =========  =======  ======  ========  ================  ======
+data          classes    found    DDCL    Leiden    UMAP + HDBSCAN    EVoC
+==========  =========  =======  ======  ========  ================  ======
+banking77          77       61   0.539     0.339             0.546   0.550
+agnews              4        8   0.479     0.323             0.148   0.341
+tweet89            89       48   0.858     0.812             0.774   0.571
+pbmc700            10        7   0.461     0.498             0.511   0.439
+digits             10       15   0.902     0.895             0.879   0.493
+coil20             20       17   0.722     0.760             0.559   0.470
+mnist10k           10        9   0.825     0.846             0.719   0.749
+usps               10       10   0.934     0.791             0.861   0.858
+pendigits          10       22   0.779     0.740             0.812   0.343
+fashion10k         10        9   0.425     0.431             0.262   0.386
+satimage            6        5   0.514     0.391             0.437   0.443
+mean                             0.676     0.621             0.592   0.513
+==========  =========  =======  ======  ========  ================  ======
+
+Time, as a ratio to one fit of DDCL with the number given, on a shared Xeon. Leiden and EVoC are
+several times faster.
+
+==========  ======  ========  ================  ======
+data          DDCL    Leiden    UMAP + HDBSCAN    EVoC
+==========  ======  ========  ================  ======
+banking77    0.632     0.063             1.691   0.133
+agnews       0.910     0.174             2.942   0.195
+tweet89      0.556     0.055             1.472   0.127
+pbmc700      1.547     0.096             1.417   0.161
+digits       1.065     0.122             2.698   0.158
+coil20       0.930     0.092             1.980   0.134
+mnist10k     1.245     0.294             5.819   0.492
+usps         0.864     0.219             4.958   0.312
+pendigits    0.774     0.188             3.025   0.442
+fashion10k   0.680     0.221             4.335   0.416
+satimage     1.037     0.235             4.571   0.301
+mean         0.931     0.160             3.174   0.261
+==========  ======  ========  ================  ======
+
+``python -m benchmarks.ddcl_kinds counting`` draws 200 to 2,000 rows of noise in 2 to 50 columns, blobs
+of 20 to 100 rows at least 8 deviations apart, and moons of 300 to 2,000 rows with noise up to 0.08.
+
+==============  ========
+data            right
+==============  ========
+Gaussian noise  10 of 10
+uniform noise   10 of 10
+3 to 40 blobs   10 of 10
+two moons       10 of 10
+==============  ========
+
+Rows of a new kind
+~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.ddcl_kinds novelty`` leaves each of five classes out of ``fit`` in turn, and gives
+the AUC of ``score_samples`` for it among 30% of held-out rows. Neither method can tell one garment from
+the others.
+
+==========  ======  ====================
+data          DDCL    LocalOutlierFactor
+==========  ======  ====================
+digits       0.996                 0.970
+coil20       0.989                 0.835
+mnist10k     0.921                 0.902
+usps         0.933                 0.917
+pendigits    0.971                 0.969
+fashion10k   0.660                 0.644
+mean         0.912                 0.873
+pbmc700      0.776                 0.670
+banking77    0.850                 0.723
+==========  ======  ====================
+
+The label-free score
+~~~~~~~~~~~~~~~~~~~~
+
+RANKING
+
+Learned clusters of images
+~~~~~~~~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.ddcl images`` compares ``encoder="cnn"`` with its default views and with
+``augmentation=None``, which has one seed. A fit with views takes 25 to 55 s on a shared Xeon.
+On fashion10k a few partitions of similar modularity score from 0.60 to 0.70, so other settings can
+land on a worse one.
+
+==========  ============  =========  ======================
+data          with views    without    time, with / without
+==========  ============  =========  ======================
+mnist10k           0.972      0.935                   0.522
+usps               0.966      0.937                   0.629
+fashion10k         0.698      0.603                   0.514
+==========  ============  =========  ======================
+
+``python -m benchmarks.ddcl images_ablation``, on one seed. The contrast and the graph give the gain.
+The published terms add nothing to it.
+
+=============================  ======  ============
+variant                          usps    fashion10k
+=============================  ======  ============
+default                         0.963         0.696
+no published term               0.966         0.701
+no contrast or neighbour term   0.776         0.662
+neighbours as the only views    0.822         0.699
+no graph (k-means start)        0.450         0.519
+=============================  ======  ============
+
 New rows
 ~~~~~~~~
 

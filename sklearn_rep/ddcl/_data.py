@@ -85,7 +85,8 @@ class TrainingSet:
         """Return the same rows, with the graph of what a network makes of them."""
         sample = self.embed(trunk, random.subset(len(self), _FEATURE_ROWS))
         space = _core.Preprocessor.fit(sample).with_pca(sample, _FEATURE_AXES, random)
-        space = space.whitened(sample, 1.0)
+        if self.n_neighbors:  # k-means alone needs the strong axes to stand out
+            space = space.whitened(sample, 1.0)
         points = self.embed(trunk, np.arange(len(self)), space.as_float32)
         if space.projection is not None:
             points = normalize(points)
