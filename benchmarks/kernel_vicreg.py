@@ -15,6 +15,7 @@ from ._common import main, table, timed
 from .kernel_vicreg_claims import refine, search, small_data
 from .kernel_vicreg_probe import (
     EUCLIDEAN,
+    LEARNED,
     SEEDS,
     evaluate,
     final_split,
@@ -164,6 +165,7 @@ def approximations():
     for approximation in (None, "nystroem", "rff"):
         seconds = _seconds_a_step(approximation, 5) if approximation else exact
         model = KernelVICRegEmbedder(
+            **LEARNED,
             approximation=approximation,
             batch_size=2048,
             max_epochs=7,
@@ -208,7 +210,9 @@ def score():
         split = tuning_split(name)
         scores, runs = [], []
         for params in SCORE_GRID:
-            model = KernelVICRegEmbedder(max_epochs=4, random_state=0, **params)
+            model = KernelVICRegEmbedder(
+                max_epochs=4, random_state=0, **LEARNED | params
+            )
             runs.append(evaluate(model, split, 50))
             scores.append(model.score(split.X_test))
         few, full = (spearmanr(scores, [r[k] for r in runs])[0] for k in ("few", "all"))

@@ -9,6 +9,7 @@ from sklearn_rep.kernel_vicreg import KernelVICRegEmbedder
 from ._common import table
 from .kernel_vicreg_probe import (
     EUCLIDEAN,
+    LEARNED,
     SEEDS,
     evaluate,
     final_split,
@@ -50,7 +51,7 @@ def _settings():
 
 def _tuning_accuracy(params, seed):
     """Return the mean of both probes over an image set and a table."""
-    model = KernelVICRegEmbedder(max_epochs=4, random_state=seed, **params)
+    model = KernelVICRegEmbedder(max_epochs=4, random_state=seed, **LEARNED | params)
     runs = [evaluate(model, tuning_split(s), 50) for s in ("mnist10k", "letter")]
     return np.mean([[run["few"], run["all"]] for run in runs])
 
@@ -109,7 +110,7 @@ def small_data():
             ranks, accuracies = [], []
             for seed in SEEDS:
                 model = KernelVICRegEmbedder(
-                    **params,
+                    **LEARNED | params,
                     batch_size=batch_size,
                     max_epochs=max_epochs,
                     random_state=seed,

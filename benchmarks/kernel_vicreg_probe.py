@@ -13,8 +13,10 @@ from sklearn.model_selection import train_test_split
 from ._common import load, timed
 
 SEEDS = range(3)
+# Losses are compared on what they learn, without the inputs that the default passes on.
+LEARNED = {"hidden_layer_sizes": (256, 256)}
 # The best Euclidean setting of the cases `search` and `refine`.
-EUCLIDEAN = {"kernel": None, "projector_sizes": (64,)}
+EUCLIDEAN = {"kernel": None, "projector_sizes": (64,)} | LEARNED
 
 
 class Split(NamedTuple):

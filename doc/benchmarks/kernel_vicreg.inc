@@ -16,34 +16,36 @@ Six data sets
 
 ``python -m benchmarks.kernel_vicreg tables``. PCA keeps 50 components and UMAP 10.
 ``KernelPCA`` keeps 256 of an RBF kernel, fitted on 3,000 rows at most. "Euclidean" is
-``kernel=None`` with the best setting of the search below.
+``kernel=None`` with the best setting of the search below. Its column, the times, and the
+MLP's figures in later sections are of the learned features alone, which
+``hidden_layer_sizes=(256, 256)`` gives. :ref:`bench-few_labels` has text and cells.
 
 ===================  =====  =====  ===========  ======  =============  =============
 10 labels a class      raw    PCA    KernelPCA    UMAP  Euclidean      ours
 ===================  =====  =====  ===========  ======  =============  =============
-digits               0.915  0.916        0.936   0.955  0.963 ± 0.005  0.961 ± 0.001
-usps                 0.828  0.828        0.849   0.928  0.915 ± 0.002  0.912 ± 0.003
-mnist10k             0.762  0.760        0.795   0.902  0.889 ± 0.003  0.890 ± 0.002
-fashion10k           0.700  0.696        0.687   0.679  0.699 ± 0.002  0.709 ± 0.002
-pendigits            0.853  0.853        0.925   0.903  0.933 ± 0.002  0.942 ± 0.001
-letter               0.616  0.616        0.629   0.446  0.656 ± 0.004  0.703 ± 0.003
-mean                 0.779  0.778        0.804   0.802  0.842 ± 0.001  0.853 ± 0.001
+digits               0.915  0.916        0.936   0.955  0.963 ± 0.005  0.960 ± 0.001
+usps                 0.828  0.828        0.849   0.928  0.915 ± 0.002  0.909 ± 0.002
+mnist10k             0.762  0.760        0.795   0.902  0.889 ± 0.003  0.885 ± 0.001
+fashion10k           0.700  0.696        0.687   0.679  0.699 ± 0.002  0.716 ± 0.001
+pendigits            0.853  0.853        0.925   0.903  0.933 ± 0.002  0.936 ± 0.002
+letter               0.616  0.616        0.629   0.446  0.656 ± 0.004  0.702 ± 0.002
+mean                 0.779  0.778        0.804   0.802  0.842 ± 0.001  0.851 ± 0.001
 ===================  =====  =====  ===========  ======  =============  =============
 
 ============  =====  =====  ===========  ======  =============  =============
 all labels      raw    PCA    KernelPCA    UMAP  Euclidean      ours
 ============  =====  =====  ===========  ======  =============  =============
-digits        0.969  0.970        0.991   0.967  0.983 ± 0.002  0.988 ± 0.002
-usps          0.925  0.936        0.959   0.937  0.961 ± 0.004  0.964 ± 0.002
-mnist10k      0.891  0.904        0.955   0.920  0.958 ± 0.001  0.960 ± 0.006
-fashion10k    0.800  0.809        0.837   0.726  0.818 ± 0.005  0.825 ± 0.003
-pendigits     0.953  0.953        0.995   0.972  0.995 ± 0.000  0.995 ± 0.000
+digits        0.969  0.970        0.991   0.967  0.983 ± 0.002  0.988 ± 0.005
+usps          0.925  0.936        0.959   0.937  0.961 ± 0.004  0.965 ± 0.003
+mnist10k      0.891  0.904        0.955   0.920  0.958 ± 0.001  0.960 ± 0.001
+fashion10k    0.800  0.809        0.837   0.726  0.818 ± 0.005  0.839 ± 0.006
+pendigits     0.953  0.953        0.995   0.972  0.995 ± 0.000  0.995 ± 0.001
 letter        0.773  0.774        0.957   0.546  0.945 ± 0.003  0.952 ± 0.002
-mean          0.885  0.891        0.949   0.845  0.943 ± 0.000  0.947 ± 0.001
+mean          0.885  0.891        0.949   0.845  0.943 ± 0.000  0.950 ± 0.001
 ============  =====  =====  ===========  ======  =============  =============
 
 With few labels UMAP is ahead on usps and mnist10k. With all labels ``KernelPCA`` is
-level on average, and ahead on three sets.
+level on average, and ahead on two sets.
 
 ==========  ======  ============  ===============  =======================
 data        fit, s  fit / UMAP's  fit / Euclidean  UMAP's transform / ours
