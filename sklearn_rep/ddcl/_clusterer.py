@@ -81,7 +81,7 @@ class DDCLClusterer(
     objective : {"soft", "ols"}, default="soft"
         Whether to minimise L_q, or ``L_OLS = mean_n |z_n - sum_j q_nj p_j|^2``.
     n_neighbors : int, default=10
-        The neighbours of each row in the graph; twice as many under the cosine and
+        The neighbours of each row in the graph; up to 10 more under the cosine and
         among learned features. With 0 no rows are linked, and the start is k-means.
     n_init : int, default=6
         The number of partitions of the graph to choose the start from. k-means is run
@@ -92,7 +92,8 @@ class DDCLClusterer(
         Weights that replace the defaults: "quantization", "balance", "entropy",
         "separation" and "quadratic" as in :class:`~sklearn_rep.ddcl.DDCLLoss`;
         "neighbors" (1); and "start" (1), the cross-entropy between q and the starting
-        partition, which fades to 0 in the course of training.
+        partition, which fades to 0 in the course of training. With views, "start" is 10
+        and "separation" 0.003, and "neighbors" weighs the contrast too.
     hidden_layer_sizes : tuple of int, default=(96, 96, 96)
         The widths of the hidden layers of "mlp", and of those that end "cnn".
     input_shape : tuple of int, default=None
@@ -104,9 +105,10 @@ class DDCLClusterer(
         rows, up to a bound. With views, two thirds go to learning the features.
     batch_size : int, default=256
         The rows of a step. Each brings one neighbour along. With views a step takes
-        half as many.
+        a quarter as many.
     learning_rate : float or "auto", default="auto"
-        Adam's highest rate. "auto" is 0.02, and 0.003 for "cnn" or a module.
+        Adam's highest rate. "auto" is 0.02, and 0.003 for "cnn" or a module. With
+        views it is 0.005 for "mlp" and "cnn".
     warm_start : bool, default=False
         Whether `fit` continues from the fitted encoder and clusters.
     callbacks : list of skorch callbacks, default=None
@@ -131,7 +133,8 @@ class DDCLClusterer(
     history_ : dict of str to ndarray of shape (n_epochs,)
         The mean in each epoch of what :class:`~sklearn_rep.ddcl.DDCLLoss` returns,
         such as "loss", "L_q", "L_OLS", "V", "separation" and "concentration", and of
-        "neighbors" and "start" where those terms are used.
+        "neighbors" and "start" where those terms are used. With views, "start" is NaN
+        while the features are learned.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)

@@ -18,9 +18,8 @@ _MAX_ANCHOR_CELLS = 2**21
 # A small MLP can take a high rate, and so needs few steps. Deeper networks cannot.
 _MLP_RATE = 0.02
 _DEEP_RATE = 0.003
-_NORMALISED_RATE = (
-    0.005  # of a built-in network with views, which normalises its batches
-)
+# With views a built-in network normalises its batches, and can take a little more.
+_NORMALISED_RATE = 0.005
 # The network only has to learn a partition, so its steps grow slowly with the rows.
 _STEPS_PER_ROOT_OF_ROWS = 5
 _MIN_STEPS = 30
