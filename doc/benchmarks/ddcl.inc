@@ -20,7 +20,7 @@ k-means 10 starts. IDEC is not measured: ClustPy 0.0.3 does not import it withou
 ==============  ========  ========  ==========  ======  ===========  ============  ======
 accuracy          digits    coil20    mnist10k    usps    pendigits    fashion10k    mean
 ==============  ========  ========  ==========  ======  ===========  ============  ======
-DDCL               0.958     0.869       0.940   0.941        0.892         0.599   0.866
+DDCL               0.958     0.869       0.940   0.941        0.892         0.612   0.869
 UMAP + mixture     0.881     0.827       0.814   0.857        0.896         0.557   0.805
 spectral           0.808     0.830       0.645   0.662        0.725         0.517   0.698
 k-means            0.792     0.697       0.541   0.668        0.768         0.486   0.659
@@ -29,7 +29,7 @@ k-means            0.792     0.697       0.541   0.668        0.768         0.48
 ==============  ========  ========  ==========  ======  ===========  ============  ======
 NMI               digits    coil20    mnist10k    usps    pendigits    fashion10k    mean
 ==============  ========  ========  ==========  ======  ===========  ============  ======
-DDCL               0.934     0.928       0.875   0.883        0.845         0.616   0.847
+DDCL               0.934     0.928       0.875   0.883        0.845         0.619   0.847
 UMAP + mixture     0.904     0.898       0.851   0.876        0.877         0.625   0.838
 spectral           0.854     0.889       0.726   0.806        0.782         0.587   0.774
 k-means            0.740     0.789       0.502   0.627        0.693         0.515   0.644
@@ -38,7 +38,7 @@ k-means            0.740     0.789       0.502   0.627        0.693         0.51
 ==============  ========  ========  ==========  ======  ===========  ============  ======
 ARI               digits    coil20    mnist10k    usps    pendigits    fashion10k    mean
 ==============  ========  ========  ==========  ======  ===========  ============  ======
-DDCL               0.917     0.839       0.875   0.881        0.800         0.463   0.796
+DDCL               0.917     0.839       0.875   0.881        0.800         0.469   0.797
 UMAP + mixture     0.821     0.790       0.777   0.832        0.810         0.451   0.747
 spectral           0.756     0.768       0.577   0.659        0.565         0.393   0.620
 k-means            0.666     0.626       0.380   0.546        0.598         0.351   0.528
@@ -57,7 +57,7 @@ k-means            0.066     0.187       1.187   0.362        0.213         1.05
 DDCL                             digits    coil20    mnist10k    usps    pendigits    fashion10k
 =============================  ========  ========  ==========  ======  ===========  ============
 time / UMAP + mixture             0.522     0.699       0.264   0.330        0.532         0.266
-accuracy of the worst seed        0.957     0.859       0.931   0.932        0.875         0.583
+accuracy of the worst seed        0.957     0.859       0.931   0.932        0.875         0.605
 =============================  ========  ========  ==========  ======  ===========  ============
 
 UMAP with a mixture is ahead on pendigits by all three measures, and on fashion10k by NMI.
@@ -174,7 +174,19 @@ banking77    0.850                 0.723
 The label-free score
 ~~~~~~~~~~~~~~~~~~~~
 
-RANKING
+``python -m benchmarks.ddcl_kinds ranking`` fits nine settings on one seed. The one that ``score``
+chooses is within 0.013 of the best in accuracy. The last two columns are the differences between 25
+and 5 neighbours. The form of the score was chosen on these sets.
+
+=========  ==================  ========  ======  ================================  =======
+data         rank correlation    chosen    best    25 less 5 neighbours: accuracy    score
+=========  ==================  ========  ======  ================================  =======
+banking77               0.700     0.680   0.693                             0.069    0.008
+agnews                  0.700     0.856   0.856                             0.049    0.010
+tweet89                 0.833     0.852   0.865                             0.070    0.027
+pbmc700                 0.817     0.651   0.653                            -0.001    0.005
+digits                  0.932     0.959   0.959                            -0.006   -0.002
+=========  ==================  ========  ======  ================================  =======
 
 Learned clusters of images
 ~~~~~~~~~~~~~~~~~~~~~~~~~~
@@ -202,7 +214,7 @@ default                         0.963         0.696
 no published term               0.966         0.701
 no contrast or neighbour term   0.776         0.662
 neighbours as the only views    0.822         0.699
-no graph (k-means start)        0.450         0.519
+no graph (k-means start)        0.740         0.527
 =============================  ======  ============
 
 New rows
@@ -226,13 +238,13 @@ One pass over a stream
 ~~~~~~~~~~~~~~~~~~~~~~
 
 ``python -m benchmarks.ddcl stream`` gives shuffled chunks of 500 rows to ``partial_fit``, and
-then predicts all rows. ``MiniBatchKMeans`` is less accurate, and hundreds of times faster.
+then predicts all rows, on a Xeon. ``MiniBatchKMeans`` is less accurate, and hundreds of times faster.
 
 =========  ===============  ==================  =================  ====================
 data         DDCLClusterer    DDCLClusterer, s    MiniBatchKMeans    MiniBatchKMeans, s
 =========  ===============  ==================  =================  ====================
-pendigits            0.921              19.910              0.671                 0.051
-usps                 0.927              19.440              0.580                 0.061
+pendigits            0.903              22.747              0.671                 0.048
+usps                 0.891              24.701              0.580                 0.064
 =========  ===============  ==================  =================  ====================
 
 Simple data
