@@ -254,20 +254,7 @@ class DDCLClusterer(
         random = self._random(X)
         rows, encoder = self._prepare(X, random)
         data = self._training_set(rows, rows.preprocessor.cosine, True, random)
-        current = self._current_labels(data) if self._continuing else None
-        if data.views is not None:
-            data = self._learn_features(encoder, data, random)
-        labels = self._partition(data, current, random)
-
-        k = self._count(labels)
-        resumes = current is not None and data.views is None and k == self.n_clusters_
-        if resumes:
-            anchors = _core.to_tensor(self._heads_["anchors"])
-            layer = DualCompetitiveLayer(len(anchors), k)
-        else:
-            anchors, layer = self._new_layer(data, labels, k, _plan.ANCHORS, random)
-        objective = self._objective(encoder, layer, anchors, data, labels)
-        self._train_in_full(objective, random, resume=resumes)
+        self._train_in_full(encoder, data, _plan.ANCHORS, random, may_resume=True)
 
         self._memory_ = np.empty((0, rows.width), dtype=np.float32)
         self._n_seen_ = self._n_seen_at_start_ = len(rows)
@@ -624,28 +611,41 @@ class DDCLClusterer(
         return data.relinked(trunk, random)
 
     def _train_in_full(
-        self, objective: JointObjective, random: _core.Random, *, resume: bool
+        self,
+        encoder: nn.Sequential,
+        data: TrainingSet,
+        n_anchors: int,
+        random: _core.Random,
+        *,
+        may_resume: bool = False,
     ) -> None:
-        """Run a whole cycle of the rate and the temperature."""
-        k = objective.layer.weight.shape[1]
-        schedule = _plan.full_schedule(
-            self.max_epochs, self.batch_size, objective.data, k
-        )
-        self._run(objective, schedule, random, resume=resume)
+        """Learn any features, partition the rows, and train for a whole cycle.
+
+        With `may_resume`, the fitted dual layer is kept if it still suits the clusters.
+        """
+        current = self._current_labels(data) if self._continuing else None
+        may_resume = may_resume and self._continuing and data.views is None
+        if data.views is not None:
+            data = self._learn_features(encoder, data, random)
+        labels = self._partition(data, current, random)
+
+        k = self._count(labels)
+        resumes = may_resume and k == self.n_clusters_
+        if resumes:
+            anchors = _core.to_tensor(self._heads_["anchors"])
+            layer = DualCompetitiveLayer(len(anchors), k)
+        else:
+            anchors, layer = self._new_layer(data, labels, k, n_anchors, random)
+        objective = self._objective(encoder, layer, anchors, data, labels)
+        schedule = _plan.full_schedule(self.max_epochs, self.batch_size, objective.data)
+        self._run(objective, schedule, random, resume=resumes)
         self.cluster_centers_, self._width_ = objective.summary(random)
 
     def _restart(
         self, encoder: nn.Sequential, data: TrainingSet, random: _core.Random
     ) -> None:
         """Partition a stream's pool afresh, and train on it in full."""
-        current = self._current_labels(data) if self._continuing else None
-        if data.views is not None:
-            data = self._learn_features(encoder, data, random)
-        labels = self._partition(data, current, random)
-        k = self._count(labels)
-        anchors, layer = self._new_layer(data, labels, k, _plan.STREAM_ANCHORS, random)
-        objective = self._objective(encoder, layer, anchors, data, labels)
-        self._train_in_full(objective, random, resume=False)
+        self._train_in_full(encoder, data, _plan.STREAM_ANCHORS, random)
         labels = self._current_labels(data)
         if self._finds_number:
             self._put_lost_clusters_last(labels)

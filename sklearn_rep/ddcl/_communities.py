@@ -10,6 +10,7 @@ from scipy.special import xlogy
 
 from .. import _core
 from .._core import Edges
+from ._graph import one_hot
 
 # Groups grow along this ladder of modularity's resolution. Merging at the final reward
 # at once would stop among small pieces, each of which has too many neighbours to join.
@@ -49,7 +50,7 @@ class _Nodes:
     volumes: np.ndarray
 
     def grouped(self, labels: np.ndarray) -> Self:
-        member = _one_hot(labels)
+        member = one_hot(labels)
         links = Edges(member.T @ self.links @ member)
         links = Edges(links - sparse.diags_array(links.diagonal()))
         return replace(self, links=links, volumes=np.bincount(labels, self.volumes))
@@ -67,7 +68,7 @@ class _Nodes:
         # A faint loop lists each node's own group among its choices.
         links = self.links + 1e-30 * sparse.eye_array(n, format="csr")
         for _ in range(n_sweeps):
-            pull = links @ _one_hot(labels)
+            pull = links @ one_hot(labels)
             node = np.repeat(np.arange(n), np.diff(pull.indptr))
             own = self.volumes[node]
             is_home = pull.indices == labels[node]
@@ -90,10 +91,6 @@ class _Nodes:
         """Move whole groups into others."""
         alone = np.arange(labels.max() + 1)
         return self.grouped(labels).moved(alone, reward, _PIECE_SWEEPS, random)[labels]
-
-
-def _one_hot(labels: np.ndarray) -> Edges:
-    return Edges((np.ones(len(labels)), labels, np.arange(len(labels) + 1)))
 
 
 def _ladder(

@@ -50,11 +50,16 @@ def conductance(graph: Edges, labels: np.ndarray) -> float:
     return float(1 - np.mean(between.diagonal()[volumes > 0] / volumes[volumes > 0]))
 
 
+def one_hot(labels: np.ndarray) -> Edges:
+    """Return a row for each label, with a 1 in its column."""
+    n = len(labels)
+    return Edges((np.ones(n, np.float32), labels, np.arange(n + 1)))
+
+
 def vote(steps: Edges, labels: np.ndarray, n_rounds: int = 2) -> np.ndarray:
     """Give each row the label on which most two-step walks from it end."""
-    n = len(labels)
     for _ in range(n_rounds):
-        own = Edges((np.ones(n, np.float32), labels, np.arange(n + 1)))
+        own = one_hot(labels)
         votes = steps @ (steps @ own) + _OWN_VOTE * own
         starts = votes.indptr[:-1]
         most = np.repeat(np.maximum.reduceat(votes.data, starts), np.diff(votes.indptr))

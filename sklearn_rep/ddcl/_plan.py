@@ -74,7 +74,7 @@ def feature_schedule(
 
 
 def full_schedule(
-    max_epochs: int | str, batch_size: int, data: TrainingSet, k: int
+    max_epochs: int | str, batch_size: int, data: TrainingSet
 ) -> _core.Schedule:
     """Plan the training on a partition. With views it gets what the features left."""
     if data.views is None:

@@ -11,7 +11,13 @@ _MEMORY_ROWS = 4096
 def read_chunk(rows: _core.Rows, random: _core.Random) -> np.ndarray:
     """Return a chunk's preprocessed rows, or a sample of them if they are too many."""
     chosen = random.subset(len(rows), _core.most_rows(rows.width))
-    return rows.preprocessor.as_float32(rows.source[chosen])
+    # By chunks of indices: the rows of X may be far wider than what is kept of them.
+    return _core.by_chunks(
+        lambda index: rows.preprocessor(rows.source[index]),
+        chosen,
+        rows.source.shape[1],
+        np.float32,
+    )
 
 
 def merged_samples(

@@ -1,11 +1,9 @@
 """Guesses at the class of every row, from a few labels and the rows' neighbours."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
 
 from .._core import Edges, diffuse, transitions
 
@@ -24,7 +22,7 @@ _STAY = 0.25  # the odds that a walk stays in place, without which it can swing 
 # A linear model's probabilities are averaged over walks that stay among near rows.
 _SMOOTHING_STEPS = 3
 _INVERSE_PENALTY = 30  # for rows of total variance 1: weak, as labels are few
-_MAX_ITERATIONS = 2000  # ten times what the benchmarks need
+_MAX_ITERATIONS = 2000  # so that the weak penalty brings no warning
 
 
 def spread(edges: Edges, seeds: np.ndarray) -> np.ndarray:
@@ -71,11 +69,13 @@ def guesses(
     rows: np.ndarray,
     labels: np.ndarray,
     n_classes: int,
-) -> Iterator[np.ndarray]:
-    """Yield a class for each point from the `labels` of some `rows`, in three ways.
+) -> list[np.ndarray]:
+    """Return a class for each point from the `labels` of some `rows`, in three ways.
 
     These trust the neighbours wholly, by half, and not at all. Every class has a label.
     """
+    from sklearn.linear_model import LogisticRegression  # slow to import
+
     seeds = np.zeros((len(points), n_classes), dtype=np.float32)
     np.add.at(seeds, (rows, labels), 1)
     # scikit-learn warns where most labels differ, so few rows are given several times.
@@ -88,6 +88,8 @@ def guesses(
     # A part of the graph that holds no label is left to the linear model.
     is_cut_off = ~shares.any(axis=1)
     shares[is_cut_off] = linear[is_cut_off]
-    yield sharpened(steps, shares.copy(), seeds)
-    yield (shares * diffuse(steps, linear, _SMOOTHING_STEPS, _STAY)).argmax(axis=1)
-    yield linear.argmax(axis=1)
+    return [
+        sharpened(steps, shares.copy(), seeds),
+        (shares * diffuse(steps, linear, _SMOOTHING_STEPS, _STAY)).argmax(axis=1),
+        linear.argmax(axis=1),
+    ]

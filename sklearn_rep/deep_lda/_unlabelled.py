@@ -131,7 +131,7 @@ def teach(
     nodes, other_nodes = np.split(graph.nodes, [len(known.rows)])
 
     def guess(kept: np.ndarray) -> list[np.ndarray]:
-        return list(guesses(points, edges, nodes[kept], known.labels[kept], n_classes))
+        return guesses(points, edges, nodes[kept], known.labels[kept], n_classes)
 
     hits = []
     for fold in stratified_folds(known.labels, _FOLDS, _HELD_OUT_ROWS, random.numpy):

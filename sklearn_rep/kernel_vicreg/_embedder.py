@@ -331,8 +331,10 @@ class KernelVICRegEmbedder(
         if self._has_shortcut:
             self._balance(sample, n_learned)
         features = self._encode(sample)
-        self.effective_rank_ = effective_rank(singular_values(features))
-        spectrum = singular_values(features[:, :n_learned])
+        spectrum = singular_values(features)
+        self.effective_rank_ = effective_rank(spectrum)
+        if self._has_shortcut:  # the inputs would hide a collapse
+            spectrum = singular_values(features[:, :n_learned])
         warn_of_collapse(spectrum, n_learned, sample, rows.preprocessor)
         return self
 

@@ -35,16 +35,18 @@ def row_lengths(X: Any) -> np.ndarray:
         X = X.astype(np.float64)
         X.sum_duplicates()
         return row_norms(X)
-    return row_norms(as_float64(X))
+    return row_norms(np.ascontiguousarray(X, dtype=np.float64))
 
 
 def of_unit_length(X: Any) -> Any:
     """Return a float64 copy with rows of length 1. A row of zeros stays one."""
+    X = X if sparse.issparse(X) else as_float64(X)
     lengths = row_lengths(X)
     lengths[lengths == 0] = 1
     if sparse.issparse(X):
         return sparse.diags_array(1 / lengths) @ sparse.csr_array(X)
-    return as_float64(X) / lengths[:, None]
+    X /= lengths[:, None]
+    return X
 
 
 def projected(x: Any, axes: Any, keep_length: bool) -> Any:
