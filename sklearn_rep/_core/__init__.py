@@ -4,7 +4,15 @@ Imports point from `_estimator` to `_network` to `_data`, and from all three to 
 modules beside this one.
 """
 
-from ._data._chunks import as_float64, by_chunks, dense_chunks, most_rows, row_slices
+from ._data._chunks import (
+    as_float64,
+    by_chunks,
+    dense_chunks,
+    most_rows,
+    row_slices,
+    sparse_chunks,
+    stored_width,
+)
 from ._data._graph import Edges, NeighborGraph, diffuse, diffusion_maps, transitions
 from ._data._images import RowsToImages, checked_image_shape
 from ._data._kmeans import kmeans, nearest_centre
@@ -34,14 +42,14 @@ from ._data._views import (
     augmented,
     checked_augmentations,
 )
-from ._data._wild import find_fences
+from ._data._wild import fences_within, find_fences
 from ._estimator._base import Estimator, FloatTransformerMixin, fitting, forget
 from ._estimator._neural import NeuralEstimator
 from ._estimator._saving import Attributes, Saved
 from ._network._building import linear, mlp, output_width, set_weights
 from ._network._frozen import Frozen, _Slot
 from ._network._inference import built_once, restore_encoder
-from ._network._training import History, Objective, Schedule, train
+from ._network._training import History, Objective, Schedule, joined_histories, train
 from ._random import Random
 from ._sklearn import HasMethods, Interval, StrOptions, validate_params
 from ._tensors import CPU, from_tensor, identity_like, to_numpy, to_tensor

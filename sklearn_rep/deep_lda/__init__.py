@@ -2,6 +2,7 @@
 
 from ._diagonal import DiagonalNetwork, rayleigh_quotient
 from ._estimator import DeepLDATransformer
+from ._frequency import selection_frequency
 from ._network import eigenvalue_loss
 
 __all__ = [
@@ -9,4 +10,5 @@ __all__ = [
     "DiagonalNetwork",
     "eigenvalue_loss",
     "rayleigh_quotient",
+    "selection_frequency",
 ]

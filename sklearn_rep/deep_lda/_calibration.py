@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .._core import to_numpy
+from ._scatter import TINY
 
 # From scores that say nothing to ones that are far too timid.
 LOG_SHARPNESS_RANGE = (-30.0, 6.0)
@@ -19,6 +20,10 @@ PRIOR_EVIDENCE = 2.0
 # The imagined mistake lies at this quantile of the margins: a typical near miss, where
 # the smallest margin would be too noisy.
 _MISTAKE_QUANTILE = 0.25
+# A row's scores count with at most this multiple of the spread that this share of the
+# rows stay under.
+_MAX_SPREAD = 3
+_USUAL_ROWS = 0.9
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,19 @@ def fit_sharpness(scores: Tensor, offsets: Tensor | float, labels: Tensor) -> Te
     return log_t.exp()
 
 
+def tamed(scores: Tensor) -> Tensor:
+    """Scale down the rows whose scores lie far wider apart than is usual.
+
+    A value that the other folds have never seen, in a rare or heavy-tailed column,
+    gives one row a huge score. If that is wrong it would flatten all probabilities,
+    and a good candidate would look no better than chance.
+    """
+    spreads = scores.amax(1, keepdim=True) - scores.amin(1, keepdim=True)
+    position = int(_USUAL_ROWS * scores.shape[2])
+    usual = spreads.sort(dim=2).values[:, :, position : position + 1]
+    return scores * (_MAX_SPREAD * usual / spreads.clamp(min=TINY)).clamp(max=1)
+
+
 def calibrate(scores: Tensor, labels: Tensor, priors: Tensor) -> Calibration:
     """Calibrate held-out scores of shape (n_candidates, n_rows, n_classes).
 
@@ -73,7 +91,7 @@ def calibrate(scores: Tensor, labels: Tensor, priors: Tensor) -> Calibration:
     say little that would flatten the priors too, so these are left whole when the
     held-out rows clearly favour it.
     """
-    scores = scores.transpose(1, 2).contiguous()
+    scores = tamed(scores.transpose(1, 2).contiguous())
     log_priors = priors.log()[:, None]
     whole = fit_sharpness(scores + log_priors, 0.0, labels)
     apart = fit_sharpness(scores, log_priors, labels)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array
 
-from .._core import History
+from .._core import History, plain
 from ._head import Head
 
 MAX_CLASSES = 2_000  # each step solves systems of this side
@@ -34,24 +36,45 @@ def check_classes(classes: np.ndarray, n_rows: int, earlier: np.ndarray) -> None
         )
 
 
+def check_priors(priors: Any, n_classes: int) -> np.ndarray | None:
+    """Return the priors that were given, as shares."""
+    if priors is None:
+        return None
+    priors = check_array(
+        plain(priors, "priors"), dtype=np.float64, ensure_2d=False, input_name="priors"
+    )
+    if priors.shape != (n_classes,) or priors.min() < 0 or priors.max() == 0:
+        raise ValueError(
+            f"priors must be non-negative shares, one for each of the {n_classes} "
+            f"classes; got {priors}."
+        )
+    if not np.isclose(priors.sum(), 1, atol=1e-5):
+        warnings.warn("The priors do not sum to 1, so they are rescaled.", stacklevel=2)
+    return priors / priors.sum()
+
+
 def count_directions(
     n_classes: int,
-    n_features: int | None,
+    n_features: int,
+    n_groups: int,
     n_selected: int | None,
     n_components: int | None,
+    *,
+    is_linear: bool,
 ) -> int:
-    """Return how many directions exist; ``n_features`` is None for a network."""
-    if n_selected and n_features and n_selected > n_features:
+    """Return how many directions exist."""
+    if n_selected and n_selected > n_groups:
+        what = "feature(s)" if n_groups == n_features else "group(s) of features"
         raise ValueError(
-            f"n_features_to_select={n_selected} is more than the {n_features} "
-            "feature(s) of X."
+            f"n_features_to_select={n_selected} is more than the {n_groups} "
+            f"{what} of X."
         )
-    limits = {
-        "n_classes - 1": n_classes - 1,
-        "n_features": n_features,
-        "n_features_to_select": n_selected,
-    }
-    limit, name = min((int(value), name) for name, value in limits.items() if value)
+    limits = {"n_classes - 1": n_classes - 1}
+    if is_linear:
+        limits["n_features"] = n_features
+        if n_selected:
+            limits["n_features_to_select"] = n_selected
+    limit, name = min((int(value), name) for name, value in limits.items())
     if n_components and n_components > limit:
         raise ValueError(
             f"n_components={n_components} cannot be larger than {name}, which is "

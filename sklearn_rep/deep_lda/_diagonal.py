@@ -8,6 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from ._columns import Columns
 from ._discriminant import Discriminant, gated_discriminant, shrinkage_discriminants
 from ._scatter import TINY, Scatter
 
@@ -139,7 +140,11 @@ def _largest_step(u: Tensor, gradient: Tensor, depth: int) -> Tensor:
 
 
 def network_discriminant(
-    weights: Tensor, scatter: Scatter, shrinkage: float, n_selected: int | None
+    weights: Tensor,
+    scatter: Scatter,
+    shrinkage: float,
+    columns: Columns,
+    n_selected: int | None,
 ) -> Discriminant:
     """Return shrinkage LDA within the span of the trained directions.
 
@@ -150,7 +155,7 @@ def network_discriminant(
     if n_selected is not None:
         units = weights / torch.linalg.vector_norm(weights, dim=0).clamp(min=TINY)
         sizes = torch.linalg.vector_norm(units, dim=1)
-        kept = sizes.argsort(descending=True, stable=True)[:n_selected]
+        kept, _ = columns.strongest(sizes.square(), n_selected)
         norm = torch.linalg.vector_norm(sizes[kept]).clamp(min=TINY)
         gate = sizes[kept] * scatter.n_features**0.5 / norm
         return gated_discriminant(scatter.select(kept), kept, gate, share, ridge)

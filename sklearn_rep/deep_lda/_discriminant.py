@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -39,15 +38,11 @@ class Discriminant:
         root = self.priors.sqrt()
         return root[:, None] * (self.offsets.T @ self.weights) * root
 
-    @cached_property
-    def residual(self) -> Tensor:
-        """``(I + separation)^-1``: what regression on the class scores leaves."""
-        separation = self.separation()
-        return solve_ridge(separation, 1.0, identity_like(separation))
-
     def loss(self) -> Tensor:
         """Return ``sum_i 1 / (1 + l_i)`` over the C - 1 generalised eigenvalues."""
-        return self.residual.diagonal().sum() - 1
+        separation = self.separation()
+        residual = solve_ridge(separation, 1.0, identity_like(separation))
+        return residual.diagonal().sum() - 1
 
     def importances(self) -> Tensor:
         """Return the size of each feature's weights, as shares that sum to one."""
@@ -85,13 +80,17 @@ def all_features(scatter: Scatter) -> Tensor:
 
 
 def shrinkage_discriminants(
-    scatter: Scatter, shrinkages: Iterable[float]
+    scatter: Scatter, shrinkages: Iterable[float], whole: Scatter | None = None
 ) -> Iterator[Discriminant]:
-    """Solve for each ``Sigma = (1 - s) S_w + s mean(diag(S_w)) I``."""
+    """Solve for each ``Sigma = (1 - s) S_w + s mean(diag(S_w)) I``.
+
+    That mean is of ``whole``, if the features are a choice from it: a few may be
+    constant within the classes by chance.
+    """
     solve = scatter.solver(torch.ones_like(scatter.center))
     features = all_features(scatter)
     for shrinkage in shrinkages:
-        share, ridge = scatter.shrink(shrinkage)
+        share, ridge = (whole or scatter).shrink(shrinkage)
         weights = solve(ridge / share, scatter.offsets) / share
         yield Discriminant(
             features, weights, scatter.offsets, scatter.center, scatter.priors

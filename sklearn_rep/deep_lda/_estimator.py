@@ -9,110 +9,54 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from scipy.special import softmax
-from sklearn.base import (
-    ClassifierMixin,
-    ClassNamePrefixFeaturesOutMixin,
-    clone,
-)
-from sklearn.metrics import accuracy_score
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import (
-    check_consistent_length,
-    check_is_fitted,
-)
+from sklearn.base import clone
 from torch import nn
 
 from .._core import (
-    FloatTransformerMixin,
     Interval,
     Labelled,
     NeuralEstimator,
-    Preprocessor,
     Random,
-    Schedule,
     StrOptions,
     check_fit_input,
-    check_predict_input,
-    check_weights,
     encode_classes,
     fitting,
     forget,
-    linear,
-    output_dtype,
-    plain,
-    set_weights,
 )
-from ._calibration import stratified_folds
-from ._checks import (
-    check_classes,
-    count_directions,
-    warn_if_collapsed,
-    warn_if_unstable,
-)
-from ._head import Head, project, tempered
+from ._checks import check_classes, check_priors, count_directions, warn_if_unstable
+from ._columns import number_groups
+from ._deep import DeepDiscriminant, or_auto
+from ._fitted import LINEAR_ENCODERS
+from ._head import Head, explained_variance_ratio, tempered, with_priors
 from ._linear import LinearProblem
-from ._network import EigenvalueObjective, fit_head, jittered, stratified_batches
 from ._unlabelled import Lesson, find_labelled, teach, warn_of_minus_one
-
-LINEAR_ENCODERS = ("gated", "diagonal", "identity")
 
 # The rates and lengths were chosen on the data sets of the benchmarks. A gate that
 # moves faster drops features on less evidence.
-GATED_RATE = 0.15
+GATED_RATE = 0.1
 DIAGONAL_STEPS = 200
-NETWORK_RATE = 5e-3
-# A network's steps grow with its rows, up to a bound on the time of a fit.
-NETWORK_STEPS_PER_ROW = 0.6
-NETWORK_STEP_RANGE = (50, 2_000)
-# Without it, a batch's classes can be told apart by shrinking them to points.
-NETWORK_SHRINKAGE = 0.1
-# A network is calibrated on one fold of this many, of at most so many rows.
-NETWORK_FOLDS = 8
-NETWORK_HELD_OUT_ROWS = 400
-# Guessed classes come from fewer axes than these, so an "mlp" needs no more.
-GUESSED_AXES = 200
 # These rows give the mean confidence of a model to about 0.01.
 CONFIDENCE_ROWS = 1000
 
 
-def _is_linear(estimator: DeepLDATransformer) -> bool:
-    return isinstance(estimator.encoder, str) and estimator.encoder in LINEAR_ENCODERS
-
-
-def _has_support(estimator: DeepLDATransformer) -> bool:
-    """Ask the fitted model if there is one: `encoder` may have been set since."""
-    is_fitted = hasattr(estimator, "_head_")
-    return hasattr(estimator, "scalings_") if is_fitted else _is_linear(estimator)
-
-
-def _or_auto(value: Any, automatic: Any) -> Any:
-    return automatic if isinstance(value, str) else value
-
-
-class DeepLDATransformer(
-    ClassNamePrefixFeaturesOutMixin,
-    ClassifierMixin,
-    FloatTransformerMixin,
-    NeuralEstimator,
-):
+class DeepLDATransformer(DeepDiscriminant):
     """Discriminant analysis that selects features, or learns them with a network.
 
     The default encoder puts a gate ``g = u ** depth`` on the standardised features,
     and trains it by gradient descent on::
 
-        sum_i 1 / (1 + l_i),    l_i: the eigenvalues of (G S_b G, G S_w G + ridge I)
+        the sum over pairs of classes of  sqrt(p_a p_b) / (1 + D_ab^2 / 4)
 
-    where ``G = diag(g / |g|)``, and S_b and S_w are the covariances between and within
-    classes. The weakest gates are dropped as it goes, which traces a path from all
-    features to one. See :doc:`/methods/deep_lda`.
+    where p are the classes' shares, and D is the distance between two class means
+    under a ridge discriminant of the gated features. The weakest gates are dropped as
+    it goes, which traces a path from all features to one. See :doc:`/methods/deep_lda`.
 
     Parameters
     ----------
     n_components : int, default=None
         The number of columns that :meth:`transform` returns: at most, and by default,
-        the least of ``n_classes - 1``, the number of features (for linear encoders)
-        and ``n_features_to_select``. Predictions do not depend on it.
+        ``n_classes - 1``. For linear encoders the number of features and
+        ``n_features_to_select`` bound it too. Predictions do not depend on it.
     encoder : {"gated", "diagonal", "identity", "mlp", "cnn"} or torch.nn.Module, \
 default="gated"
         The first three are linear. "diagonal" is the published network, trained on
@@ -120,14 +64,22 @@ default="gated"
         on :func:`~sklearn_rep.deep_lda.eigenvalue_loss`. A module is copied.
     n_features_to_select : int, default=None
         Keep exactly this many features. By default "gated" chooses by inner
-        cross-validation and "diagonal" keeps all. Other encoders do not select.
+        cross-validation, and the others keep all. With a network, a first training
+        behind a gate chooses the features. "identity" does not select.
+    feature_groups : array-like of shape (n_features,), default=None
+        A label for each column. Those with the same, such as the one-hot columns of a
+        variable, are kept or dropped together, and count as one feature in
+        ``n_features_to_select`` and ``path_["n_features"]``.
+    priors : array-like of shape (n_classes,), default=None
+        The share of each class where the model will be used, in the order of
+        ``classes_``; by default their shares in y. It does not affect the selection.
     unlabeled : int, float or str, default=None
         The value of y that marks a row without a label, such as -1 or NaN. The labels
         are spread to such rows over the neighbour graph, and all rows are trained on.
         One label a class is enough, and ``encoder="mlp"`` gains the most. Where
         held-out labels show that this does worse, only the labels are used.
     depth : int, default=2
-        The number of diagonal layers of "gated" and "diagonal".
+        The number of diagonal layers of a gate, and of "diagonal".
     shrinkage : "auto", float in [0, 1] or None, default="auto"
         How far S_w is moved toward a multiple of the identity; None is 0. "auto" is
         chosen by inner cross-validation for linear encoders, and is 0.1 for networks.
@@ -147,7 +99,7 @@ default="gated"
     learning_rate : float or "auto", default="auto"
         For networks, AdamW's peak rate; "auto" is 0.005. For "diagonal", the step
         size; "auto" adapts it. For "gated", the largest relative change of a gate
-        in a step, below 1; "auto" is 0.15.
+        in a step, below 1; "auto" is 0.1.
     warm_start : bool, default=False
         Whether ``fit`` trains the last network further. Linear encoders start afresh.
     callbacks : list of skorch callbacks, default=None
@@ -169,7 +121,15 @@ default="gated"
     mean_ : ndarray of shape (n_features,)
         For linear encoders, the mean of X.
     feature_importances_ : ndarray of shape (n_features,)
-        For linear encoders, each feature's share of the standardised weights.
+        For linear encoders, each feature's share of the standardised weights. For a
+        network that selects, its share of the gates. It is 0 for those left out.
+    markers_ : ndarray of shape (n_classes, n_features)
+        For linear encoders, what one standard deviation more of a feature adds to a
+        class's log probability, against the average class. It is 0 for those left out.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each direction's share of the variance between the classes.
+    priors_ : ndarray of shape (n_classes,)
+        The priors used.
     shrinkage_ : float
         The shrinkage used.
     path_ : dict
@@ -178,9 +138,10 @@ default="gated"
         cross-validation; and lists of arrays, ``"features"`` (column indices) and
         their ``"importances"``.
     history_ : dict of ndarray
-        ``"loss"`` by epoch, step or point of the path. "gated" and "diagonal" add
+        ``"loss"`` by epoch, step or point of the path. A gate and "diagonal" add
         ``"quasi_norm"``, the conserved ``sum |w| ** (2 / depth)``, in which a dropped
-        gate keeps its last value. "identity" has one entry.
+        gate keeps its last value. A network's epochs follow its gate's, and have NaN
+        there. "identity" has one entry.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
@@ -203,6 +164,8 @@ default="gated"
         "n_components": [Interval(Integral, 1, None, closed="left"), None],
         "encoder": [StrOptions({*LINEAR_ENCODERS, "mlp", "cnn"}), nn.Module],
         "n_features_to_select": [Interval(Integral, 1, None, closed="left"), None],
+        "feature_groups": ["array-like", None],
+        "priors": ["array-like", None],
         "unlabeled": [Real, str, None],
         "depth": [Interval(Integral, 1, None, closed="left")],
         "shrinkage": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="both"), None],
@@ -211,8 +174,6 @@ default="gated"
             Interval(Real, 0, None, closed="neither"),
         ],
     }
-    _head_: Head
-    _unlabeled_: float | str | None = None  # as in models saved before `unlabeled`
 
     def __init__(
         self,
@@ -220,6 +181,8 @@ default="gated"
         *,
         encoder: str | nn.Module = "gated",
         n_features_to_select: int | None = None,
+        feature_groups: Any = None,
+        priors: Any = None,
         unlabeled: float | str | None = None,
         depth: int = 2,
         shrinkage: float | str | None = "auto",
@@ -238,6 +201,8 @@ default="gated"
         self.n_components = n_components
         self.encoder = encoder
         self.n_features_to_select = n_features_to_select
+        self.feature_groups = feature_groups
+        self.priors = priors
         self.unlabeled = unlabeled
         self.depth = depth
         self.shrinkage = shrinkage
@@ -269,7 +234,7 @@ default="gated"
         self : DeepLDATransformer
             The fitted estimator.
         """
-        if _is_linear(self) or not self._continuing:  # warm_start has nothing to resume
+        if self._is_linear or not self._continuing:  # warm_start has nothing to resume
             forget(self)
         X, labelled, y = self._check_rows(X, y)
         classes, labels = encode_classes(y)
@@ -277,11 +242,12 @@ default="gated"
         if self.unlabeled is None:
             warn_of_minus_one(classes, labels)
         self._set_classes(classes, X.shape[1])
+        priors = check_priors(self.priors, len(classes))
         self._unlabeled_ = self.unlabeled
         lesson = Lesson(labelled.index, labels[labelled.index])
         if len(labelled) < len(labels):
             lesson = teach(X, lesson, partial(self._predict_alone, X), self._random(X))
-        self._learn(X, lesson)
+        self._learn(X, lesson, priors)
         return self
 
     def _check_rows(self, X: Any, y: Any) -> tuple[Any, Labelled, np.ndarray]:
@@ -296,13 +262,12 @@ default="gated"
 
     def _set_classes(self, classes: np.ndarray, n_features: int) -> None:
         """Check the parameters that depend on the classes, and store these."""
-        selects = self.encoder in ("gated", "diagonal")
-        if self.n_features_to_select is not None and not selects:
+        if self.n_features_to_select is not None and self.encoder == "identity":
             raise ValueError(
-                "n_features_to_select needs encoder='gated' or 'diagonal'; other "
-                "encoders use every feature."
+                "encoder='identity' uses every feature. For n_features_to_select, "
+                "use encoder='gated' or any other."
             )
-        rate = _or_auto(self.learning_rate, 0)
+        rate = or_auto(self.learning_rate, 0)
         if self.encoder == "gated" and rate >= 1:
             raise ValueError(
                 f"learning_rate must be below 1 for encoder='gated'; got {rate}."
@@ -312,22 +277,34 @@ default="gated"
         self._n_components_ = int(self.n_components or n_directions)
 
     def _count_directions(self, n_features: int) -> int:
+        groups = number_groups(self.feature_groups, n_features)
         return count_directions(
             len(self.classes_),
-            n_features if _is_linear(self) else None,
+            n_features,
+            int(groups.max()) + 1,
             self.n_features_to_select,
             self.n_components,
+            is_linear=self._is_linear,
         )
 
-    def _learn(self, X: Any, lesson: Lesson) -> None:
+    def _learn(self, X: Any, lesson: Lesson, priors: np.ndarray | None = None) -> None:
         X, labels = lesson.of(X)
-        if _is_linear(self):
-            self._fit_linear(X, labels)
+        groups = number_groups(self.feature_groups, X.shape[1])
+        if self._is_linear:
+            head, gains = self._fit_linear(X, labels, groups)
         else:
-            self._fit_network(X, labels, lesson.spacing)
+            head = self._fit_network(X, labels, groups, lesson.spacing)
+        self._head_ = head
         if lesson.accuracy is not None:  # it was calibrated as if no guess were wrong
             sample = X[Random(0).subset(len(labels), CONFIDENCE_ROWS)]
-            self._head_ = tempered(self._head_, self._logits(sample), lesson.accuracy)
+            head = tempered(head, self._logits(sample), lesson.accuracy)
+        shares = np.bincount(labels) / len(labels)
+        self._head_ = head if priors is None else with_priors(head, priors, shares)
+        self.priors_ = shares if priors is None else priors
+        ratios = explained_variance_ratio(self._head_, self.priors_)
+        self.explained_variance_ratio_ = ratios[: self._n_components_]
+        if self._is_linear:
+            self._describe_columns(gains)
 
     def _predict_alone(self, X: Any, lesson: Lesson, rows: np.ndarray) -> np.ndarray:
         """Return the class numbers of some rows, by a quiet copy given a lesson."""
@@ -338,10 +315,12 @@ default="gated"
 
     @property
     def _scales_each_column(self) -> bool:
-        return _is_linear(self)
+        return self._selects
 
-    def _fit_linear(self, X: Any, labels: np.ndarray) -> None:
-        rate = _or_auto(self.learning_rate, None)
+    def _fit_linear(
+        self, X: Any, labels: np.ndarray, groups: np.ndarray
+    ) -> tuple[Head, np.ndarray]:
+        rate = or_auto(self.learning_rate, None)
         problem = LinearProblem(X, labels, self._random(X), self.verbose)
         shrinkage = None if self.shrinkage == "auto" else float(self.shrinkage or 0)
         if self.encoder == "identity":
@@ -350,9 +329,10 @@ default="gated"
             fit = problem.fit_gated(
                 shrinkage,
                 depth=int(self.depth),
+                groups=groups,
                 n_selected=self.n_features_to_select,
                 min_selected=self._count_directions(X.shape[1]),
-                n_steps=_or_auto(self.max_epochs, None),
+                n_steps=or_auto(self.max_epochs, None),
                 learning_rate=float(rate or GATED_RATE),
             )
             self.path_ = fit.path
@@ -360,179 +340,24 @@ default="gated"
             fit = problem.fit_diagonal(
                 shrinkage,
                 depth=int(self.depth),
+                groups=groups,
                 n_selected=self.n_features_to_select,
-                n_steps=_or_auto(self.max_epochs, DIAGONAL_STEPS),
+                n_steps=or_auto(self.max_epochs, DIAGONAL_STEPS),
                 step_size=rate and float(rate),
             )
             warn_if_unstable(fit.history, self.learning_rate)
-        self._head_ = fit.head
         self.feature_importances_ = fit.importances
         self.shrinkage_ = fit.shrinkage
         self.history_ = fit.history
         self.mean_ = problem.data.preprocessor.offset
-        self.scalings_ = np.zeros((X.shape[1], self._n_components_))
-        directions = fit.head["directions"][:, : self._n_components_]
-        self.scalings_[fit.head["features"]] = directions
+        return fit.head, problem.data.preprocessor.factors
 
-    def _fit_network(self, X: Any, labels: np.ndarray, jitter: float) -> None:
-        random = self._random(X)
-        if not self._continuing:  # a warm start must hold out the same rows
-            self._split_seed_ = random.seed()
-        split = np.random.default_rng(self._split_seed_)
-        held_out, *_ = stratified_folds(
-            labels, NETWORK_FOLDS, NETWORK_HELD_OUT_ROWS, split
-        )
-        training = np.delete(np.arange(len(labels)), held_out)
-        self.shrinkage_ = float(_or_auto(self.shrinkage, NETWORK_SHRINKAGE) or 0)
-        rows, encoder = self._start(
-            X,
-            len(self.classes_) - 1,
-            random,
-            n_principal=GUESSED_AXES if jitter else None,
-        )
-        auto_steps = int(
-            np.clip(NETWORK_STEPS_PER_ROW * len(training), *NETWORK_STEP_RANGE)
-        )
-        schedule = Schedule.plan(
-            self.max_epochs, len(training), self.batch_size, auto_steps
-        )
-        if jitter:  # or the network would learn the wrong guesses by heart
-            batch = jittered(rows, jitter, random)
-        else:
-            batch = rows.feeding(encoder[0] if self._kind == "mlp" else None)
-        self._train(
-            EigenvalueObjective(encoder, batch, self.shrinkage_),
-            stratified_batches(training, labels, schedule.batch_size, random),
-            schedule,
-            random,
-            learning_rate=_or_auto(self.learning_rate, NETWORK_RATE),
-        )
-        self._head_ = fit_head(self._encode(X), labels, held_out, random.device)
-        warn_if_collapsed(self._head_)
-
-    def _project(self, X: Any) -> np.ndarray:
-        is_network = hasattr(self, "_encoder_")
-        return project(self._head_, self._encode(X) if is_network else X)
-
-    def _logits(self, X: Any) -> np.ndarray:
-        return self._project(X) @ self._head_["slopes"] + self._head_["bias"]
-
-    def transform(self, X: Any) -> np.ndarray:
-        """Project rows on the directions that best separate the classes.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        coordinates : ndarray of shape (n_samples, n_components)
-            The most discriminant direction comes first.
-        """
-        X = check_predict_input(self, X)
-        return self._project(X)[:, : self._n_components_].astype(output_dtype(X))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the most probable class of each row.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples,)
-            Values from ``classes_``.
-        """
-        logits = self._logits(check_predict_input(self, X))
-        return self.classes_[logits.argmax(axis=1)]
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return class probabilities, calibrated in ``fit`` on held-out rows.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_samples, n_classes)
-            In the order of ``classes_``.
-        """
-        X = check_predict_input(self, X)
-        return softmax(self._logits(X), axis=1).astype(output_dtype(X), copy=False)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy on the rows that have a label.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-        y : array-like of shape (n_samples,)
-            Their classes.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Their weights.
-
-        Returns
-        -------
-        score : float
-            The weighted share of the rows that are predicted rightly.
-        """
-        if self._unlabeled_ is None:
-            weights = plain(sample_weight, "sample_weight")
-            return super().score(X, plain(y, "y"), weights)
-        labelled = find_labelled(y, self._unlabeled_)
-        X = check_predict_input(self, X)
-        check_consistent_length(X, np.zeros(labelled.n_rows))
-        weights = check_weights(sample_weight, X)[labelled.index]
-        predicted = self.classes_[self._logits(labelled.rows(X)).argmax(axis=1)]
-        return accuracy_score(labelled.labels(y), predicted, sample_weight=weights)
-
-    @available_if(_has_support)
-    def get_support(self, indices: bool = False) -> np.ndarray:
-        """Return the features that a linear encoder kept.
-
-        Parameters
-        ----------
-        indices : bool, default=False
-            Whether to return column indices in place of a mask.
-
-        Returns
-        -------
-        support : ndarray
-            A boolean mask of shape (n_features,), or indices in rising order.
-        """
-        check_is_fitted(self, "scalings_")
-        mask = np.zeros(self.n_features_in_, dtype=bool)
-        mask[self._head_["features"]] = True
-        return np.flatnonzero(mask) if indices else mask
-
-    def get_encoder(self) -> nn.Sequential:
-        """Return :meth:`transform` as a torch module.
-
-        Returns
-        -------
-        encoder : torch.nn.Module
-            A copy on the CPU, in evaluation mode. It takes a tensor of shape
-            (n_samples, n_features), in the units of X.
-        """
-        check_is_fitted(self)
-        if hasattr(self, "_encoder_"):
-            layers = super().get_encoder()
-            weight = self._head_["directions"][:, : self._n_components_]
-            bias = -self._head_["center"] @ weight
-        else:
-            layers = nn.Sequential(self._input_layer(Preprocessor(self.mean_)))
-            weight = self.scalings_
-            bias = np.zeros(self._n_components_)
-        last = linear(len(weight), self._n_components_, Random(0))
-        set_weights(last, {"weight": weight.T, "bias": bias})
-        return layers.append(last).eval()
-
-    @property
-    def _n_features_out(self) -> int:
-        return self._n_components_
+    def _describe_columns(self, gains: np.ndarray) -> None:
+        """Store a linear model's weights by column; `gains` standardise these."""
+        kept = self._head_["features"]
+        directions = self._head_["directions"]
+        self.scalings_ = np.zeros((len(gains), self._n_components_))
+        self.scalings_[kept] = directions[:, : self._n_components_]
+        self.markers_ = np.zeros((len(self.classes_), len(gains)))
+        self.markers_[:, kept] = (directions @ self._head_["slopes"]).T
+        self.markers_ /= np.where(gains > 0, gains, 1)

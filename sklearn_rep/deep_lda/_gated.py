@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor
 
-from ._discriminant import Discriminant, all_features, gated_discriminant
+from ._columns import Columns
+from ._discriminant import Discriminant, gated_discriminant, shrinkage_discriminants
 from ._scatter import TINY, Scatter
 
 # The share of the features that survives from one point of the path to the next. A
@@ -21,7 +21,8 @@ SURVIVAL = 0.8
 class PathPoint:
     """The state of the gated model on arrival at one number of features."""
 
-    discriminant: Discriminant
+    classifiers: list[Discriminant]  # on those features, at each shrinkage
+    loss: Tensor
     quasi_norm: Tensor
 
 
@@ -35,81 +36,97 @@ def path_sizes(n_features: int, through: int | None = None) -> list[int]:
     return sizes
 
 
-def gate_gradient(discriminant: Discriminant, gate: Tensor, ridge: Tensor) -> Tensor:
-    """Return the gradient of the discriminant's loss in log |w|.
+def pair_closeness(discriminant: Discriminant) -> Tensor:
+    """Return ``1 / (1 + D^2 / 4)`` for the distance D of each two class means."""
+    products = discriminant.offsets.T @ discriminant.weights
+    own = products.diagonal()
+    return 1 / (1 + (own[:, None] + own - 2 * products).clamp(min=0) / 4)
 
-    The gate is w at a fixed norm. Opening it lifts a feature's share of the ridge
-    penalty; the first term is what the norm then takes from all the others.
-    """
-    weights = discriminant.weights * discriminant.priors.sqrt()
-    coefficients = weights @ discriminant.residual
-    power = gate.square()
-    penalty = ridge * coefficients.square().sum(1) / power.clamp(min=TINY)
-    return 2 * (power / power.sum() * penalty.sum() - penalty)
+
+def pair_loss(discriminant: Discriminant) -> Tensor:
+    """Return the closeness of the pairs of classes, summed by their sizes."""
+    root = discriminant.priors.sqrt()
+    return (root @ pair_closeness(discriminant) @ root - 1) / 2
 
 
 @dataclass(frozen=True)
 class Gate:
-    """The gate's layer ``u`` on the surviving features, with their scatter."""
+    """The gate's layer ``u`` on the surviving groups, with their columns' scatter."""
 
     scatter: Scatter
-    features: Tensor
+    columns: Columns
     u: Tensor
-    dropped_norm: Tensor  # sum u^2 of the features that are gone
+    depth: int
+    dropped_norm: Tensor  # sum u^2 of the groups that are gone
 
     def keep(self, size: int) -> Gate:
-        """Drop all but the ``size`` strongest features."""
+        """Drop all but the ``size`` strongest groups."""
         if size == len(self.u):
             return self
         order = self.u.argsort(descending=True, stable=True)
-        kept = order[:size]
-        dropped = order[size:]
-        norm = self.dropped_norm + self.u[dropped].square().sum()
-        return Gate(self.scatter.select(kept), self.features[kept], self.u[kept], norm)
+        kept, columns = self.columns.keep(order, size)
+        norm = self.dropped_norm + self.u[order[size:]].square().sum()
+        u = self.u[order[:size]]
+        return Gate(self.scatter.select(kept), columns, u, self.depth, norm)
+
+    def evaluate(self, share: float, ridge: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the loss, and its gradient in ``log |w|``, for ``w = u ** depth``.
+
+        The gate is w at a mean square of 1. Opening it lifts a feature's share of the
+        ridge penalty; the first term is what the norm then takes from all the others.
+        """
+        columns = self.columns
+        costs = columns.costs()
+        w = (self.u / self.u.max()) ** self.depth
+        power = costs * w.square()
+        gate = (w * (costs.sum() / power.sum()).sqrt())[columns.groups] * columns.trust
+        model = gated_discriminant(self.scatter, columns.features, gate, share, ridge)
+        root = model.priors.sqrt()
+        pulls = root[:, None] * pair_closeness(model).square() * root
+        weights = model.weights
+        spread = ((weights * pulls.sum(1) - weights @ pulls) * weights).sum(1)
+        penalty = columns.total(ridge * spread / gate.square().clamp(min=TINY))
+        return pair_loss(model), (power / power.sum() * penalty.sum() - penalty) / 2
+
+    def step(self, gradient: Tensor, learning_rate: float) -> Gate:
+        """Descend, so that no gate changes by more than about ``learning_rate``.
+
+        All weights share one step size, as conservation of ``sum u^2`` requires.
+        """
+        # d loss / d u = depth * gradient / u: u changes by a share like this one.
+        change = gradient / self.u.square()
+        change = change / change.abs().max().clamp(min=TINY)
+        return replace(self, u=self.u * (1 - learning_rate / self.depth * change))
 
 
-def gate_paths(
+def gate_path(
     scatter: Scatter,
+    columns: Columns,
     sizes: Sequence[int],
+    shrinkages: Callable[[int], Sequence[float]],
     *,
-    stop_at: int,
-    shrinkage: float,
     depth: int,
     learning_rate: float,
     n_steps: int = 1,
-) -> tuple[list[PathPoint], list[PathPoint]]:
+) -> Iterator[PathPoint]:
     """Take ``n_steps`` of gradient descent at each size, then drop the weakest gates.
 
-    Returns that path, and one whose training stops on arrival at ``sizes[stop_at]``.
-    Among few features, further steps weed out redundant ones but also fit noise, so
-    either path can be the better one.
-
-    All weights share one step size, as conservation of ``sum u^2`` requires. It is
-    set at each step so that no gate changes by more than about ``learning_rate``.
+    ``shrinkages`` gives, for a number of columns, those of a point's classifiers. The
+    gate is trained at the first. The classifiers have no gate: it has been fitted to
+    these rows, and would count their evidence twice.
     """
-    share, ridge = scatter.shrink(shrinkage)
-
-    def solve(state: Gate) -> tuple[PathPoint, Tensor]:
-        w = (state.u / state.u.max()) ** depth
-        gate = w * (scatter.n_features / w.square().sum()).sqrt()
-        model = gated_discriminant(state.scatter, state.features, gate, share, ridge)
-        return PathPoint(model, state.dropped_norm + state.u.square().sum()), gate
-
-    ones = torch.ones_like(scatter.center)
-    state = frozen = Gate(scatter, all_features(scatter), ones, ones.new_zeros(()))
-    trained = []
-    stopped = []
-    for index, size in enumerate(sizes):
-        state = state.keep(size)
-        frozen = state if index <= stop_at else frozen.keep(size)
-        point, gate = solve(state)
-        trained.append(point)
-        stopped.append(point if frozen is state else solve(frozen)[0])
+    ones = columns.trust.new_ones(columns.n_groups)
+    gate = Gate(scatter, columns, ones, depth, ones.new_zeros(()))
+    for size in sizes:
+        gate = gate.keep(size)
+        levels = shrinkages(gate.scatter.n_features)
+        classifiers = [
+            replace(classifier, features=gate.columns.features)
+            for classifier in shrinkage_discriminants(gate.scatter, levels, scatter)
+        ]
         for step in range(n_steps):
-            if step > 0:
-                point, gate = solve(state)
-            # d loss / d u = depth * gradient / u: u changes by a share like this one.
-            change = gate_gradient(point.discriminant, gate, ridge) / state.u.square()
-            change = change / change.abs().max().clamp(min=TINY)
-            state = replace(state, u=state.u * (1 - learning_rate / depth * change))
-    return trained, stopped
+            loss, gradient = gate.evaluate(*scatter.shrink(levels[0]))
+            if step == 0:
+                norm = gate.dropped_norm + gate.u.square().sum()
+                yield PathPoint(classifiers, loss, norm)
+            gate = gate.step(gradient, learning_rate)

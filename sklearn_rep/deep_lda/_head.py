@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any, TypedDict
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import softmax
 
-from .._core import Preprocessor, as_float64, by_chunks, to_numpy
+from .._core import Preprocessor, as_float64, by_chunks, stored_width, to_numpy
 from ._discriminant import Discriminant
 
 # Guesses no better than chance leave probabilities all but even, and still in order.
@@ -67,16 +66,45 @@ def tempered(head: Head, logits: np.ndarray, accuracy: float) -> Head:
     return {**head, "slopes": factor * head["slopes"], "bias": factor * head["bias"]}
 
 
+def with_priors(head: Head, priors: np.ndarray, shares: np.ndarray) -> Head:
+    """Move a head from the classes' shares in training to other priors.
+
+    Its directions turn within their span, to lead with what separates these.
+    """
+    turn = np.linalg.eigh(_between(head["slopes"], priors))[1][:, ::-1]
+    last = head["slopes"][:, -1] - head["slopes"] @ priors
+    turn = turn * np.where(last @ turn < 0, -1, 1)
+    with np.errstate(divide="ignore"):  # a class of prior 0 is never predicted
+        bias = head["bias"] + np.log(priors / shares)
+    directions = head["directions"] @ turn
+    return {
+        **head,
+        "directions": directions,
+        "slopes": turn.T @ head["slopes"],
+        "bias": bias,
+    }
+
+
+def explained_variance_ratio(head: Head, priors: np.ndarray) -> np.ndarray:
+    """Return each direction's share of the variance between the classes."""
+    variances = _between(head["slopes"], priors).diagonal()
+    return variances / (variances.sum() or 1)
+
+
+def _between(centroids: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    offsets = centroids - (centroids @ priors)[:, None]
+    return offsets * priors @ offsets.T
+
+
 def project(head: Head, X: Any) -> np.ndarray:
     """Return the coordinates of dense or CSR rows along all of the directions."""
     features = head["features"]
     directions = head["directions"]
     is_subset = len(features) < X.shape[1]
-    width = len(features) if sparse.issparse(X) else X.shape[1]
 
     def coordinates(rows: Any) -> np.ndarray:
         values = as_float64(rows[:, features] if is_subset else rows)
         values -= head["center"]
         return values @ directions
 
-    return by_chunks(coordinates, X, width)
+    return by_chunks(coordinates, X, max(len(features), stored_width(X)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -20,10 +20,11 @@ from .._core import (
     to_tensor,
 )
 from ._calibration import Calibration, calibrate, stratified_folds
+from ._columns import Columns, column_trust
 from ._data import Standardised
 from ._diagonal import descend, network_discriminant, starting_network
 from ._discriminant import Discriminant, shrinkage_discriminants
-from ._gated import gate_paths, path_sizes
+from ._gated import gate_path, path_sizes
 from ._head import Head, make_head
 from ._scatter import Scatter
 
@@ -40,11 +41,10 @@ FEATURES_PER_ROW = 10
 SIZE_EVIDENCE = 4.0
 # The share of the log loss that a list shorter by a factor of e is worth.
 PARSIMONY = 0.01
-# Where the second path stops training: among fewer features, steps can fit noise.
-STOP_FEATURES_PER_ROW = 4
-# With many rows the gate needs a path at this shrinkage too: under little, it keeps
-# pairs of near copies for their large weights, which cancel.
-FIRM_SHRINKAGE = 0.5
+# The gate needs more shrinkage than a classifier does: this many times the odds, and at
+# least these. Under less it keeps pairs of near copies for their weights, which cancel.
+FIRMNESS = 2
+FIRM_ODDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -83,23 +83,29 @@ class LinearProblem:
             labels.append(y)
         return calibrate(torch.cat(scores, 1), torch.cat(labels), self.scatter.priors)
 
-    def shortlist(self, shrinkage: float | None) -> list[float]:
-        """Return the shrinkage given; or the favoured one, then any that beats it.
+    def columns(self, groups: np.ndarray) -> Columns:
+        """Describe the columns for a selection."""
+        trust = column_trust(self.data.X, self.data.preprocessor)
+        return Columns.of(groups, trust, self.data.device)
 
-        They are compared on the discriminant of all features.
-        """
-        if shrinkage is not None:
-            return [shrinkage]
+    def best_ridge(self) -> float:
+        """Return the one of `RIDGES` that suits the discriminant of all features."""
         n_rows, n_features = self.data.X.shape
-        odds = np.array(RIDGES) * n_features / n_rows
-        grid = (odds / (1 + odds)).tolist()
+        grid = [from_odds(ridge * n_features / n_rows) for ridge in RIDGES]
         cv = self.cross_validate(partial(shrinkage_discriminants, shrinkages=grid))
         cost = cv.log_loss * cv.n_rows + RIDGE_EVIDENCE * np.abs(np.log(RIDGES))
-        return grid[:1] if cost.argmin() == 0 else [grid[0], grid[cost.argmin()]]
+        return RIDGES[cost.argmin()]
+
+    def dense_shrinkage(self, shrinkage: float | None) -> float:
+        """Return the shrinkage given, or else the best for all features."""
+        if shrinkage is not None:
+            return shrinkage
+        n_rows, n_features = self.data.X.shape
+        return from_odds(self.best_ridge() * n_features / n_rows)
 
     def fit_identity(self, shrinkage: float | None) -> LinearFit:
         """Fit shrinkage LDA."""
-        best = self.shortlist(shrinkage)[-1]
+        best = self.dense_shrinkage(shrinkage)
         solve = partial(shrinkage_discriminants, shrinkages=[best])
         (discriminant,) = solve(self.scatter)
         history = {"loss": to_numpy(discriminant.loss()[None])}
@@ -113,66 +119,77 @@ class LinearProblem:
         shrinkage: float | None,
         *,
         depth: int,
+        groups: np.ndarray,
         n_selected: int | None,
         min_selected: int,
         n_steps: int | None,
         learning_rate: float,
     ) -> LinearFit:
         """Trace the paths, and take the point on them that the folds prefer."""
-        n_rows, n_features = self.data.X.shape
-        sizes = np.array(path_sizes(n_features, n_selected))
-        paths = partial(
-            gate_paths,
+        n_rows = len(self.data.labels)
+        columns = self.columns(groups)
+        sizes = np.array(path_sizes(columns.n_groups, n_selected))
+        trace = partial(
+            gate_path,
+            columns=columns,
             sizes=sizes.tolist(),
-            stop_at=max(1, int(np.sum(sizes > STOP_FEATURES_PER_ROW * n_rows))),
             depth=depth,
             learning_rate=learning_rate,
             n_steps=math.ceil((n_steps or 1) / len(sizes)),
         )
-        # What suits all features can be too little shrinkage for few, so both compete.
-        shrinkages = self.shortlist(shrinkage)
-        handicaps = [0.0, RIDGE_EVIDENCE * math.log(RIDGES[0] / RIDGES[1])][
-            : len(shrinkages)
-        ]
-        if shrinkage is None and shrinkages[0] < FIRM_SHRINKAGE:
-            shrinkages = [*shrinkages, FIRM_SHRINKAGE]
-            handicaps = [*handicaps, 0.0]
+        routes: list[Callable[[int], list[float]]]
+        if shrinkage is None:
+            # What suits all features can be too little for few, so both compete.
+            ridges = dict.fromkeys([RIDGES[0], self.best_ridge()])
+            routes = [partial(firm_and_light, ridge, n_rows) for ridge in ridges]
+        else:
+            routes = [lambda _: [shrinkage]]
         cv = self.cross_validate(
             lambda rest: (
-                point.discriminant
-                for value in shrinkages
-                for path in paths(rest, shrinkage=value)
-                for point in path
+                classifier
+                for route in routes
+                for point in trace(rest, shrinkages=route)
+                for classifier in point.classifiers
             )
         )
-        allowed = sizes >= min_selected if n_selected is None else sizes == n_selected
-        index = choose_point(sizes, allowed, handicaps, cv, n_rows)
-        row, chosen = divmod(index, len(sizes))
-        best = shrinkages[row // 2]
-        is_stopped = row % 2
-        points = paths(self.scatter, shrinkage=best)[is_stopped]
-        path = {
+        shape = len(routes), len(sizes), -1
+        enough = min(min_selected, columns.n_groups)
+        allowed = sizes >= enough if n_selected is None else sizes == n_selected
+        losses = cv.log_loss.reshape(shape)
+        index = choose_point(sizes, allowed, losses * cv.n_rows, n_rows)
+        route, chosen, level = np.unravel_index(index, losses.shape)
+        points = trace(self.scatter, shrinkages=routes[route])
+        path: dict[str, Any] = {
             "n_features": sizes,
-            "log_loss": cv.log_loss.reshape(-1, len(sizes))[row].copy(),
-            "accuracy": cv.accuracy.reshape(-1, len(sizes))[row].copy(),
-            "features": [to_numpy(p.discriminant.features) for p in points],
-            "importances": [to_numpy(p.discriminant.importances()) for p in points],
+            "log_loss": losses[route, :, level].copy(),
+            "accuracy": cv.accuracy.reshape(shape)[route, :, level].copy(),
         }
-        history = _history((p.discriminant.loss(), p.quasi_norm) for p in points)
-        fit = self._finish(points[chosen].discriminant, cv, index)
-        return LinearFit(*fit, best, history, path)
+        steps = []
+        kept = []
+        for position, point in enumerate(points):
+            classifier = point.classifiers[level]
+            steps.append((point.loss, point.quasi_norm))
+            kept.append((classifier.features, classifier.importances()))
+            if position == chosen:
+                best = classifier
+        path["features"] = [to_numpy(features) for features, _ in kept]
+        path["importances"] = [to_numpy(importances) for _, importances in kept]
+        used = routes[route](len(best.features))[level]
+        return LinearFit(*self._finish(best, cv, index), used, _history(steps), path)
 
     def fit_diagonal(
         self,
         shrinkage: float | None,
         *,
         depth: int,
+        groups: np.ndarray,
         n_selected: int | None,
         n_steps: int,
         step_size: float | None,
     ) -> LinearFit:
         """Train the published network, on all rows and again in each fold."""
-        best = self.shortlist(shrinkage)[-1]
+        best = self.dense_shrinkage(shrinkage)
+        columns = self.columns(groups)
 
         def train(scatter: Scatter) -> tuple[Discriminant, History]:
             network = starting_network(scatter, best, depth)
@@ -184,7 +201,8 @@ class LinearProblem:
                     f"Training reached NaN or infinity in epoch {finite.sum()}. Lower "
                     f"learning_rate (now {step_size}), or leave it at 'auto'."
                 )
-            return network_discriminant(weights, scatter, best, n_selected), history
+            model = network_discriminant(weights, scatter, best, columns, n_selected)
+            return model, history
 
         discriminant, history = train(self.scatter)
         cv = self.cross_validate(lambda rest: train(rest)[:1])
@@ -202,26 +220,32 @@ class LinearProblem:
         return head, importances
 
 
+def from_odds(odds: float) -> float:
+    """Return the shrinkage at which the ridge is so many times S_w's share."""
+    return odds / (1 + odds)
+
+
+def firm_and_light(ridge: float, n_rows: int, n_features: int) -> list[float]:
+    """Return the gate's shrinkage for so many features, and the usual one."""
+    ratio = n_features / n_rows
+    return [from_odds(ridge * r) for r in (max(FIRMNESS * ratio, FIRM_ODDS), ratio)]
+
+
 def choose_point(
-    sizes: np.ndarray,
-    allowed: np.ndarray,
-    handicaps: list[float],
-    cv: Calibration,
-    n_rows: int,
+    sizes: np.ndarray, allowed: np.ndarray, nats: np.ndarray, n_rows: int
 ) -> int:
-    """Return the candidate with the least penalised held-out loss.
+    """Return the flat position of the least penalised held-out loss.
 
-    The candidates run over shrinkages, then the two paths, then the sizes. Each
-    shrinkage has a handicap, in nats.
+    ``nats`` runs over the routes, of which the first is favoured, then the sizes,
+    then the classifiers.
     """
-    logs = np.log(sizes)
-    favoured = min(math.log(FEATURES_PER_ROW * n_rows), logs[0])
-    cost = cv.log_loss.reshape(-1, 2, len(sizes)) * cv.n_rows * (1 + PARSIMONY * logs)
-    cost += SIZE_EVIDENCE * np.abs(logs - favoured)
-    cost += np.reshape(handicaps, (-1, 1, 1))
-    return int(np.where(allowed, cost, np.inf).argmin())
+    logs = np.log(sizes)[:, None]
+    favoured = min(math.log(FEATURES_PER_ROW * n_rows), logs.max())
+    cost = nats * (1 + PARSIMONY * logs) + SIZE_EVIDENCE * np.abs(logs - favoured)
+    cost[1:] += RIDGE_EVIDENCE * math.log(RIDGES[0] / RIDGES[1])
+    return int(np.where(allowed[:, None], cost, np.inf).argmin())
 
 
-def _history(steps: Iterator[tuple[Tensor, Tensor]]) -> History:
+def _history(steps: Iterable[tuple[Tensor, Tensor]]) -> History:
     loss, quasi_norm = (to_numpy(torch.stack(c)) for c in zip(*steps, strict=True))
     return {"loss": loss, "quasi_norm": quasi_norm}

@@ -96,11 +96,9 @@ class EigenvalueObjective(Objective):
         self.shrinkage = shrinkage
 
     def forward(self, batch: Tensor) -> dict[str, Tensor]:
-        n_classes, per_class = batch.shape
         features = self.encoder(self.rows(batch.flatten()))
-        classes = torch.arange(n_classes, device=features.device)
-        labels = classes[:, None].expand(-1, per_class).flatten()
-        loss = eigenvalue_loss(features, labels, n_classes, shrinkage=self.shrinkage)
+        labels = batch_labels(batch, features.device)
+        loss = eigenvalue_loss(features, labels, len(batch), shrinkage=self.shrinkage)
         return {"loss": loss}
 
 
@@ -120,6 +118,12 @@ def stratified_batches(
     while True:
         drawn = by_class[starts + random.numpy.integers(counts, size=shape)]
         yield to_tensor(drawn, CPU, torch.int64)
+
+
+def batch_labels(batch: Tensor, device: torch.device) -> Tensor:
+    """Return the class of each row of one of `stratified_batches`, flattened."""
+    classes = torch.arange(len(batch), device=device)
+    return classes[:, None].expand(batch.shape).flatten()
 
 
 def fit_head(

@@ -62,11 +62,14 @@ class Scatter(ABC):
         """The class means about the overall mean, of shape (d, C)."""
         return self.means - self.center[:, None]
 
+    @cached_property
+    def _mean_variance(self) -> Tensor:
+        return self.variances().mean().clamp(min=MIN_VARIANCE)
+
     def shrink(self, shrinkage: float) -> tuple[float, Tensor]:
         """Return a and b of the shrunk covariance ``a S_w + b I``."""
-        variance = self.variances().mean().clamp(min=MIN_VARIANCE)
         share = max(1 - shrinkage, MIN_SHRINKAGE)
-        return share, max(shrinkage, MIN_SHRINKAGE) * variance
+        return share, max(shrinkage, MIN_SHRINKAGE) * self._mean_variance
 
     @abstractmethod
     def variances(self) -> Tensor:

@@ -27,6 +27,11 @@ def row_slices(n_rows: int, width: int) -> Iterator[slice]:
     return gen_batches(n_rows, size)
 
 
+def stored_width(X: Any) -> int:
+    """Return how many values a row of a dense or CSR X holds, on average."""
+    return X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
+
+
 def as_float64(X: Any) -> np.ndarray:
     """Copy dense or sparse rows to a C-ordered float64 array."""
     if sparse.issparse(X):
@@ -42,7 +47,7 @@ def dense_chunks(X: Any) -> Iterator[tuple[slice, np.ndarray]]:
 
 def sparse_chunks(X: Any) -> Iterator[tuple[slice, Any]]:
     """Yield each slice of rows of a CSR matrix with a canonical float64 copy."""
-    for rows in row_slices(X.shape[0], X.nnz // X.shape[0]):
+    for rows in row_slices(X.shape[0], stored_width(X)):
         chunk = X[rows].astype(np.float64)
         chunk.sum_duplicates()
         yield rows, chunk

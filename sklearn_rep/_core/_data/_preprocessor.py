@@ -222,9 +222,9 @@ class Preprocessor:
 
 
 class ScalingLayer(nn.Module):
-    """A `Preprocessor` without gains, as the first layer of an exported network.
+    """A `Preprocessor` as the first layer of an exported network.
 
-    Users save such networks, so a new attribute needs a default in the class.
+    Users save such networks, so a new attribute needs a default.
     """
 
     offset: Tensor
@@ -236,7 +236,7 @@ class ScalingLayer(nn.Module):
         super().__init__()
         self.scale = preprocessor.scale
         self.cosine = preprocessor.cosine
-        for name in ("offset", "projection"):
+        for name in ("offset", "gains", "projection"):
             array = getattr(preprocessor, name)
             buffer = None if array is None else to_tensor(array, dtype=torch.float64)
             self.register_buffer(name, buffer)
@@ -248,6 +248,8 @@ class ScalingLayer(nn.Module):
         if self.cosine:
             x = nn.functional.normalize(x, eps=torch.finfo(x.dtype).tiny)
         x = (x - self.offset) / self.scale
+        if (gains := getattr(self, "gains", None)) is not None:
+            x = x * gains
         if self.projection is not None:
             x = projected(x, self.projection, self.cosine)
         return x.to(self.like.dtype)

@@ -108,6 +108,18 @@ def joined_fences(first: Fences | None, second: Fences | None) -> Fences | None:
     )
 
 
+def fences_within(fences: Fences, columns: np.ndarray) -> Fences | None:
+    """Return the fences of a table that has only some columns, in rising order."""
+    kept = np.isin(fences["columns"], columns)
+    if not kept.any():
+        return None
+    return Fences(
+        columns=np.searchsorted(columns, fences["columns"][kept]),
+        centre=fences["centre"][kept],
+        reach=fences["reach"][kept],
+    )
+
+
 def wild_cells(X: Any, fences: Fences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the row of each wild cell, the position of its fence, and its value."""
     parts = []

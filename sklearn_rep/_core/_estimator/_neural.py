@@ -26,7 +26,7 @@ from .._network._building import (
 )
 from .._network._inference import EncoderState, encode, restore_encoder
 from .._network._optimizer import Moments
-from .._network._training import History, Objective, Schedule, train
+from .._network._training import History, Objective, Schedule, joined_histories, train
 from .._random import Random
 from .._sklearn import Interval, StrOptions
 from ._base import Estimator
@@ -126,24 +126,30 @@ class NeuralEstimator(Estimator):
         thinning: int = 1,
         cosine: bool = False,
         shortcut: bool = False,
+        preprocessor: Preprocessor | None = None,
+        placement: Any = None,
     ) -> tuple[Rows, nn.Sequential]:
         """Return the preprocessed rows, and the encoder on the host.
 
         `encoder` stands in for the parameter, and `auto_hidden` for "auto" as
         `hidden_layer_sizes`. `n_principal` puts PCA in front of "mlp" or "identity";
         other encoders get all columns. With `shortcut`, the inputs of an "mlp" take the
-        place of as many units of its last layer. A fit that continues gets the first
+        place of as many units of its last layer. If X is some columns of the user's,
+        `placement` says which: see `Architecture`. A fit that continues gets the first
         one's preprocessing and the trained encoder, whatever these arguments are now.
         """
         encoder = self.encoder if encoder is None else encoder
         kind = encoder if isinstance(encoder, str) else "module"
-        asked = self._asked_shape(kind, X.shape[1], n_outputs)
+        if self._continuing:
+            placement = self._encoder_["architecture"].get("placement")
+        n_features = placement["width"] if placement else X.shape[1]
+        asked = self._asked_shape(kind, n_features, n_outputs)
         if self._continuing:
             preprocessor = self._preprocessor
             network, module = self._trained_encoder(encoder, asked)
             architecture = self._encoder_["architecture"]
         else:
-            preprocessor = Preprocessor.fit(X, cosine)
+            preprocessor = preprocessor or Preprocessor.fit(X, cosine)
             if n_principal is not None and kind in ("mlp", "identity"):
                 preprocessor = preprocessor.with_pca(X, n_principal, random)
             stages = []
@@ -158,6 +164,8 @@ class NeuralEstimator(Estimator):
                 "batch_norm": batch_norm,
                 **asked,  # type: ignore[typeddict-item]
             }
+            if placement:
+                architecture["placement"] = placement
             if shortcut:
                 architecture["shortcut"] = True
                 architecture["hidden"][-1] -= preprocessor.width
@@ -265,7 +273,9 @@ class NeuralEstimator(Estimator):
                 callbacks=self.callbacks,
                 verbose=self.verbose,
             )
-        self.history_ = _joined(self.history_, history) if self._continuing else history
+        self.history_ = (
+            joined_histories(self.history_, history) if self._continuing else history
+        )
         self._encoder_ = {**self._encoder_, "weights": get_weights(objective.encoder)}
         self._heads_ = _outside_encoder(get_weights(objective))
         self._moments_ = optimizer.moments() if stream else None
@@ -294,15 +304,6 @@ class NeuralEstimator(Estimator):
 
 def _outside_encoder(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name: a for name, a in weights.items() if not name.startswith("encoder.")}
-
-
-def _joined(first: History, second: History) -> History:
-    """Append one history to another; a term that a run did not have is NaN there."""
-    gaps = [np.full(len(part["loss"]), np.nan) for part in (first, second)]
-    return {
-        name: np.concatenate([first.get(name, gaps[0]), second.get(name, gaps[1])])
-        for name in first | second
-    }
 
 
 def _changed_network() -> ValueError:

@@ -38,6 +38,24 @@ class Architecture(TypedDict):
     activation: str
     batch_norm: bool
     shortcut: NotRequired[bool]  # whether the inputs follow the outputs of an "mlp"
+    # The inputs are these "columns" of a row of this "width". A "cnn" or a module gets
+    # the whole row, with 0 in the others.
+    placement: NotRequired[dict[str, Any]]
+
+
+class PlacingLayer(nn.Module):
+    """Some columns put in their places in a row of zeros. Saved networks name this."""
+
+    columns: Tensor
+
+    def __init__(self, columns: Sequence[int], width: int) -> None:
+        super().__init__()
+        self.width = width
+        places = torch.tensor(columns, device="cpu")
+        self.register_buffer("columns", places, persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.new_zeros(len(x), self.width).index_copy(1, self.columns, x)
 
 
 class Shortcut(nn.Module):
@@ -192,6 +210,8 @@ def build_encoder(
     layers = nn.Sequential()
     if kind == "identity":
         return layers
+    if kind != "mlp" and "placement" in architecture:
+        layers.append(PlacingLayer(**architecture["placement"]))
     if kind != "mlp" and shape is not None:
         layers.append(RowsToImages(shape, architecture["channels_last"]))
     if module is not None:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from .._data._chunks import by_chunks
+from .._data._chunks import by_chunks, stored_width
 from .._data._preprocessor import Preprocessor
 from .._data._sparse import WIDE, SparseBatch, lay_out_by_column, stays_sparse
 from .._random import Random
@@ -94,7 +94,7 @@ def encode(
             part = network(batch).cpu().double().numpy()
         return part if head is None else head(part)
 
-    width = preprocessor.cells_per_row(X) * (1 if is_dense else _IMAGE_GROWTH)
-    if is_sparse:
-        width = X.nnz // X.shape[0]
+    width = stored_width(X) if is_sparse else preprocessor.cells_per_row(X)
+    if not is_dense:
+        width = architecture.get("placement", {}).get("width", width) * _IMAGE_GROWTH
     return by_chunks(features, X, max([width, *architecture["hidden"]]), dtype)

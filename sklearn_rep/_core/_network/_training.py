@@ -136,6 +136,15 @@ def train(
     return history, net.optimizer_
 
 
+def joined_histories(first: History, second: History) -> History:
+    """Append one history to another; a term that a run did not have is NaN there."""
+    gaps = [np.full(len(part["loss"]), np.nan) for part in (first, second)]
+    return {
+        name: np.concatenate([first.get(name, gaps[0]), second.get(name, gaps[1])])
+        for name in first | second
+    }
+
+
 def _callback_options(callbacks: Sequence[Any] | None) -> dict[str, Any]:
     if not callbacks:
         return {"callbacks": "disable"}

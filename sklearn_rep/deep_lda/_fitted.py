@@ -1,0 +1,261 @@
+"""What a fitted DeepLDATransformer does: predict, transform and export."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
+from torch import Tensor, nn
+
+from .._core import (
+    FloatTransformerMixin,
+    NeuralEstimator,
+    Preprocessor,
+    Random,
+    as_array,
+    by_chunks,
+    check_predict_input,
+    check_weights,
+    fences_within,
+    linear,
+    output_dtype,
+    plain,
+    set_weights,
+    stored_width,
+)
+from ._head import Head, project
+from ._unlabelled import find_labelled
+
+LINEAR_ENCODERS = ("gated", "diagonal", "identity")
+# The attributes that have an entry for each column of X, and along which axis.
+_BY_COLUMN = {
+    "feature_names_in_": 0,
+    "feature_importances_": 0,
+    "mean_": 0,
+    "scalings_": 0,
+    "markers_": 1,
+}
+
+
+class SelectingLayer(nn.Module):
+    """Some columns, as the start of an exported network. Saved networks name this."""
+
+    columns: Tensor
+
+    def __init__(self, columns: np.ndarray) -> None:
+        super().__init__()
+        self.register_buffer("columns", torch.tensor(columns, device="cpu"))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.index_select(1, self.columns)
+
+
+def _has_support(estimator: FittedDiscriminant) -> bool:
+    """Ask the fitted model if there is one: parameters may have been set since."""
+    is_fitted = hasattr(estimator, "_head_")
+    return (
+        hasattr(estimator, "feature_importances_") if is_fitted else estimator._selects
+    )
+
+
+class FittedDiscriminant(
+    ClassNamePrefixFeaturesOutMixin,
+    ClassifierMixin,
+    FloatTransformerMixin,
+    NeuralEstimator,
+):
+    """The half of `DeepLDATransformer` that reads a fit."""
+
+    n_features_to_select: int | None
+    feature_groups: Any
+    n_features_in_: int
+    classes_: np.ndarray
+    scalings_: np.ndarray
+    mean_: np.ndarray
+    _n_components_: int
+    _head_: Head
+    _unlabeled_: float | str | None = None  # as in models saved before `unlabeled`
+    _columns_: np.ndarray | None = None  # those that a gate has chosen for a network
+
+    @property
+    def _is_linear(self) -> bool:
+        return isinstance(self.encoder, str) and self.encoder in LINEAR_ENCODERS
+
+    @property
+    def _selects(self) -> bool:
+        return self._is_linear or self.n_features_to_select is not None
+
+    def _encode(self, X: Any, head: Any = None, dtype: Any = None) -> np.ndarray:
+        encode = super()._encode
+        columns = self._columns_
+        if columns is None:
+            return encode(X, head, dtype)
+        width = max(len(columns), stored_width(X))
+        return by_chunks(lambda rows: encode(rows[:, columns], head, dtype), X, width)
+
+    def _project(self, X: Any) -> np.ndarray:
+        is_network = hasattr(self, "_encoder_")
+        return project(self._head_, self._encode(X) if is_network else X)
+
+    def _logits(self, X: Any) -> np.ndarray:
+        return self._project(X) @ self._head_["slopes"] + self._head_["bias"]
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Project rows on the directions that best separate the classes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        coordinates : ndarray of shape (n_samples, n_components)
+            The most discriminant direction comes first.
+        """
+        X = check_predict_input(self, X)
+        return self._project(X)[:, : self._n_components_].astype(output_dtype(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable class of each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            Values from ``classes_``.
+        """
+        logits = self._logits(check_predict_input(self, X))
+        return self.classes_[logits.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return class probabilities, calibrated in ``fit`` on held-out rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        X = check_predict_input(self, X)
+        return softmax(self._logits(X), axis=1).astype(output_dtype(X), copy=False)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on the rows that have a label.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        score : float
+            The weighted share of the rows that are predicted rightly.
+        """
+        if self._unlabeled_ is None:
+            weights = plain(sample_weight, "sample_weight")
+            return super().score(X, plain(y, "y"), weights)
+        labelled = find_labelled(y, self._unlabeled_)
+        X = check_predict_input(self, X)
+        check_consistent_length(X, np.zeros(labelled.n_rows))
+        weights = check_weights(sample_weight, X)[labelled.index]
+        predicted = self.classes_[self._logits(labelled.rows(X)).argmax(axis=1)]
+        return accuracy_score(labelled.labels(y), predicted, sample_weight=weights)
+
+    @available_if(_has_support)
+    def get_support(self, indices: bool = False) -> np.ndarray:
+        """Return the features that a linear encoder, or the gate of a network, kept.
+
+        Parameters
+        ----------
+        indices : bool, default=False
+            Whether to return column indices in place of a mask.
+
+        Returns
+        -------
+        support : ndarray
+            A boolean mask of shape (n_features,), or indices in rising order.
+        """
+        check_is_fitted(self, "feature_importances_")
+        kept = self._head_["features"] if self._columns_ is None else self._columns_
+        mask = np.zeros(self.n_features_in_, dtype=bool)
+        mask[kept] = True
+        return np.flatnonzero(mask) if indices else mask
+
+    @available_if(_has_support)
+    def get_panel(self) -> Self:
+        """Return a fitted copy that takes only the selected columns.
+
+        Returns
+        -------
+        panel : DeepLDATransformer
+            It gives the same results from the columns of :meth:`get_support`, in
+            their order in X, as this model does from all. It has no ``path_``.
+        """
+        kept = self.get_support(indices=True)
+        state = dict(vars(self))
+        state.pop("path_", None)
+        for name in _BY_COLUMN.keys() & state.keys():
+            state[name] = state[name].take(kept, axis=_BY_COLUMN[name])
+        if self._columns_ is None:
+            state["_head_"] = {**self._head_, "features": np.arange(len(kept))}
+        else:
+            state["_columns_"] = np.arange(len(kept))
+        if self._fences_ is not None:
+            state["_fences_"] = fences_within(self._fences_, kept)
+        if np.shape(self.feature_groups) == (self.n_features_in_,):
+            groups = as_array(self.feature_groups, "feature_groups")
+            state["feature_groups"] = groups[kept].tolist()
+        state["n_features_in_"] = len(kept)
+        panel = object.__new__(type(self))
+        panel.__dict__ = copy.deepcopy(state)
+        return panel
+
+    def get_encoder(self) -> nn.Sequential:
+        """Return :meth:`transform` as a torch module.
+
+        Returns
+        -------
+        encoder : torch.nn.Module
+            A copy on the CPU, in evaluation mode. It takes a tensor of shape
+            (n_samples, n_features), in the units of X.
+        """
+        check_is_fitted(self)
+        if self._columns_ is not None and len(self._columns_) < self.n_features_in_:
+            panel = self.get_panel().get_encoder()
+            return nn.Sequential(SelectingLayer(self._columns_), *panel).eval()
+        if hasattr(self, "_encoder_"):
+            layers = super().get_encoder()
+            weight = self._head_["directions"][:, : self._n_components_]
+            bias = -self._head_["center"] @ weight
+        else:
+            layers = nn.Sequential(self._input_layer(Preprocessor(self.mean_)))
+            weight = self.scalings_
+            bias = np.zeros(self._n_components_)
+        last = linear(len(weight), self._n_components_, Random(0))
+        set_weights(last, {"weight": weight.T, "bias": bias})
+        return layers.append(last).eval()
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._n_components_
