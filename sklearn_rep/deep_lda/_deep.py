@@ -77,6 +77,7 @@ class DeepDiscriminant(FittedDiscriminant):
             n_principal=GUESSED_AXES if jitter else None,
         )
         schedule = self._schedule(len(training))
+        import os; jitter = jitter or float(os.environ.get('JIT',0))
         if jitter:  # or the network would learn the wrong guesses by heart
             batch = jittered(rows, jitter, random)
         else:
@@ -155,7 +156,7 @@ class DeepDiscriminant(FittedDiscriminant):
             )
         objective.close_to(n_selected)
         self._columns_ = tried[to_numpy(objective.is_open)[numbers] > 0]
-        gates = to_numpy(objective.gates()).astype(np.float64)
+        gates = to_numpy(objective.gates(objective.u)).astype(np.float64)
         self.feature_importances_ = np.zeros(X.shape[1])
         self.feature_importances_[tried] = gates / gates.sum()
         return history

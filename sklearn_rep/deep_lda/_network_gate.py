@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -13,18 +12,19 @@ from torch import Tensor, nn
 
 from .._core import CPU, Objective, Preprocessor, Random, to_numpy, to_tensor
 from ._columns import Columns, column_trust
-from ._network import batch_labels, eigenvalue_loss
+from ._network import batch_labels
 from ._scatter import TINY
 
 # A first layer could undo any gate. Noise behind it makes a weak gate cost something:
 # these are its deviation, and the mean square of the gates that are left in the end.
 NOISE = 0.5
 POWER = 2.0
+# The share by which the gates change in a step.
+GATE_RATE = 0.02
 # Pruning runs between these shares of the training. Before, the gates say too little.
 PRUNING = (0.2, 0.9)
 # A step's time grows with the columns, and among more the noise drowns every one.
 MAX_GATES = 5_000
-E = os.environ
 
 
 def shortlist(X: Any, labels: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
@@ -41,9 +41,12 @@ def shortlist(X: Any, labels: np.ndarray, groups: np.ndarray, size: int) -> np.n
 class GatedObjective(Objective):
     """A network's loss on noisy rows behind ``u ** depth``, whose weakest gates close.
 
-    Batches are row indices of shape (n_classes, rows of each).
+    Batches are row indices of shape (n_classes, rows of each). The backward pass moves
+    ``u``: Adam would give each entry a step size of its own, and break the conservation
+    of ``sum u^2``.
     """
 
+    u: Tensor
     groups: Tensor
     costs: Tensor
     is_open: Tensor
@@ -61,52 +64,44 @@ class GatedObjective(Objective):
         self.encoder = encoder
         self.rows = rows
         self.n_selected = n_selected
-        columns = Columns.of(groups, np.ones(len(groups)), CPU)
-        self.n_open = columns.n_groups
         self.depth = depth
         self.random = random
-        u = torch.ones(columns.n_groups, dtype=torch.float32)
-        self.sgd = float(E.get("SGD", 0))
-        self.u = u.requires_grad_() if self.sgd else nn.Parameter(u)
-        self.speed = 0
+        columns = Columns.of(groups, np.ones(len(groups)), CPU)
+        self.n_open = columns.n_groups
         self.register_buffer("groups", columns.groups)
         self.register_buffer("costs", columns.costs().float())
-        self.register_buffer("is_open", torch.ones_like(u))
+        self.register_buffer("u", torch.ones_like(self.costs))
+        self.register_buffer("is_open", torch.ones_like(self.costs))
 
     def close_to(self, size: int) -> None:
         """Leave only the ``size`` strongest gates open."""
         if size < self.n_open:
-            strengths = (1 + self.u.detach().abs()) * self.is_open
+            strengths = (1 + self.u.abs()) * self.is_open
             kept = strengths.argsort(descending=True, stable=True)[:size]
             self.is_open = torch.zeros_like(strengths).index_fill(0, kept, 1)
             self.n_open = size
 
-    def gates(self) -> Tensor:
+    def gates(self, u: Tensor) -> Tensor:
         """Return each column's gate."""
-        sizes = self.u.abs() * self.is_open
+        sizes = u.abs() * self.is_open
         w = (sizes / sizes.detach().max()) ** self.depth
         power = POWER * self.n_selected * self.costs.mean()
         return (w * (power / (self.costs * w.square()).sum()).sqrt())[self.groups]
 
+    def descend(self, gradient: Tensor) -> None:
+        """Move ``u`` against its gradient, by a fixed share of its length."""
+        if self.n_open > 1:  # or the gradient is only rounding
+            length = GATE_RATE / self.depth * (self.u * self.is_open).norm()
+            self.u = self.u - gradient / gradient.norm().clamp(min=TINY) * length
+
     def forward(self, batch: Tensor) -> dict[str, Tensor]:
-        if self.sgd and self.u.grad is not None:
-            with torch.no_grad():
-                g = self.u.grad
-                speed = (g / self.u).square().sum().div(self.n_open).sqrt()
-                self.speed = (
-                    speed if self.progress < 0.01 else 0.9 * self.speed + 0.1 * speed
-                )
-                self.u -= self.sgd / self.depth * g / self.speed.clamp(min=TINY)
-                self.u.grad = None
         start, end = PRUNING
         done = np.clip((self.progress - start) / (end - start), 0, 1)
         self.close_to(round(len(self.u) ** (1 - done) * self.n_selected**done))
+        u = self.u.clone().requires_grad_()
+        u.register_hook(self.descend)
         x = self.rows(batch.flatten())
         noise = self.random.normal(*x.shape) * (NOISE * self.is_open[self.groups])
-        output = self.encoder(x * self.gates() + noise)
-        labels = batch_labels(batch, output.device)
-        if E.get("LOSS", "ce") == "ce":
-            loss = nn.functional.cross_entropy(output, labels)
-        else:
-            loss = eigenvalue_loss(output[:, 1:], labels, len(batch))
+        logits = self.encoder(x * self.gates(u) + noise)
+        loss = nn.functional.cross_entropy(logits, batch_labels(batch, logits.device))
         return {"loss": loss, "quasi_norm": self.u.square().sum()}
