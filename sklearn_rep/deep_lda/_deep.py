@@ -22,7 +22,13 @@ from ._checks import warn_if_collapsed
 from ._columns import column_trust
 from ._fitted import FittedDiscriminant
 from ._head import Head
-from ._network import EigenvalueObjective, fit_head, jittered, stratified_batches
+from ._network import (
+    EigenvalueObjective,
+    fit_head,
+    half_spacing,
+    jittered,
+    stratified_batches,
+)
 from ._network_gate import MAX_GATES, GatedObjective, shortlist
 
 # The rate and the lengths were chosen on the data sets of the benchmarks.
@@ -77,8 +83,9 @@ class DeepDiscriminant(FittedDiscriminant):
             n_principal=GUESSED_AXES if jitter else None,
         )
         schedule = self._schedule(len(training))
-        import os; jitter = jitter or float(os.environ.get('JIT',0))
-        if jitter:  # or the network would learn the wrong guesses by heart
+        if self._columns_ is not None:
+            jitter = max(jitter, half_spacing(rows, random))
+        if jitter:  # or the network would learn few columns, or wrong guesses, by heart
             batch = jittered(rows, jitter, random)
         else:
             batch = rows.feeding(encoder[0] if self._kind == "mlp" else None)

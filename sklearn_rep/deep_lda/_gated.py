@@ -108,22 +108,32 @@ def gate_path(
     depth: int,
     learning_rate: float,
     n_steps: int = 1,
+    freeze_at: int | None = None,
 ) -> Iterator[PathPoint]:
     """Take ``n_steps`` of gradient descent at each size, then drop the weakest gates.
 
     ``shrinkages`` gives, for a number of columns, those of a point's classifiers. The
     gate is trained at the first. The classifiers have no gate: it has been fitted to
     these rows, and would count their evidence twice.
+
+    Among few features, steps weed out redundant ones but also fit noise. So a copy of
+    the gate can stop training at ``freeze_at`` features, and add its own classifiers.
     """
+
+    def classify(gate: Gate, levels: Sequence[float]) -> list[Discriminant]:
+        solved = shrinkage_discriminants(gate.scatter, levels, scatter)
+        return [replace(each, features=gate.columns.features) for each in solved]
+
     ones = columns.trust.new_ones(columns.n_groups)
-    gate = Gate(scatter, columns, ones, depth, ones.new_zeros(()))
+    gate = frozen = Gate(scatter, columns, ones, depth, ones.new_zeros(()))
     for size in sizes:
         gate = gate.keep(size)
         levels = shrinkages(gate.scatter.n_features)
-        classifiers = [
-            replace(classifier, features=gate.columns.features)
-            for classifier in shrinkage_discriminants(gate.scatter, levels, scatter)
-        ]
+        classifiers = classify(gate, levels)
+        if freeze_at is not None:
+            is_frozen = len(frozen.u) <= freeze_at
+            frozen = frozen.keep(size) if is_frozen else gate
+            classifiers += classify(frozen, levels) if is_frozen else classifiers
         for step in range(n_steps):
             loss, gradient = gate.evaluate(*scatter.shrink(levels[0]))
             if step == 0:

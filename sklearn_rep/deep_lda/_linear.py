@@ -39,6 +39,8 @@ RIDGES = (1.0, 0.1, 0.01, 0.001, 10.0)
 RIDGE_EVIDENCE = 1.5
 FEATURES_PER_ROW = 10
 SIZE_EVIDENCE = 4.0
+# What it costs to prefer a gate that trained on among fewer features than rows.
+TRAINING_EVIDENCE = 4.0
 # The share of the log loss that a list shorter by a factor of e is worth.
 PARSIMONY = 0.01
 # The gate needs more shrinkage than a classifier does: this many times the odds, and at
@@ -129,6 +131,7 @@ class LinearProblem:
         n_rows = len(self.data.labels)
         columns = self.columns(groups)
         sizes = np.array(path_sizes(columns.n_groups, n_selected))
+        is_wide = columns.n_groups > n_rows
         trace = partial(
             gate_path,
             columns=columns,
@@ -136,6 +139,7 @@ class LinearProblem:
             depth=depth,
             learning_rate=learning_rate,
             n_steps=math.ceil((n_steps or 1) / len(sizes)),
+            freeze_at=n_rows if is_wide else None,
         )
         routes: list[Callable[[int], list[float]]]
         if shrinkage is None:
@@ -156,7 +160,10 @@ class LinearProblem:
         enough = min(min_selected, columns.n_groups)
         allowed = sizes >= enough if n_selected is None else sizes == n_selected
         losses = cv.log_loss.reshape(shape)
-        index = choose_point(sizes, allowed, losses * cv.n_rows, n_rows)
+        nats = losses * cv.n_rows
+        if is_wide:  # the second half of the classifiers are the frozen gate's
+            nats[..., : nats.shape[2] // 2] += TRAINING_EVIDENCE
+        index = choose_point(sizes, allowed, nats, n_rows)
         route, chosen, level = np.unravel_index(index, losses.shape)
         points = trace(self.scatter, shrinkages=routes[route])
         path: dict[str, Any] = {
@@ -174,7 +181,8 @@ class LinearProblem:
                 best = classifier
         path["features"] = [to_numpy(features) for features, _ in kept]
         path["importances"] = [to_numpy(importances) for _, importances in kept]
-        used = routes[route](len(best.features))[level]
+        levels = routes[route](len(best.features))
+        used = levels[level % len(levels)]
         return LinearFit(*self._finish(best, cv, index), used, _history(steps), path)
 
     def fit_diagonal(

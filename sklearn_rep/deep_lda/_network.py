@@ -20,6 +20,9 @@ from ._scatter import TINY, class_sums
 MIN_SHRINKAGE = 1e-6
 # The head sees only C - 1 trained features, so it needs little.
 HEAD_SHRINKAGE = 1e-3
+# The typical distance to a neighbour is that of so many rows, within so many cells.
+SPACING_ROWS = 100
+SPACING_CELLS = 200_000
 
 
 def discriminant_eigenvalues(
@@ -100,6 +103,15 @@ class EigenvalueObjective(Objective):
         labels = batch_labels(batch, features.device)
         loss = eigenvalue_loss(features, labels, len(batch), shrinkage=self.shrinkage)
         return {"loss": loss}
+
+
+def half_spacing(rows: Rows, random: Random) -> float:
+    """Return the deviation of noise that takes a row half way to its neighbour."""
+    index = random.subset(len(rows), max(SPACING_CELLS // rows.width, SPACING_ROWS))
+    points = torch.from_numpy(rows.preprocessor.as_float32(rows.source[index]))
+    some = points[random.subset(len(points), SPACING_ROWS)]
+    nearest = torch.cdist(some, points).kthvalue(2).values
+    return float(nearest.median()) / rows.width**0.5 / 2
 
 
 def jittered(rows: Rows, size: float, random: Random) -> Callable[[Tensor], Tensor]:
