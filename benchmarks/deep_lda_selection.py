@@ -29,6 +29,7 @@ from sklearn_rep.deep_lda import selection_frequency
 from ._common import DATA, load, main, table
 from .deep_lda import GENE_SETS, L1, scaled
 
+HELD_OUT = StratifiedShuffleSplit(1, test_size=0.3, random_state=0)
 FOLLOWERS = (
     LinearDiscriminantAnalysis("lsqr", "auto"),
     MLPClassifier((256, 256), random_state=0),  # the size of our network
@@ -90,9 +91,28 @@ def compare(name, k, splits, **params):
 
 def network():
     """The gate before encoder="mlp", with 30% of the rows held out."""
-    split = StratifiedShuffleSplit(1, test_size=0.3, random_state=0)
     sizes = {"madelon": 10, "usps": 20, "mnist10k": 50}
-    table([compare(name, k, split, encoder="mlp") for name, k in sizes.items()])
+    table([compare(name, k, HELD_OUT, encoder="mlp") for name, k in sizes.items()])
+
+
+def depth():
+    """The gate before encoder="mlp" by depth, on the same split of madelon and usps.
+
+    "spread" is the share of the gates that madelon's weakest 480 keep when none closes.
+    """
+    rows = []
+    for n_layers in (1, 2, 5, 10):
+        model = DeepLDATransformer(encoder="mlp", depth=n_layers, random_state=0)
+        row = {"depth": n_layers}
+        for name, k in (("usps", 20), ("madelon", 10)):
+            X, y = map(load(name).get, "Xy")
+            train, test = next(HELD_OUT.split(X, y))
+            model.set_params(n_features_to_select=k).fit(X[train], y[train])
+            row[name] = model.score(X[test], y[test])
+        row["drift"] = np.nanmax(model.history_["quasi_norm"]) / X.shape[1] - 1
+        model.set_params(n_features_to_select=500).fit(X[train], y[train])
+        rows.append(row | {"spread": np.sort(model.feature_importances_)[:480].sum()})
+    table(rows)
 
 
 def genes():
@@ -138,6 +158,9 @@ def variables():
         ours = DeepLDATransformer(feature_groups=groups, random_state=0)
         models = {
             "ours, 5 variables": clone(ours).set_params(n_features_to_select=5),
+            "mlp, 5 variables": clone(ours).set_params(
+                n_features_to_select=5, encoder="mlp"
+            ),
             "ours, all 13": clone(ours).set_params(n_features_to_select=13),
             "logistic, all 13": scaled(LogisticRegression()),
         }
@@ -169,4 +192,4 @@ def frequency():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # classes of two rows, and peers' iteration limits
-    main(network, genes, cells, rare, variables, frequency)
+    main(network, depth, genes, cells, rare, variables, frequency)

@@ -154,7 +154,7 @@ default="gated"
     >>> X, y = load_wine(return_X_y=True)
     >>> model = DeepLDATransformer(n_features_to_select=4, random_state=0).fit(X, y)
     >>> model.get_support(indices=True)
-    array([ 0,  6,  9, 12])
+    array([ 0,  6, 11, 12])
     >>> model.transform(X).shape
     (178, 2)
     """

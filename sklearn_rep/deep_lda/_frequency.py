@@ -77,7 +77,7 @@ def selection_frequency(
     >>> model = DeepLDATransformer(n_features_to_select=3)
     >>> frequency = selection_frequency(model, X, y, n_resamples=10, random_state=0)
     >>> X.columns[frequency.argmax()]
-    'proline'
+    'flavanoids'
     """
     X, y = indexable(plain(X, "X"), plain(y, "y"))
     X = sparse.csr_array(X) if sparse.issparse(X) else X

@@ -41,7 +41,8 @@ FEATURES_PER_ROW = 10
 SIZE_EVIDENCE = 4.0
 # What it costs to prefer a gate that trained on among fewer features than rows.
 TRAINING_EVIDENCE = 4.0
-# The share of the log loss that a list shorter by a factor of e is worth.
+# What a list shorter by a factor of e is worth, as a share of the log loss, or of its
+# gain on the priors if that is less: a weak signal would all be traded away.
 PARSIMONY = 0.01
 # The gate needs more shrinkage than a classifier does: this many times the odds, and at
 # least these. Under less it keeps pairs of near copies for their weights, which cancel.
@@ -163,7 +164,8 @@ class LinearProblem:
         nats = losses * cv.n_rows
         if is_wide:  # the second half of the classifiers are the frozen gate's
             nats[..., : nats.shape[2] // 2] += TRAINING_EVIDENCE
-        index = choose_point(sizes, allowed, nats, n_rows)
+        guessing = float(torch.special.entr(self.scatter.priors).sum()) * cv.n_rows
+        index = choose_point(sizes, allowed, nats, guessing, n_rows)
         route, chosen, level = np.unravel_index(index, losses.shape)
         points = trace(self.scatter, shrinkages=routes[route])
         path: dict[str, Any] = {
@@ -240,16 +242,21 @@ def firm_and_light(ridge: float, n_rows: int, n_features: int) -> list[float]:
 
 
 def choose_point(
-    sizes: np.ndarray, allowed: np.ndarray, nats: np.ndarray, n_rows: int
+    sizes: np.ndarray,
+    allowed: np.ndarray,
+    nats: np.ndarray,
+    guessing: float,
+    n_rows: int,
 ) -> int:
     """Return the flat position of the least penalised held-out loss.
 
     ``nats`` runs over the routes, of which the first is favoured, then the sizes,
-    then the classifiers.
+    then the classifiers. ``guessing`` is the loss of the priors alone.
     """
     logs = np.log(sizes)[:, None]
     favoured = min(math.log(FEATURES_PER_ROW * n_rows), logs.max())
-    cost = nats * (1 + PARSIMONY * logs) + SIZE_EVIDENCE * np.abs(logs - favoured)
+    stake = np.minimum(nats, max(guessing - nats.min(), 0))
+    cost = nats + PARSIMONY * stake * logs + SIZE_EVIDENCE * np.abs(logs - favoured)
     cost[1:] += RIDGE_EVIDENCE * math.log(RIDGES[0] / RIDGES[1])
     return int(np.where(allowed[:, None], cost, np.inf).argmin())
 

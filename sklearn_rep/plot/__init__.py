@@ -4,6 +4,7 @@ from ._ddcl import ClusterDisplay
 from ._deep_lda import SelectionPathDisplay
 from ._history import HistoryDisplay
 from ._kernel_vicreg import EmbeddingSpectrumDisplay
+from ._markers import MarkerDisplay
 from ._pmh import ArmsDisplay, SigmaSpectrumDisplay
 from ._varpro import SeparableFitDisplay
 
@@ -12,6 +13,7 @@ __all__ = [
     "ClusterDisplay",
     "EmbeddingSpectrumDisplay",
     "HistoryDisplay",
+    "MarkerDisplay",
     "SelectionPathDisplay",
     "SeparableFitDisplay",
     "SigmaSpectrumDisplay",

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import get_axes, literal
+from ._base import column_names, get_axes, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,18 +92,14 @@ class SelectionPathDisplay:
         check_is_fitted(estimator)
         if not hasattr(estimator, "path_"):
             raise ValueError(
-                "Only a DeepLDATransformer with encoder='gated' has a path to draw."
+                "Only a DeepLDATransformer with encoder='gated' has a path to draw, "
+                "and its panel has none."
             )
-        n_features = estimator.n_features_in_
-        if feature_names is None:
-            numbered = [f"x{column}" for column in range(n_features)]
-            feature_names = getattr(estimator, "feature_names_in_", numbered)
-        if len(feature_names) != n_features:
-            raise ValueError(
-                f"feature_names has {len(feature_names)} names; X has {n_features}."
-            )
-        n_selected = int(estimator.get_support().sum())
-        return cls(estimator.path_, list(feature_names), n_selected, n_curves).plot(ax)
+        path = estimator.path_
+        names = column_names(estimator, feature_names)
+        widths = [len(kept) for kept in path["features"]]  # a group counts as one
+        n_selected = path["n_features"][widths.index(estimator.get_support().sum())]
+        return cls(path, names, int(n_selected), n_curves).plot(ax)
 
     def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw the path.

@@ -80,6 +80,7 @@ MODES = {
         {"encoder": "identity"},
         {"encoder": "mlp"},
         {"n_features_to_select": 2},
+        {"encoder": "mlp", "n_features_to_select": 2},
         {"unlabeled": -99},  # one check has -1 as a class
     ],
     "KernelVICRegEmbedder": [

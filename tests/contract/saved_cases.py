@@ -95,6 +95,14 @@ def fitted_models():
         "novelty",
         fit(rep.DDCLClusterer("auto", metric="cosine", augmentation="noise"), X, y),
     )
+    gated = rep.DeepLDATransformer(
+        encoder="cnn",
+        input_shape=(1, 2, 3),
+        n_features_to_select=2,
+        feature_groups=list("aabbcc"),
+        priors=[0.5, 0.3, 0.2],
+    )
+    yield "gated-cnn", fit(gated, *make_data(gated))
     for name, estimator in DEFAULTS.items():
         if hasattr(estimator, "partial_fit"):
             X, _ = make_data(estimator)

@@ -205,8 +205,8 @@ def test_diagonal_steps_that_are_too_large_are_reported():
         ({"n_components": 3}, "n_components=3 .* n_classes - 1, which is 2"),
         ({"n_components": 2, "n_features_to_select": 1}, "than n_features_to_select"),
         ({"n_features_to_select": 14}, "more than the 13 feature"),
-        ({"n_features_to_select": 2, "encoder": "identity"}, "needs encoder='gated'"),
-        ({"n_features_to_select": 2, "encoder": "mlp"}, "needs encoder='gated'"),
+        ({"n_features_to_select": 2, "encoder": "identity"}, "uses every feature"),
+        ({"n_features_to_select": 14, "encoder": "mlp"}, "more than the 13 feature"),
         ({"learning_rate": 1.0}, "learning_rate must be below 1"),
     ],
 )

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -6,10 +8,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize, special
 
+from sklearn_rep._core import CPU
 from sklearn_rep.deep_lda import eigenvalue_loss
 from sklearn_rep.deep_lda._calibration import calibrate, fit_sharpness, stratified_folds
+from sklearn_rep.deep_lda._columns import Columns
 from sklearn_rep.deep_lda._discriminant import all_features, gated_discriminant
-from sklearn_rep.deep_lda._gated import gate_gradient, gate_paths, path_sizes
+from sklearn_rep.deep_lda._gated import Gate, gate_path, pair_loss, path_sizes
 from sklearn_rep.deep_lda._scatter import TallScatter, WideScatter
 
 from .data import gaussian_classes, naive_scatter
@@ -61,7 +65,7 @@ def test_directions_solve_the_generalised_eigenproblem(scatter):
     assert_allclose(found * np.sign(found[0] * expected[0]), expected, atol=1e-10)
 
 
-def test_gated_loss_is_the_residual_of_optimal_scoring(scatter):
+def test_loss_is_the_residual_of_optimal_scoring(scatter):
     indicators = np.eye(3)[y]
     scores = (indicators - indicators.mean(axis=0)) / np.sqrt(indicators.sum(axis=0))
     gated, ridge = (X - X.mean(axis=0)) * GATE.numpy(), 0.7 * len(y)
@@ -70,15 +74,35 @@ def test_gated_loss_is_the_residual_of_optimal_scoring(scatter):
     assert solve(scatter, GATE).loss() == pytest.approx(expected)
 
 
-def test_gate_gradient_matches_finite_differences_and_ignores_scale(scatter):
-    def loss(log_w):
-        return solve(scatter, log_w.exp() * GATE.norm() / log_w.exp().norm()).loss()
+def test_pair_loss_sums_the_closeness_of_the_class_means(scatter):
+    precision = np.linalg.inv(WITHIN + 0.7 * np.diag(GATE**-2))
+    shares = np.bincount(y) / len(y)
+    expected = 0
+    for a, b in itertools.combinations(range(3), 2):
+        gap = X[y == a].mean(axis=0) - X[y == b].mean(axis=0)
+        expected += np.sqrt(shares[a] * shares[b]) / (1 + gap @ precision @ gap / 4)
+    assert pair_loss(solve(scatter, GATE)) == pytest.approx(expected)
 
-    steps = 1e-5 * EYE
-    expected = [(loss(GATE.log() + h) - loss(GATE.log() - h)) / 2e-5 for h in steps]
-    gradient = gate_gradient(solve(scatter, GATE), GATE, RIDGE)
+
+@pytest.mark.parametrize("groups", [np.arange(25), np.minimum(np.arange(25) // 2, 9)])
+def test_gate_gradient_matches_finite_differences_and_ignores_scale(scatter, groups):
+    columns = Columns.of(groups, np.linspace(1, 0.5, 25), CPU)
+    n = columns.n_groups
+
+    def evaluate(log_w):
+        return Gate(scatter, columns, (log_w / 2).exp(), 2, 0).evaluate(0.4, RIDGE)
+
+    start = GATE[:n].log()
+    steps = 1e-5 * EYE[:n, :n]
+    expected = [(evaluate(start + h)[0] - evaluate(start - h)[0]) / 2e-5 for h in steps]
+    gradient = evaluate(start)[1]
     assert_allclose(gradient, expected, atol=1e-8)
     assert gradient.sum() == pytest.approx(0, abs=1e-12)  # w . grad
+
+
+def trace(scatter, sizes, **options):
+    columns = Columns.of(np.arange(25), np.ones(25), CPU)
+    return list(gate_path(scatter, columns, sizes, lambda _: [0.5], **options))
 
 
 @pytest.mark.parametrize("depth", [1, 2, 5])
@@ -86,22 +110,18 @@ def test_gate_descends_and_its_drift_vanishes_with_the_step(scatter, depth):
     drifts = []
     for n_steps in (5, 50):
         options = {"depth": depth, "n_steps": n_steps, "learning_rate": 0.5 / n_steps}
-        path, _ = gate_paths(
-            scatter, [25, 25, 12, 1], stop_at=1, shrinkage=0.5, **options
-        )
-        assert path[1].discriminant.loss() < path[0].discriminant.loss()
+        path = trace(scatter, [25, 25, 12, 1], **options)
+        assert path[1].loss < path[0].loss
         drifts.append(path[-1].quasi_norm / 25 - 1)
     assert 0 < drifts[1] < drifts[0] / 7
 
 
-def test_stopped_path_drops_features_in_the_order_that_it_had_at_the_stop(scatter):
-    _, stopped = gate_paths(
-        scatter, path_sizes(25), stop_at=1, shrinkage=0.1, depth=2, learning_rate=0.5
-    )
-    order = stopped[1].discriminant.features
-    for point in stopped[2:]:
-        kept = point.discriminant.features
-        assert torch.equal(kept, order[: len(kept)])
+def test_frozen_gate_drops_features_in_the_order_that_it_had(scatter):
+    path = trace(scatter, path_sizes(25), freeze_at=20, depth=2, learning_rate=0.5)
+    order = path[1].classifiers[0].features
+    trained, frozen = zip(*(point.classifiers for point in path[2:]), strict=True)
+    assert all(torch.equal(c.features, order[: len(c.features)]) for c in frozen)
+    assert not all(torch.equal(c.features, order[: len(c.features)]) for c in trained)
 
 
 @given(st.integers(1, 30_000), st.integers(0, 30_000))

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 from sklearn.datasets import load_iris
 
 from sklearn_rep import DeepLDATransformer
-from sklearn_rep.plot import SelectionPathDisplay
+from sklearn_rep.plot import MarkerDisplay, SelectionPathDisplay
 
 NAMES = ["$a_b$", "_hidden", r"$\broken{$", "plain"]
 
@@ -39,3 +39,33 @@ def test_what_cannot_be_drawn_is_refused(model):
     dense = DeepLDATransformer(encoder="identity").fit(*load_iris(return_X_y=True))
     with pytest.raises(ValueError, match="encoder='gated'"):
         SelectionPathDisplay.from_estimator(dense)
+
+
+def test_the_chosen_point_counts_groups():
+    model = DeepLDATransformer(n_features_to_select=1, feature_groups=[0, 0, 1, 1])
+    model.fit(*load_iris(return_X_y=True))
+    display = SelectionPathDisplay.from_estimator(model, ax=Figure().subplots())
+    assert (display.n_selected, model.get_support().sum()) == (1, 2)
+
+
+def test_bars_are_the_markers_with_their_frequencies():
+    markers = np.array([[1.0, 0, 3, 2], [-1, 0, -3, -2], [0, 0.5, 0, 0]])
+    classes = ["a", "none", r"$\broken{$"]
+    display = MarkerDisplay(markers, classes, NAMES, [0, 0.25, 1, 0.5], n_markers=2)
+    ax = display.plot(Figure().subplots()).ax_
+    display.figure_.draw_without_rendering()
+    assert [list(bars.datavalues) for bars in display.bars_] == [[3, 2], [], [0.5]]
+    assert [text.get_text() for text in ax.texts] == ["100%", "50%", "25%"]
+    assert [bar.get_alpha() for bar in ax.patches] == [1, 0.5, 0.25]
+    for axis, expected in ((ax, [*NAMES[2:], NAMES[1]]), (ax.child_axes[0], classes)):
+        drawn = [text.get_text().replace(r"\$", "$") for text in axis.get_yticklabels()]
+        assert drawn == expected
+
+
+def test_markers_that_cannot_be_drawn_are_refused(model):
+    for frequency in ([0.5], [0, 0, 0, 70]):
+        with pytest.raises(ValueError, match="share from 0 to 1 for each of 4"):
+            MarkerDisplay.from_estimator(model, frequency=frequency)
+    network = DeepLDATransformer(encoder="mlp", max_epochs=1, random_state=0)
+    with pytest.raises(ValueError, match="linear encoder"):
+        MarkerDisplay.from_estimator(network.fit(*load_iris(return_X_y=True)))
