@@ -35,6 +35,8 @@ class Calibration:
     log_loss: np.ndarray
     accuracy: np.ndarray
     n_rows: int
+    scores: Tensor  # (n_candidates, n_classes, n_rows)
+    labels: Tensor
 
 
 def stratified_folds(
@@ -104,4 +106,14 @@ def calibrate(scores: Tensor, labels: Tensor, priors: Tensor) -> Calibration:
     gain = (options[0][2] - options[1][2]) * len(labels)
     chosen = torch.where(gain > PRIOR_EVIDENCE, options[1], options[0])
     sharpness, prior_weight, log_loss, accuracy = to_numpy(chosen)
-    return Calibration(sharpness, prior_weight, log_loss, accuracy, len(labels))
+    return Calibration(
+        sharpness, prior_weight, log_loss, accuracy, len(labels), scores, labels
+    )
+
+
+def two_halves(labels: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Split the rows by class. The only row of a class is in both halves."""
+    order = rng.permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
+    alone = np.flatnonzero(np.bincount(labels)[labels] == 1)
+    return [np.union1d(order[start::2], alone) for start in (0, 1)]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from .._core import (
     to_numpy,
     train,
 )
-from ._calibration import stratified_folds
+from ._calibration import stratified_folds, two_halves
 from ._checks import warn_if_collapsed
 from ._columns import column_trust
 from ._fitted import FittedDiscriminant
@@ -25,8 +27,8 @@ from ._head import Head
 from ._network import (
     EigenvalueObjective,
     fit_head,
-    half_spacing,
     jittered,
+    smoothing_noise,
     stratified_batches,
 )
 from ._network_gate import MAX_GATES, GatedObjective, shortlist
@@ -43,8 +45,10 @@ NETWORK_FOLDS = 8
 NETWORK_HELD_OUT_ROWS = 400
 # Guessed classes come from fewer axes than these, so an "mlp" needs no more.
 GUESSED_AXES = 200
-# Fewer steps would prune before the gates have come apart, however few the rows are.
-MIN_GATE_STEPS = 500
+# A gate needs so many steps however few the rows are. Under the second number it would
+# prune before the network knows anything, so max_epochs cannot go below that.
+AUTO_GATE_STEPS = 500
+MIN_GATE_STEPS = 100
 
 
 def or_auto(value: Any, automatic: Any) -> Any:
@@ -84,7 +88,7 @@ class DeepDiscriminant(FittedDiscriminant):
         )
         schedule = self._schedule(len(training))
         if self._columns_ is not None:
-            jitter = max(jitter, half_spacing(rows, random))
+            jitter = max(jitter, smoothing_noise(rows, labels, random))
         if jitter:  # or the network would learn few columns, or wrong guesses, by heart
             batch = jittered(rows, jitter, random)
         else:
@@ -151,11 +155,17 @@ class DeepDiscriminant(FittedDiscriminant):
         objective = GatedObjective(
             encoder, rows.__getitem__, numbers, n_selected, int(self.depth), random
         )
-        schedule = self._schedule(len(training), MIN_GATE_STEPS)
+        schedule = self._schedule(len(training), AUTO_GATE_STEPS)
+        n_epochs = math.ceil(MIN_GATE_STEPS / schedule.steps_per_epoch)
+        schedule = replace(schedule, n_epochs=max(schedule.n_epochs, n_epochs))
+        batches = (
+            stratified_batches(training[half], labels, schedule.batch_size // 2, random)
+            for half in two_halves(labels[training], random.numpy)
+        )
         with self._seeded(random):
             history, _ = train(
                 objective,
-                stratified_batches(training, labels, schedule.batch_size, random),
+                zip(*batches, strict=True),
                 schedule,
                 learning_rate=or_auto(self.learning_rate, NETWORK_RATE),
                 device=random.device,

@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._core import HasMethods, Interval, Random, as_array, plain, validate_params
+from ._calibration import two_halves
 
 # In lists of q among p columns, about q^2 / (0.4 p) false ones at most reach a
 # frequency of 0.7 (Meinshausen and Buehlmann, 2010).
@@ -87,19 +88,12 @@ def selection_frequency(
     random = Random(random_state)
     halves: list[np.ndarray] = []
     while len(halves) < n_resamples:
-        halves += _two_halves(labels, random.numpy)
+        halves += two_halves(labels, random.numpy)
     masks = Parallel(n_jobs, return_as="generator")(
         delayed(_select)(estimator, X, y, rows, random.seed())
         for rows in halves[:n_resamples]
     )
     return sum(masks, np.zeros(())) / n_resamples
-
-
-def _two_halves(labels: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    order = rng.permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
-    alone = np.flatnonzero(np.bincount(labels)[labels] == 1)
-    return [np.union1d(order[start::2], alone) for start in (0, 1)]
 
 
 def _select(estimator: Any, X: Any, y: Any, rows: np.ndarray, seed: int) -> np.ndarray:

@@ -5,14 +5,20 @@ from __future__ import annotations
 from typing import Any, TypedDict
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import softmax
+from scipy.optimize import brentq, minimize
+from scipy.special import log_softmax, softmax
 
 from .._core import Preprocessor, as_float64, by_chunks, stored_width, to_numpy
 from ._discriminant import Discriminant
 
 # Guesses no better than chance leave probabilities all but even, and still in order.
 _LEAST_FACTOR = 1e-3
+# The ridge penalty on a change of LDA's slopes, per deviation within the classes.
+# At a third of it, sets of 60 rows begin to lose accuracy.
+_STIFFNESS = 30.0
+# Class means that differ less than this along a direction say nothing of a row there.
+_RANK_TOLERANCE = 1e-6
+_SEARCH = {"ftol": 1e-13, "maxiter": 200}
 
 
 class Head(TypedDict):
@@ -23,6 +29,7 @@ class Head(TypedDict):
     directions: np.ndarray
     slopes: np.ndarray
     bias: np.ndarray
+    centroids: np.ndarray  # of the classes along the directions; only `fit` reads it
 
 
 def make_head(
@@ -49,7 +56,41 @@ def make_head(
         directions=directions[order],
         slopes=sharpness * centroids,
         bias=prior_weight * log_priors - sharpness * (centroids**2).sum(axis=0) / 2,
+        centroids=centroids,
     )
+
+
+def refined(
+    head: Head, scores: np.ndarray, labels: np.ndarray, priors: np.ndarray
+) -> Head:
+    """Move the boundaries by a logistic regression on held-out rows' class scores.
+
+    LDA's are best for Gaussian classes of one covariance. The directions stay.
+    """
+    centroids = head["centroids"]
+    products = scores + np.square(centroids).sum(axis=0) / 2
+    products -= (products @ priors)[:, None]
+    points = products @ np.linalg.pinv(centroids, rcond=_RANK_TOLERANCE)
+    start = points @ head["slopes"] + head["bias"]
+    design = np.column_stack([points, np.ones(len(points))])
+    rows = np.arange(len(labels))
+
+    def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = log_softmax(start + design @ flat.reshape(-1, len(priors)), axis=1)
+        errors = np.exp(logs)
+        errors[rows, labels] -= 1
+        value = _STIFFNESS * flat @ flat / 2 - logs[rows, labels].sum()
+        return value, (design.T @ errors).ravel() + _STIFFNESS * flat
+
+    zero = np.zeros(design.shape[1] * len(priors))
+    best = minimize(cost, zero, jac=True, method="L-BFGS-B", options=_SEARCH)
+    change = best.x.reshape(-1, len(priors))
+    change -= (change @ priors)[:, None]
+    return {
+        **head,
+        "slopes": head["slopes"] + change[:-1],
+        "bias": head["bias"] + change[-1],
+    }
 
 
 def tempered(head: Head, logits: np.ndarray, accuracy: float) -> Head:
@@ -71,8 +112,8 @@ def with_priors(head: Head, priors: np.ndarray, shares: np.ndarray) -> Head:
 
     Its directions turn within their span, to lead with what separates these.
     """
-    turn = np.linalg.eigh(_between(head["slopes"], priors))[1][:, ::-1]
-    last = head["slopes"][:, -1] - head["slopes"] @ priors
+    turn = np.linalg.eigh(_between(head["centroids"], priors))[1][:, ::-1]
+    last = head["centroids"][:, -1] - head["centroids"] @ priors
     turn = turn * np.where(last @ turn < 0, -1, 1)
     with np.errstate(divide="ignore"):  # a class of prior 0 is never predicted
         bias = head["bias"] + np.log(priors / shares)
@@ -82,12 +123,13 @@ def with_priors(head: Head, priors: np.ndarray, shares: np.ndarray) -> Head:
         "directions": directions,
         "slopes": turn.T @ head["slopes"],
         "bias": bias,
+        "centroids": turn.T @ head["centroids"],
     }
 
 
 def explained_variance_ratio(head: Head, priors: np.ndarray) -> np.ndarray:
     """Return each direction's share of the variance between the classes."""
-    variances = _between(head["slopes"], priors).diagonal()
+    variances = _between(head["centroids"], priors).diagonal()
     return variances / (variances.sum() or 1)
 
 

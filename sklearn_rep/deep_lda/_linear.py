@@ -25,7 +25,7 @@ from ._data import Standardised
 from ._diagonal import descend, network_discriminant, starting_network
 from ._discriminant import Discriminant, shrinkage_discriminants
 from ._gated import gate_path, path_sizes
-from ._head import Head, make_head
+from ._head import Head, make_head, refined
 from ._scatter import Scatter
 
 N_FOLDS = 5  # scikit-learn's default
@@ -185,7 +185,10 @@ class LinearProblem:
         path["importances"] = [to_numpy(importances) for _, importances in kept]
         levels = routes[route](len(best.features))
         used = levels[level % len(levels)]
-        return LinearFit(*self._finish(best, cv, index), used, _history(steps), path)
+        head, importances = self._finish(best, cv, index)
+        held_out = (to_numpy(a) for a in (cv.scores[index].T, cv.labels, best.priors))
+        head = refined(head, *held_out)
+        return LinearFit(head, importances, used, _history(steps), path)
 
     def fit_diagonal(
         self,

@@ -21,7 +21,7 @@ MIN_SHRINKAGE = 1e-6
 # The head sees only C - 1 trained features, so it needs little.
 HEAD_SHRINKAGE = 1e-3
 # The typical distance to a neighbour is that of so many rows, within so many cells.
-SPACING_ROWS = 100
+SPACING_ROWS = 200
 SPACING_CELLS = 200_000
 
 
@@ -105,13 +105,22 @@ class EigenvalueObjective(Objective):
         return {"loss": loss}
 
 
-def half_spacing(rows: Rows, random: Random) -> float:
-    """Return the deviation of noise that takes a row half way to its neighbour."""
+def smoothing_noise(rows: Rows, labels: np.ndarray, random: Random) -> float:
+    """Return how much noise keeps a network from learning standardised rows by heart.
+
+    It takes a row half way to its neighbour. Where classes overlap it must reach
+    further, and is the share of a class's rows whose neighbour is of another.
+    """
     index = random.subset(len(rows), max(SPACING_CELLS // rows.width, SPACING_ROWS))
     points = torch.from_numpy(rows.preprocessor.as_float32(rows.source[index]))
-    some = points[random.subset(len(points), SPACING_ROWS)]
-    nearest = torch.cdist(some, points).kthvalue(2).values
-    return float(nearest.median()) / rows.width**0.5 / 2
+    labels = np.unique(labels[index], return_inverse=True)[1]
+    some = next(
+        stratified_batches(np.arange(len(index)), labels, SPACING_ROWS, random)
+    ).flatten()
+    distances = torch.cdist(points[some], points).scatter(1, some[:, None], torch.inf)
+    nearest, neighbours = distances.min(dim=1)
+    overlap = np.mean(labels[neighbours.numpy()] != labels[some.numpy()])
+    return max(float(nearest.median()) / rows.width**0.5 / 2, float(overlap))
 
 
 def jittered(rows: Rows, size: float, random: Random) -> Callable[[Tensor], Tensor]:

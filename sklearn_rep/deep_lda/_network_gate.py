@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -41,9 +42,9 @@ def shortlist(X: Any, labels: np.ndarray, groups: np.ndarray, size: int) -> np.n
 class GatedObjective(Objective):
     """A network's loss on noisy rows behind ``u ** depth``, whose weakest gates close.
 
-    Batches are row indices of shape (n_classes, rows of each). The backward pass moves
-    ``u``: Adam would give each entry a step size of its own, and break the conservation
-    of ``sum u^2``.
+    Two copies of the network learn from a half of the rows each, and the gate from
+    each copy's loss on the other half. On its own rows it would open to the columns
+    that help to learn them by heart. A batch is a pair of `stratified_batches`.
     """
 
     u: Tensor
@@ -62,6 +63,7 @@ class GatedObjective(Objective):
     ) -> None:
         super().__init__()
         self.encoder = encoder
+        self.twin = copy.deepcopy(encoder)
         self.rows = rows
         self.n_selected = n_selected
         self.depth = depth
@@ -89,19 +91,31 @@ class GatedObjective(Objective):
         return (w * (power / (self.costs * w.square()).sum()).sqrt())[self.groups]
 
     def descend(self, gradient: Tensor) -> None:
-        """Move ``u`` against its gradient, by a fixed share of its length."""
+        """Move ``u`` against its gradient, by a fixed share of its length.
+
+        Adam would give each entry a step of its own, and not conserve ``sum u^2``.
+        """
         if self.n_open > 1:  # or the gradient is only rounding
             length = GATE_RATE / self.depth * (self.u * self.is_open).norm()
             self.u = self.u - gradient / gradient.norm().clamp(min=TINY) * length
 
-    def forward(self, batch: Tensor) -> dict[str, Tensor]:
+    def forward(self, halves: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
         start, end = PRUNING
         done = np.clip((self.progress - start) / (end - start), 0, 1)
         self.close_to(round(len(self.u) ** (1 - done) * self.n_selected**done))
         u = self.u.clone().requires_grad_()
-        u.register_hook(self.descend)
-        x = self.rows(batch.flatten())
-        noise = self.random.normal(*x.shape) * (NOISE * self.is_open[self.groups])
-        logits = self.encoder(x * self.gates(u) + noise)
-        loss = nn.functional.cross_entropy(logits, batch_labels(batch, logits.device))
-        return {"loss": loss, "quasi_norm": self.u.square().sum()}
+        gates = self.gates(u)
+        inputs = []
+        for batch in halves:
+            x = self.rows(batch.flatten())
+            noise = self.random.normal(*x.shape) * (NOISE * self.is_open[self.groups])
+            inputs.append(x * gates + noise)
+        labels = batch_labels(halves[0], u.device)
+
+        def loss(first: Tensor, second: Tensor) -> Tensor:
+            logits = torch.cat([self.encoder(first), self.twin(second)])
+            return nn.functional.cross_entropy(logits, labels.repeat(2))
+
+        self.descend(*torch.autograd.grad(loss(*inputs[::-1]), u))
+        own = loss(*(x.detach() for x in inputs))
+        return {"loss": own, "quasi_norm": self.u.square().sum()}

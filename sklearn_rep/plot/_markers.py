@@ -134,7 +134,7 @@ class MarkerDisplay:
             places = tops[-1] + np.arange(len(best))
             bars = ax.barh(places, weights[best])
             for place, column in zip(places, best, strict=True):
-                names[place] = literal(self.feature_names[column])
+                names[int(place)] = literal(self.feature_names[column])
             if frequency is not None:
                 ax.bar_label(bars, [f"{f:.0%}" for f in frequency[best]], padding=3)
                 for bar, share in zip(bars, frequency[best], strict=True):

@@ -235,3 +235,11 @@ def test_short_list_from_a_tall_table_beats_the_f_test():
     peer = make_pipeline(SelectKBest(k=5), LinearDiscriminantAnalysis("lsqr", "auto"))
     ours = cross_val_score(lda(n_features_to_select=5), X, y).mean()
     assert ours > cross_val_score(peer, X, y).mean()
+
+
+def test_boundaries_follow_classes_of_unequal_spread():
+    rng = np.random.default_rng(0)
+    y = np.arange(4000) % 2
+    X = (2 * y + np.where(y, 1, 0.1) * rng.normal(size=4000))[:, None]
+    gated, plain = (lda(e).fit(X[:2000], y[:2000]) for e in ("gated", "identity"))
+    assert gated.score(X[2000:], y[2000:]) > plain.score(X[2000:], y[2000:]) + 0.01

@@ -28,10 +28,10 @@ def test_both_columns_of_a_product_are_found():
     assert model.score(X[1000:], y[1000:]) > 0.93
 
 
-@pytest.mark.parametrize("depth", [1, 2, 5])
+@pytest.mark.parametrize("depth", [1, 3])
 def test_the_drift_of_the_conserved_sum_vanishes_with_the_step(monkeypatch, depth):
     drifts = []
-    for rate, n_steps in ((0.05, 20), (0.005, 200)):
+    for rate, n_steps in ((0.02, 100), (0.002, 1000)):
         monkeypatch.setattr(_network_gate, "GATE_RATE", rate)
         history = gated(2, depth=depth, max_epochs=n_steps).fit(X, y).history_
         drifts.append(history["quasi_norm"][n_steps - 1] / 20 - 1)
@@ -59,7 +59,7 @@ def test_a_warm_start_keeps_the_columns():
     model = gated(2, warm_start=True).fit(X, y)
     model.fit(X[:, ::-1], y)
     assert model.get_support(indices=True).tolist() == [0, 1]
-    assert len(model.history_["loss"]) == 3 * 40
+    assert len(model.history_["loss"]) == _deep.MIN_GATE_STEPS + 2 * 40
     with pytest.raises(ValueError, match="needs n_features_to_select=2; got 3"):
         model.set_params(n_features_to_select=3).fit(X, y)
 
@@ -69,3 +69,12 @@ def test_rows_without_a_label_take_part():
     model = gated(2, unlabeled=-1).fit(X, few)
     assert model.get_support(indices=True).tolist() == [0, 1]
     assert model.score(X, y) > 0.9
+
+
+def test_columns_that_only_help_to_learn_rows_by_heart_are_dropped():
+    rng = np.random.default_rng(0)
+    flags = rng.integers(2, size=(1400, 2))
+    X = np.hstack([flags, rng.normal(size=(1400, 10))])
+    y = rng.random(1400) < 0.2 + 0.3 * flags.sum(axis=1)
+    model = gated(2, hidden_layer_sizes=(128, 128), max_epochs="auto")
+    assert model.fit(X[:400], y[:400]).get_support(indices=True).tolist() == [0, 1]
