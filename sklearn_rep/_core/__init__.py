@@ -45,7 +45,7 @@ from ._data._views import (
 from ._data._wild import fences_within, find_fences
 from ._estimator._base import Estimator, FloatTransformerMixin, fitting, forget
 from ._estimator._neural import NeuralEstimator
-from ._estimator._saving import Attributes, Saved
+from ._estimator._saving import AddedLater, Attributes, Saved
 from ._network._building import linear, mlp, output_width, set_weights
 from ._network._frozen import Frozen, _Slot
 from ._network._inference import built_once, restore_encoder

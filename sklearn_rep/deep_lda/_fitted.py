@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from torch import Tensor, nn
 
 from .._core import (
+    AddedLater,
     FloatTransformerMixin,
     NeuralEstimator,
     Preprocessor,
@@ -83,6 +84,9 @@ class FittedDiscriminant(
     _head_: Head
     _unlabeled_: float | str | None = None  # as in models saved before `unlabeled`
     _columns_: np.ndarray | None = None  # those that a gate has chosen for a network
+    markers_: Any = AddedLater()
+    priors_: Any = AddedLater()
+    explained_variance_ratio_: Any = AddedLater()
 
     @property
     def _is_linear(self) -> bool:

@@ -19,7 +19,7 @@ from ._scatter import TINY
 # A first layer could undo any gate. Noise behind it makes a weak gate cost something:
 # these are its deviation, and the mean square of the gates that are left in the end.
 NOISE = 0.5
-POWER = 2.0
+POWER = 1.0
 # The share by which the gates change in a step.
 GATE_RATE = 0.02
 # Pruning runs between these shares of the training. Before, the gates say too little.

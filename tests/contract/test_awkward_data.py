@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 
 from .cases import ANY_WIDTH, DEFAULTS, assert_same, fit, make_data, outputs, over
 
@@ -23,6 +23,12 @@ AWKWARD = {
 }
 
 
+def fit_any_width(estimator, X, y):
+    if getattr(estimator, "n_features_to_select", None) and X.shape[1] == 1:
+        estimator = clone(estimator).set_params(n_features_to_select=1)
+    return fit(estimator, X, y)
+
+
 def assert_usable(results, n_rows):
     for values in results.values():
         assert len(values) == n_rows
@@ -34,7 +40,7 @@ def test_awkward_data_gives_finite_varied_output(estimator, subtests):
     for name, spoil in AWKWARD.items():
         with subtests.test(name):
             X, y = spoil(*make_data(estimator))
-            model = fit(estimator, X, y)
+            model = fit_any_width(estimator, X, y)
             results = outputs(model, X)
             assert_usable(results, len(X))
             scores = next(v for v in results.values() if v.dtype.kind == "f")
@@ -70,7 +76,7 @@ def test_a_fit_is_finite_or_refused_by_us(
     X, y = make_data(estimator, n_rows, n_features)
     X = (X[np.arange(n_rows) % n_distinct] * 10.0**exponent).astype(dtype)
     try:
-        model = fit(estimator, X, y)
+        model = fit_any_width(estimator, X, y)
     except ValueError as error:
         # Refusing is right only for too little data, and never from inside a library.
         raised_in = traceback.extract_tb(error.__traceback__)[-1].filename

@@ -1,5 +1,6 @@
 """Released programs keep working, and released models keep opening."""
 
+import inspect
 import json
 import pickle
 import re
@@ -12,6 +13,7 @@ import pytest
 import skops.io
 import torch
 
+from sklearn_rep._core import AddedLater
 from sklearn_rep._core._estimator._saving import FORMAT
 from sklearn_rep._core._network import _building
 
@@ -76,7 +78,11 @@ def test_a_released_model_opens_whole_and_predicts_the_same(path):
     assert_same(outputs(model, X, expected), expected, 1e-4)
     assert_same(outputs(pickle.loads(pickle.dumps(model)), X, expected), expected, 1e-4)
     fresh = fit(model, *training_data(path.stem, model))
-    assert [name for name in vars(fresh) if not hasattr(model, name)] == []
+    for name in vars(fresh):
+        if not hasattr(model, name):  # only what its release could not have stored
+            assert isinstance(inspect.getattr_static(model, name), AddedLater)
+            with pytest.raises(AttributeError, match="must be fitted again"):
+                getattr(model, name)
 
 
 def first_layer(model):

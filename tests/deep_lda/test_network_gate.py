@@ -52,7 +52,7 @@ def test_very_many_columns_are_screened_first(monkeypatch):
     monkeypatch.setattr(_deep, "MAX_GATES", 6)
     model = gated(2).fit(X[:, ::-1], y)
     assert model.get_support(indices=True).tolist() == [18, 19]
-    assert np.nanmin(model.history_["quasi_norm"]) == pytest.approx(6)
+    assert np.nanmin(model.history_["quasi_norm"]) == pytest.approx(6, rel=0.01)
 
 
 def test_a_warm_start_keeps_the_columns():

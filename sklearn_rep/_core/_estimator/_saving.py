@@ -13,6 +13,19 @@ FORMAT = 2
 Attributes = dict[str, Any]
 
 
+class AddedLater:
+    """A fitted attribute that earlier releases did not store, and could not derive."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        raise AttributeError(
+            f"This {owner.__name__} has no {self.name}. It is not fitted, its settings "
+            "give none, or it was saved by an earlier release and must be fitted again."
+        )
+
+
 class Saved(BaseEstimator):
     """An object that later releases must be able to load.
 
