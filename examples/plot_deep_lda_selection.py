@@ -1,44 +1,56 @@
 """
-A short list of genes
-=====================
+From a table of genes to markers and a panel
+============================================
 
 Ninety samples, 2,000 simulated genes, three tumour types. Twelve genes carry the
 signal, under noise that all genes share. :class:`~sklearn_rep.DeepLDATransformer`
-gives a list of genes, a picture of the classes and a classifier in one fit.
+finds a short list, says which type each gene marks and how firmly it holds its place,
+and gives a classifier that needs only those genes.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+import pandas as pd
 
 from sklearn_rep import DeepLDATransformer
-from sklearn_rep.plot import SelectionPathDisplay
+from sklearn_rep.deep_lda import selection_frequency
+from sklearn_rep.plot import MarkerDisplay, SelectionPathDisplay
 
 rng = np.random.default_rng(0)
-y = np.arange(390) % 3
-X = rng.normal(size=(390, 2000))
-X += 0.5 * rng.normal(size=(390, 5)) @ rng.normal(size=(5, 2000))
-X[:, :12] += 1.8 * (y[:, None] == np.arange(12) % 3)
-names = np.array([f"marker {j}" if j < 12 else f"gene {j}" for j in range(2000)])
-X_train, y_train, X_test, y_test = X[:90], y[:90], X[90:], y[90:]
+kinds = np.arange(390) % 3
+values = rng.normal(size=(390, 2000))
+values += 0.5 * rng.normal(size=(390, 5)) @ rng.normal(size=(5, 2000))
+values[:, :12] += 1.8 * (kinds[:, None] == np.arange(12) % 3)
+names = [f"planted {j}" if j < 12 else f"gene {j}" for j in range(2000)]
+X = pd.DataFrame(values, columns=names)
+y = pd.Series(np.array(["basal", "luminal", "normal-like"])[kinds])
+X_train, y_train, X_new, y_new = X[:90], y[:90], X[90:], y[90:]
 
 # %%
-# Inner cross-validation chooses how many genes to keep.
+# Ask for 15 genes, which is three too many, and repeat the choice on halves of the
+# samples. A gene that is seldom chosen again owes its place to this sample.
 
-model = DeepLDATransformer(random_state=0).fit(X_train, y_train)
-plain = LinearDiscriminantAnalysis().fit(X_train, y_train)
-strongest = np.argsort(-model.feature_importances_)[:12]
-print(f"Kept {model.get_support().sum()} genes, led by", ", ".join(names[strongest]))
-print(f"Accuracy on new samples: {model.score(X_test, y_test):.2f}")
-print(f"Plain LDA on all genes:  {plain.score(X_test, y_test):.2f}")
+model = DeepLDATransformer(n_features_to_select=15, random_state=0)
+model.fit(X_train, y_train)
+frequency = selection_frequency(model, X_train, y_train, n_resamples=20, random_state=0)
+
+markers = pd.DataFrame(model.markers_.T, index=X.columns, columns=model.classes_)
+table = markers.assign(marks=markers.idxmax(axis=1), frequency=frequency)
+table = table[model.get_support()].sort_values("frequency", ascending=False)
+print(table.round(2))
 
 # %%
-# Training samples always separate when genes outnumber them, so draw new ones.
 
-_, (left, right) = plt.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
-SelectionPathDisplay.from_estimator(model, feature_names=names, ax=left)
+_, (left, right) = plt.subplots(1, 2, figsize=(11, 5), layout="constrained")
+SelectionPathDisplay.from_estimator(model, ax=left)
 left.set_title("From 2,000 genes to one")
-points = right.scatter(*model.transform(X_test).T, c=y_test, s=14)
-right.legend(*points.legend_elements(), title="Tumour type")
-right.set(title="New samples", xlabel="Direction 1", ylabel="Direction 2")
+MarkerDisplay.from_estimator(model, frequency=frequency, n_markers=5, ax=right)
+right.set_title("Markers, and how often each is selected")
 plt.show()
+
+# %%
+# The panel is the same model for a laboratory that measures only the chosen genes.
+
+panel = model.get_panel()
+measured = X_new[panel.feature_names_in_]
+print(f"{measured.shape[1]} genes, on new samples: {panel.score(measured, y_new):.2f}")

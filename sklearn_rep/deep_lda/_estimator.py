@@ -91,8 +91,9 @@ default="gated"
         Whether a row's values are in the order (height, width, channels).
     max_epochs : int or "auto", default="auto"
         For networks, the passes over the data; "auto" is 50 to 2,000 steps, by the
-        number of rows. For "diagonal", the steps; "auto" is 200. For "gated", the
-        steps of the whole path, at least and by default one for each of its points.
+        number of rows. A gate before it takes as many again, and at least 100 steps.
+        For "diagonal", the steps; "auto" is 200. For "gated", the steps of the whole
+        path, at least and by default one for each of its points.
     batch_size : int, default=256
         The rows of a network's batch, shared equally among the classes. It is raised
         to two rows a class if need be.
