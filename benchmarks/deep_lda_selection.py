@@ -124,8 +124,10 @@ def genes():
 
 
 def cells():
-    """20 genes of pbmc700; five folds."""
-    table([compare("pbmc700", 20, StratifiedKFold(5, shuffle=True, random_state=0))])
+    """20 genes of pbmc700; five folds, once and then four more times."""
+    once = StratifiedKFold(5, shuffle=True, random_state=0)
+    more = RepeatedStratifiedKFold(n_splits=5, n_repeats=4, random_state=1)
+    table([compare("pbmc700", 20, folds) for folds in (once, more)])
 
 
 def auc(model, X, X_new, y, y_new):

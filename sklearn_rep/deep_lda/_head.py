@@ -14,8 +14,9 @@ from ._discriminant import Discriminant
 # Guesses no better than chance leave probabilities all but even, and still in order.
 _LEAST_FACTOR = 1e-3
 # The ridge penalty on a change of LDA's slopes, per deviation within the classes.
-# At a third of it, sets of 60 rows begin to lose accuracy.
 _STIFFNESS = 30.0
+# On fewer held-out rows the change is noise, and costs accuracy.
+_MIN_REFINING_ROWS = 200
 # Class means that differ less than this along a direction say nothing of a row there.
 _RANK_TOLERANCE = 1e-6
 _SEARCH = {"ftol": 1e-13, "maxiter": 200}
@@ -67,6 +68,8 @@ def refined(
 
     LDA's are best for Gaussian classes of one covariance. The directions stay.
     """
+    if len(labels) < _MIN_REFINING_ROWS:
+        return head
     centroids = head["centroids"]
     products = scores + np.square(centroids).sum(axis=0) / 2
     products -= (products @ priors)[:, None]
