@@ -119,20 +119,24 @@ class SeparableFitDisplay:
             raise ValueError(
                 "SeparableFitDisplay needs a CRVarProRegressor fitted on one column."
             )
-        fitted = estimator.predict(X)
         std = None
         x = as_float64(check_array(from_tensor(X), accept_sparse=True))[:, 0]
         Y = check_array(_with_gaps(y), ensure_2d=False, ensure_all_finite="allow-nan")
         coef = np.atleast_2d(estimator.coef_)
-        if len(Y) != len(x) or Y.size != fitted.size:
-            raise ValueError(f"y must have the shape {fitted.shape}, got {Y.shape}.")
+        if len(Y) != len(x) or Y.size != len(x) * len(coef):
+            shape = len(x), *estimator.coef_.shape[:-1]
+            raise ValueError(f"y must have the shape {shape}, got {Y.shape}.")
         if not -len(coef) <= target < len(coef):
             raise ValueError(f"target={target} is not one of the {len(coef)} targets.")
         order = np.argsort(x)
 
         def column(values: np.ndarray) -> np.ndarray:
-            return values.reshape(len(x), -1)[order, target]
+            table = values.reshape(len(x), -1)
+            return table[order, target % table.shape[1]]
 
+        if not estimator._is_shared_:
+            estimator = estimator._of_target(target)
+        fitted = estimator.predict(X)
         if estimator.theta_stderr_ is not None:
             std = column(estimator.predict(X, return_std=True)[1])
         components = np.asarray(estimator.transform(X))[order] * coef[target]

@@ -1,6 +1,13 @@
 """Constrained variable projection: estimators, constraint sets, bases and the loss."""
 
-from ._bases import Exponentials, GaussianPeaks, LorentzianPeaks, Sinusoids
+from ._bases import (
+    Exponentials,
+    GaussianPeaks,
+    LorentzianPeaks,
+    Polynomial,
+    Sinusoids,
+    VoigtPeaks,
+)
 from ._classifier import CRVarProClassifier
 from ._constraints import Box, ConstraintSet, L1Ball, L2Ball, NuclearBall, Simplex
 from ._loss import reduced_loss
@@ -17,7 +24,9 @@ __all__ = [
     "L2Ball",
     "LorentzianPeaks",
     "NuclearBall",
+    "Polynomial",
     "Simplex",
     "Sinusoids",
+    "VoigtPeaks",
     "reduced_loss",
 ]

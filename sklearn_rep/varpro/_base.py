@@ -30,7 +30,6 @@ from .._core import (
     to_numpy,
     to_tensor,
 )
-from ._bases._components import ComponentBasis
 from ._bases._fitted import (
     BasisState,
     FittedBasis,
@@ -39,9 +38,10 @@ from ._bases._fitted import (
 )
 from ._constraints import ConstraintSet
 from ._problem._data import Data
+from ._problem._noise import NOISES
 from ._problem._reduced import Point
 from ._setup._base import Settings, Setup, Solution
-from ._setup._given import ComponentSetup, FunctionSetup, ModuleSetup
+from ._setup._given import FunctionSetup, ModuleSetup
 from ._setup._hidden import HiddenLayerSetup
 from ._solvers._result import Result
 from ._solvers._solve import SOLVERS
@@ -53,8 +53,6 @@ def set_up(settings: Settings, data: Data, random: Random) -> Setup:
         return HiddenLayerSetup(settings, data, random)
     if isinstance(settings.basis, nn.Module):
         return ModuleSetup(settings, data, random)
-    if isinstance(settings.basis, ComponentBasis):
-        return ComponentSetup(settings, data, random)
     return FunctionSetup(settings, data, random)
 
 
@@ -111,11 +109,14 @@ class SeparableEstimator(
             )
         return X
 
-    def _fit(self, data: Data) -> tuple[Setup, Solution]:
-        """Fit both blocks; return the set-up and the solution."""
+    def _settings(self) -> Settings:
         names = (field.name for field in fields(Settings))
         given = {name: getattr(self, name) for name in names if hasattr(self, name)}
-        settings = Settings(**given, are_classes=is_classifier(self))
+        return Settings(**given, are_classes=is_classifier(self))
+
+    def _fit(self, data: Data) -> tuple[Setup, Solution, bool]:
+        """Fit both blocks; return the set-up, the solution, and if it converged."""
+        settings = self._settings()
         setup = set_up(
             settings, data, Random(self.random_state, self._fit_device(data.X))
         )
@@ -125,7 +126,9 @@ class SeparableEstimator(
         with tqdm(unit="step", disable=not self.verbose) as bar:
             if self.verbose:
                 solver.observer = partial(_advance, bar)
-            problem, result = solver.minimise(problem, starts, settings.noise)
+            problem, result = solver.minimise(
+                problem, starts, NOISES[settings.noise], setup.order
+            )
         solution = setup.finish(problem, result.point.theta)
 
         coef = solution.coef
@@ -141,37 +144,36 @@ class SeparableEstimator(
             for name, values in result.history.items()
         }
         self._basis_ = basis_state(
-            settings.basis,
+            settings.basis if setup.is_network else setup.function,
             self.theta_,
             settings.offset,
             settings.fit_intercept,
             setup.preprocessor,
         )
-        self._warn_unless_converged(result, setup)
-        return setup, solution
+        if message := self._failure(result, setup):
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return setup, solution, not message
 
-    def _warn_unless_converged(self, result: Result, setup: Setup) -> None:
+    def _failure(self, result: Result, setup: Setup) -> str | None:
         max_iter = setup.settings.max_iter
         # For a network the default max_iter is a budget, and rounding ends the search.
         on_budget = setup.is_network and max_iter is None
         at_rounding = setup.is_network and result.n_iter > 0
         if max_iter == 0:
-            return
+            return None
         if result.status == "max_iter" and not on_budget:
-            message = (
+            return (
                 f"solver={self.solver_!r} did not converge in max_iter={self.n_iter_} "
                 "steps. Raise max_iter or tol, or give a better start."
             )
-        elif result.status == "stalled" and not at_rounding:
-            message = (
+        if result.status == "stalled" and not at_rounding:
+            return (
                 f"The fit stalled after {self.n_iter_} steps: no step lowers the loss, "
                 "but it did not converge. The basis may not be smooth or finite "
                 "nearby, or components may have merged. Try another theta0, n_init, a "
                 "constraint or fewer components."
             )
-        else:
-            return
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return None
 
     def _fitted_basis(self, X: Any) -> FittedBasis:
         """Return the basis on the device for a validated X."""
@@ -216,9 +218,12 @@ class SeparableEstimator(
         Returns
         -------
         basis : ndarray of shape (n_samples, n_basis)
-            The columns that ``coef_`` multiplies.
+            The columns that ``coef_`` multiplies. If each target has a theta of its
+            own, their columns stand side by side.
         """
-        X = check_predict_input(self, X)
+        return self._columns(check_predict_input(self, X))
+
+    def _columns(self, X: Any) -> np.ndarray:
         basis = self._fitted_basis(X)
         theta = self._named_theta(basis.device)
         return by_chunks(

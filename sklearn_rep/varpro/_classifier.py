@@ -15,7 +15,7 @@ from .._core import (
     output_dtype,
 )
 from ._base import SeparableEstimator
-from ._problem._data import Data, split_mask
+from ._problem._data import Data, Targets, split_mask
 from ._statistics._score import masked_score
 
 
@@ -151,7 +151,8 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
             np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
         )
         signs = np.where(codes[:, None] == scored, 1.0, -1.0)
-        self._fit(Data.checked(X, signs, seen, sample_weight, validation_mask))
+        rows = Targets.checked(codes[:, None], seen, sample_weight)
+        self._fit(Data.checked(X, Targets(signs, *rows[1:]), validation_mask))
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -2,6 +2,15 @@
 
 from ._exponentials import Exponentials
 from ._peaks import GaussianPeaks, LorentzianPeaks
+from ._polynomial import Polynomial
 from ._sinusoids import Sinusoids
+from ._voigt import VoigtPeaks
 
-__all__ = ["Exponentials", "GaussianPeaks", "LorentzianPeaks", "Sinusoids"]
+__all__ = [
+    "Exponentials",
+    "GaussianPeaks",
+    "LorentzianPeaks",
+    "Polynomial",
+    "Sinusoids",
+    "VoigtPeaks",
+]

@@ -1,143 +1,184 @@
-"""The base of the built-in bases: sums of like components of one variable."""
+"""The base of the built-in bases: like components of one variable, and their sums."""
 
+from __future__ import annotations
+
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..._core import Saved
-from .._problem._parameters import Theta
-
-# Grids are made from the step of x, so this bounds their size.
-_MAX_STEPS_IN_RANGE = 100_000
-# Data that start farther from 0, as a share of their range, are measured from their
-# start: an amplitude or a phase at 0 would be a long extrapolation.
-_NEAR_ZERO = 0.1
+from .._problem._parameters import Layout, Theta
+from ._grid import Grid, near_origin
+from ._mixture import Mixture, Piece
 
 
-class ComponentBasis(Saved, ABC):
+class BuiltInBasis(Saved, ABC):
+    """A basis that finds its own start, and can be added to others."""
+
+    @property
+    @abstractmethod
+    def _parts(self) -> tuple[ComponentBasis, ...]: ...
+
+    def __add__(self, other: Any) -> Sum:
+        if not isinstance(other, BuiltInBasis):
+            return NotImplemented
+        return Sum((*self._parts, *other._parts))
+
+    def __call__(self, X: Tensor, theta: Tensor | Mapping[str, Tensor]) -> Tensor:
+        """Return the basis matrix for the one column of X."""
+        return torch.cat(Mixture(self._parts)(X[:, 0], self._flat(theta, X))[0]).T
+
+    def _flat(self, theta: Tensor | Mapping[str, Tensor], like: Tensor) -> Tensor:
+        if not isinstance(theta, Mapping):
+            return theta
+        blocks = (theta[name].reshape(-1) for name in self._shapes())
+        return torch.cat([like.new_empty(0), *blocks])
+
+    def _block_name(self, position: int, name: str) -> str:
+        """Return the key in theta of one part's parameter."""
+        counts = Counter(n for p in self._parts for n in p._names + p._shared_names)
+        return name if counts[name] == 1 else f"{name}_{position}"
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        """Return the blocks of theta, in their order."""
+        return {
+            self._block_name(position, name): (part.n,) * (name in part._names)
+            for position, part in enumerate(self._parts)
+            for name in part._names + part._shared_names
+        }
+
+    def _blank(self, like: Theta | None = None) -> Theta:
+        """Return zeros in the form of `theta_`: that of a whole start, or its own."""
+        blocks = {name: np.zeros(shape) for name, shape in self._shapes().items()}
+        if isinstance(like, dict):
+            given = {n: b for n, b in like.items() if n in blocks}
+            return blocks | {n: b for n, b in given.items() if b.size == blocks[n].size}
+        if like is None and (len(blocks) > 1 or isinstance(self, Sum)):
+            return blocks
+        return Layout(blocks).flatten(blocks)
+
+    def _framed(self, x: np.ndarray) -> tuple[Self, float]:
+        """Return a checked copy for these x, and the origin to subtract from them."""
+        basis = copy.deepcopy(self)
+        for part in basis._parts:
+            part._check()
+        has_origin = any(part._has_origin for part in basis._parts)
+        origin = near_origin(x) if has_origin else 0.0
+        for part in basis._parts:
+            part._frame(x, origin)
+        return basis, origin
+
+
+class Sum(BuiltInBasis):
+    """Built-in bases side by side, as ``a + b`` gives them."""
+
+    def __init__(self, parts: tuple[ComponentBasis, ...]) -> None:
+        self.parts = parts
+
+    @property
+    def _parts(self) -> tuple[ComponentBasis, ...]:
+        return tuple(self.parts)
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return " + ".join(map(repr, self.parts))
+
+
+class ComponentBasis(BuiltInBasis):
     """`n` components, each with the parameters `_names`, and perhaps some shared ones.
 
-    As a flat vector, theta holds all components' first parameter, then their second,
-    then the shared ones. The first parameter orders the components.
+    The first parameter orders the components.
     """
 
     _names: ClassVar[tuple[str, ...]]
+    _scales: ClassVar[tuple[str, ...]] = ()  # those that change by factors
+    # The start search adds broad components first, or narrow ones would stand in.
+    _narrowness: ClassVar[int] = 0
+    _is_signed: ClassVar[bool] = False  # whether `positive` leaves it alone
+    _zero = 0.0  # what a fitted part subtracts from the x that it is given
 
     def __init__(self, n: int = 1) -> None:
         self.n = n
 
-    def __call__(self, X: Tensor, theta: Tensor | Mapping[str, Tensor]) -> Tensor:
-        """Return the basis matrix for the one column of X."""
-        if isinstance(theta, Mapping):
-            theta = torch.cat([theta[name].reshape(-1) for name in self._all_names])
-        return self._evaluate(X, theta).flatten(1)
-
     @abstractmethod
-    def _columns(self, x: Tensor, *parameters: Tensor) -> Tensor:
-        """Return (n_samples, n_components), or a third axis for several columns."""
+    def _curves(self, x: Tensor, *parameters: Tensor) -> Iterator[Tensor]:
+        """Yield the columns as rows, and then their derivative by each parameter.
 
-    @abstractmethod
+        A parameter has the shape (..., n_components or 1, 1).
+        """
+
     def _candidates(
-        self, x: np.ndarray, residual: np.ndarray, found: np.ndarray
-    ) -> np.ndarray:
-        """Propose components, one a row, that might explain the residual."""
+        self, grid: Grid, residual: Tensor, weights: Tensor, found: Tensor
+    ) -> Tensor:
+        """Propose components, (n_curves or 1, n_names, n_candidates).
 
-    def _halves(self, component: np.ndarray) -> list[np.ndarray]:
+        `residual` is weighted already, and is (n_curves, n_targets, n_samples).
+        """
+        raise NotImplementedError
+
+    def _halves(self, component: Tensor) -> Tensor | None:
         """Return two components that together resemble this one, if there are such."""
-        return []
+        return None
 
-    def _splits(self, found: np.ndarray) -> list[np.ndarray]:
-        """Propose sets of components in which one of `found` has become two."""
-        return [
-            np.vstack([np.delete(found, i, axis=0), *halves])
-            for i, component in enumerate(found)
-            if (halves := self._halves(component))
-        ]
+    def _shared_start(self, grid: Grid, Y: Tensor, weights: Tensor) -> Tensor:
+        return Y.new_zeros(len(Y), len(self._shared_names))
+
+    def _floors(self, x: np.ndarray) -> dict[str, float]:
+        """Return the least values of parameters whose best may be 0."""
+        return {}
+
+    def _derived(self, piece: Piece, coef: Tensor) -> dict[str, Tensor]:
+        """Return what users read from these components, for the summary."""
+        return {}
+
+    def _remedy(self) -> str:
+        """Return what to try when a parameter runs off."""
+        return "Try fewer components, or a Box."
+
+    @property
+    def _parts(self) -> tuple[ComponentBasis, ...]:
+        return (self,)
 
     @property
     def _shared_names(self) -> tuple[str, ...]:
         return ()
 
-    def _shared_start(self, x: np.ndarray, Y: np.ndarray) -> np.ndarray:
-        return np.empty(0)
+    @property
+    def _has_origin(self) -> bool:
+        """Whether x is measured from where the data start, if that is far from 0."""
+        return False
 
-    def _origin(self, x: np.ndarray) -> float:
-        """Return the x from which this basis measures, given the training values."""
-        return 0.0
+    @property
+    def _has_one_valley(self) -> bool:
+        """Whether any fair start leads to the best fit."""
+        return False
+
+    def _n_columns(self, count: int) -> int:
+        return count
+
+    def _frame(self, x: np.ndarray, origin: float) -> None:
+        """Prepare for these x, which arrive with `origin` subtracted."""
+        if origin and not self._has_origin:
+            self._zero = -origin
+
+    def _own_x(self, x: Tensor) -> Tensor:
+        return x - self._zero if self._zero else x
+
+    def _run(self, x: Tensor, own: Tensor, shared: Tensor) -> Iterator[Tensor]:
+        parameters = *own[..., None].unbind(-3), *shared[..., None, None].unbind(-3)
+        return self._curves(self._own_x(x), *parameters)
 
     def _check(self) -> None:
         if not (isinstance(self.n, Integral) and self.n >= 1):
             raise ValueError(f"n of basis {self!r} must be a positive integer.")
 
-    @property
-    def _all_names(self) -> tuple[str, ...]:
-        return self._names + self._shared_names
-
-    def _split(self, flat: Any) -> tuple[Any, Any]:
-        """Return the components, one a row, and the shared parameters."""
-        n_own = len(flat) - len(self._shared_names)
-        return flat[:n_own].reshape(
-            len(self._names), n_own // len(self._names)
-        ).T, flat[n_own:]
-
-    def _evaluate(self, X: Tensor, flat: Tensor) -> Tensor:
-        components, shared = self._split(flat)
-        return torch.atleast_3d(self._columns(X, *components.T, *shared))
-
-    def _theta(self, flat: np.ndarray) -> Theta:
-        """Return a flat vector as `theta_` shows it."""
-        if len(self._all_names) == 1:
-            return flat
-        components, shared = self._split(flat)
-        blocks = map(np.array, [*components.T, *shared])
-        return dict(zip(self._all_names, blocks, strict=True))
-
-    def _checked(self, theta0: Theta) -> Theta:
-        """Return the user's start in this basis's order of blocks."""
-        sizes = dict.fromkeys(self._names, self.n) | dict.fromkeys(
-            self._shared_names, 1
-        )
-        if isinstance(theta0, dict):
-            if {name: block.size for name, block in theta0.items()} == sizes:
-                return {name: theta0[name] for name in sizes}
-        elif theta0.ndim <= 1 and theta0.size == sum(sizes.values()):
-            return theta0.reshape(-1)
-        raise ValueError(
-            f"theta0 for {self!r} must be a dict of blocks with the sizes {sizes}, or "
-            "a vector of those values in that order."
-        )
-
 
 def positive(values: Tensor) -> Tensor:
     """Return NaN for what is not positive, so that a solver rejects the step."""
     return torch.where(values > 0, values, torch.nan)
-
-
-def extent(x: np.ndarray) -> tuple[float, float]:
-    """Return the usual distance between neighbouring x, and the range of x."""
-    span = float(np.ptp(x))
-    return max(
-        float(np.median(np.diff(np.unique(x)))), span / _MAX_STEPS_IN_RANGE
-    ), span
-
-
-def near_origin(x: np.ndarray) -> float:
-    """Return 0 if x starts within a tenth of its range from 0, and else the least x."""
-    return 0.0 if abs(x.min()) <= _NEAR_ZERO * np.ptp(x) else float(x.min())
-
-
-def binned(bins: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return each column's sums by bin, as rows."""
-    return np.array([np.bincount(bins, column) for column in values.T])
-
-
-def summits(values: np.ndarray, count: int) -> np.ndarray:
-    """Return the positions of the highest local maxima, ends included."""
-    padded = np.concatenate([[-np.inf], values, [-np.inf]])
-    tops = np.flatnonzero((values > padded[:-2]) & (values >= padded[2:]))
-    return tops[np.argsort(-values[tops])[:count]]

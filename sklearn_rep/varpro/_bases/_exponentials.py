@@ -1,5 +1,10 @@
 """Exponential decays, alone or convolved with an instrument response."""
 
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -7,11 +12,20 @@ import torch
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
-from ..._core import plain
-from ._components import ComponentBasis, extent, near_origin, positive
+from ..._core import plain, to_numpy
+from ._components import ComponentBasis, positive
+from ._grid import Grid
+from ._mixture import Piece
+from ._response import (
+    Response,
+    gaussian_response,
+    instant_response,
+    measured_response,
+    pulse_train,
+)
 
 # The lifetimes tried. Beyond a few ranges of x, a decay is a straight line.
-_N_CANDIDATES = 40
+_CANDIDATES_PER_FOLD = 3  # for each factor of e
 _LONGEST_IN_RANGES = 3
 # On a logarithmic time axis, the first few rows resolve much shorter lifetimes.
 _FIRST_ROWS = 4
@@ -27,10 +41,12 @@ class Exponentials(ComponentBasis):
     """Decays ``exp(-x / lifetime)``, in order of rising lifetime.
 
     theta is the array of lifetimes. With ``irf="gaussian"`` it is a dict of
-    ``"lifetime"`` and the response's ``"center"`` and ``"width"`` (standard deviation).
+    ``"lifetime"`` and the response's ``"center"`` and ``"width"`` (standard deviation),
+    and with `shift` one of ``"lifetime"`` and ``"shift"``.
 
-    Without `irf`, if the data start more than a tenth of their range away from 0, x is
-    measured from its least value. The estimator's ``origin_`` says from where.
+    Without `irf` and `period`, if the data start more than a tenth of their range away
+    from 0, x is measured from its least value. The estimator's ``origin_`` says from
+    where.
 
     Parameters
     ----------
@@ -40,6 +56,13 @@ class Exponentials(ComponentBasis):
         The instrument response with which each decay is convolved. A measured one is
         joined by straight lines and scaled to an area of 1; its times need not be those
         of the data.
+    shift : bool, default=False
+        Whether to fit a delay of a measured response, in the units of x.
+    period : float, default=None
+        The time from one pulse to the next. The tails of earlier pulses are added.
+    growth : bool, default=False
+        Whether a lifetime may be negative, which makes its component grow. It cannot
+        go with `irf` or `period`.
 
     Examples
     --------
@@ -53,53 +76,104 @@ class Exponentials(ComponentBasis):
     """
 
     _names = ("lifetime",)
+    _scales = ("lifetime", "width")
 
-    def __init__(self, n: int = 1, irf: Any = None) -> None:
+    def __init__(
+        self,
+        n: int = 1,
+        irf: Any = None,
+        *,
+        shift: bool = False,
+        period: float | None = None,
+        growth: bool = False,
+    ) -> None:
         self.n = n
         self.irf = irf
+        self.shift = shift
+        self.period = period
+        self.growth = growth
 
-    def _columns(self, x: Tensor, *parameters: Tensor) -> Tensor:
-        lifetime = positive(parameters[0])
-        if self.irf is None:
-            return torch.exp(-x / lifetime)
+    def _curves(self, x: Tensor, *parameters: Tensor) -> Iterator[Tensor]:
+        lifetime, *shared = parameters
+        lifetime = lifetime if self.growth else positive(lifetime)
+        x = x - shared[0] if shared else x
+        response: Response = instant_response
+        start = 0.0  # of a pulse's period
         if isinstance(self.irf, str):
-            return gaussian_response(
-                x - parameters[1], lifetime, positive(parameters[2])
+            response = partial(gaussian_response, width=positive(shared[1]))
+            start = -(self.period or 0) / 2
+        elif self.irf is not None:
+            times, values = self._response()
+            heights = x.new_tensor(values / np.trapezoid(values, times))
+            response = partial(
+                measured_response, times=x.new_tensor(times), heights=heights
             )
-        return measured_response(x, lifetime, *map(x.new_tensor, self._response()))
+            start = times[0]
+        if self.period is not None:
+            response = partial(pulse_train, response, start=start, period=self.period)
+        return islice(response(x, lifetime), 1 + len(parameters))
 
     def _candidates(
-        self, x: np.ndarray, residual: np.ndarray, found: np.ndarray
-    ) -> np.ndarray:
-        step, span = extent(x)
-        first = np.unique(x)[:_FIRST_ROWS]
-        shortest = min(step, np.diff(first).mean())
-        return np.geomspace(shortest, _LONGEST_IN_RANGES * span, _N_CANDIDATES)[:, None]
+        self, grid: Grid, residual: Tensor, weights: Tensor, found: Tensor
+    ) -> Tensor:
+        shortest = min(grid.step, np.diff(grid.values[:_FIRST_ROWS]).mean())
+        longest = _LONGEST_IN_RANGES * np.ptp(grid.values)
+        count = math.ceil(_CANDIDATES_PER_FOLD * math.log(longest / shortest))
+        lifetimes = np.geomspace(shortest, longest, count)
+        lifetimes = np.append(lifetimes, -lifetimes) if self.growth else lifetimes
+        return residual.new_tensor(lifetimes)[None, None]
 
-    def _halves(self, component: np.ndarray) -> list[np.ndarray]:
-        return [component / _SPLIT_FACTOR, component * _SPLIT_FACTOR]
+    def _halves(self, component: Tensor) -> Tensor:
+        return torch.cat([component / _SPLIT_FACTOR, component * _SPLIT_FACTOR], -1)
+
+    def _shared_start(self, grid: Grid, Y: Tensor, weights: Tensor) -> Tensor:
+        if not isinstance(self.irf, str):
+            return super()._shared_start(grid, Y, weights)
+        x = to_numpy(grid.x)
+        order = np.argsort(x)
+        seen = to_numpy(weights.expand(len(Y), -1, -1)[:, 0] > 0)[:, order]
+        rows = (order[own] if own.sum() > 1 else order for own in seen)
+        curves = zip(to_numpy(Y), rows, strict=True)
+        return Y.new_tensor([_rise(x[own], y[:, own], grid.step) for y, own in curves])
+
+    def _derived(self, piece: Piece, coef: Tensor) -> dict[str, Tensor]:
+        if self.n == 1 or self.growth:
+            return {}
+        lifetime = piece.own[0]
+        areas = coef * lifetime
+        return {
+            "mean by amplitude": areas.sum() / coef.sum(),
+            "mean by intensity": areas @ lifetime / areas.sum(),
+        }
+
+    def _remedy(self) -> str:
+        if self._has_origin and not self.growth:
+            return (
+                "If the curve grows, use Exponentials(growth=True). If it ends on a "
+                "slope, use one decay fewer and add Polynomial(1)."
+            )
+        return super()._remedy()
+
+    def _misplaced(self) -> float:
+        """Return the lifetime under which a decay only copies a fixed response."""
+        if self.irf is None or self._shared_names:
+            return 0.0
+        times, values = self._response()
+        return float(np.ptp(times[values >= values.max() / 2])) / 2
 
     @property
     def _shared_names(self) -> tuple[str, ...]:
-        return ("center", "width") if isinstance(self.irf, str) else ()
+        if isinstance(self.irf, str):
+            return "center", "width"
+        return ("shift",) if self.shift else ()
 
-    def _shared_start(self, x: np.ndarray, Y: np.ndarray) -> np.ndarray:
-        """Read the response's centre and width off the rise of the signal."""
-        if not self._shared_names:
-            return np.empty(0)
-        order = np.argsort(x)
-        smooth = gaussian_filter1d(Y[order], max(1, len(x) / _RISE_RESOLUTION), axis=0)
-        signal = np.linalg.norm(smooth - smooth[0], axis=1)
-        steepest = np.argmax(np.diff(signal))
-        top = steepest + 1 + np.argmax(signal[steepest + 1 : 3 * steepest + 3])
-        rise = np.maximum.accumulate(signal[: top + 1])
-        low, middle, high = np.interp(
-            _RISE_LEVELS * rise[-1], rise, x[order][: top + 1]
-        )
-        return np.array([middle, max((high - low) / 2, extent(x)[0] / 2)])
+    @property
+    def _has_origin(self) -> bool:
+        return self.irf is None and self.period is None
 
-    def _origin(self, x: np.ndarray) -> float:
-        return near_origin(x) if self.irf is None else 0.0
+    @property
+    def _has_one_valley(self) -> bool:
+        return not (self.growth or isinstance(self.irf, str))
 
     def _response(self) -> tuple[np.ndarray, np.ndarray]:
         times, values = (
@@ -109,7 +183,16 @@ class Exponentials(ComponentBasis):
 
     def _check(self) -> None:
         super()._check()
+        period = self.period
+        if not all(isinstance(v, bool | np.bool_) for v in (self.shift, self.growth)):
+            raise ValueError(f"shift and growth of {self!r} must be True or False.")
+        if not (period is None or (isinstance(period, Real) and 0 < period < np.inf)):
+            raise ValueError(f"period must be a positive number; got {period!r}.")
+        if self.growth and not self._has_origin:
+            raise ValueError("growth=True cannot go with irf or period.")
         if self.irf is None or (isinstance(self.irf, str) and self.irf == "gaussian"):
+            if self.shift:
+                raise ValueError("shift=True needs a measured irf=(times, values).")
             return
         try:
             times, values = self._response()
@@ -126,41 +209,19 @@ class Exponentials(ComponentBasis):
             raise ValueError(
                 "irf needs finite, rising times, and values with a positive sum."
             )
+        if period is not None and times[-2] - times[0] > period:
+            raise ValueError(
+                f"irf spans {np.ptp(times):g}, which is more than period={period:g}. "
+                "Give it for one pulse only."
+            )
 
 
-def gaussian_response(x: Tensor, lifetime: Tensor, width: Tensor) -> Tensor:
-    """Convolve decays with a normal density, in logarithms against overflow."""
-    ratio = width / lifetime
-    return torch.exp(
-        ratio**2 / 2 - x / lifetime + torch.special.log_ndtr(x / width - ratio)
-    )
-
-
-def measured_response(
-    x: Tensor, lifetime: Tensor, times: Tensor, values: Tensor
-) -> Tensor:
-    """Convolve decays with a piecewise linear response, exactly and at any x."""
-
-    def ramp(start: Tensor, slope: Tensor, length: Tensor) -> Tensor:
-        """Integrate (start + slope u) exp((u - length) / lifetime) over [0, length]."""
-        filled = -lifetime * torch.expm1(-length / lifetime)
-        return start * filled + slope * lifetime * (length - filled)
-
-    knots = times[:, None]
-    heights = values[:, None] / torch.trapezoid(values, times)
-    lengths = knots.diff(dim=0)
-    slopes = heights.diff(dim=0) / lengths
-    pad = torch.nn.functional.pad
-    state = pad(ramp(heights[:-1], slopes, lengths), (0, 0, 1, 0))
-    # A scan: each round doubles the number of earlier segments that a knot has summed.
-    for power in range((len(times) - 1).bit_length()):
-        lag = 2**power
-        carried = state[:-lag] * torch.exp((knots[:-lag] - knots[lag:]) / lifetime)
-        state = state + pad(carried, (0, 0, lag, 0))
-    index = torch.searchsorted(times, x[:, 0].contiguous()).clamp(1, len(times) - 1) - 1
-    elapsed = (x - knots[index]).clamp(min=0)
-    inside = torch.minimum(elapsed, lengths[index])
-    added = ramp(heights[index], slopes[index], inside)
-    return state[index] * torch.exp(-elapsed / lifetime) + added * torch.exp(
-        (inside - elapsed) / lifetime
-    )
+def _rise(x: np.ndarray, Y: np.ndarray, step: float) -> tuple[float, float]:
+    """Read a response's centre and width off the rise of some curves, on sorted x."""
+    smooth = gaussian_filter1d(Y, max(1, len(x) / _RISE_RESOLUTION))
+    signal = np.linalg.norm(smooth - smooth[:, :1], axis=0)
+    steepest = np.argmax(np.diff(signal))
+    top = steepest + 1 + np.argmax(signal[steepest + 1 : 3 * steepest + 3])
+    rise = np.maximum.accumulate(signal[: top + 1])
+    low, middle, high = np.interp(_RISE_LEVELS * rise[-1], rise, x[: top + 1])
+    return middle, max((high - low) / 2, step / 2)

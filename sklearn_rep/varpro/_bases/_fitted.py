@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ..._core import Attributes, Frozen, Preprocessor, as_float64
 from .._problem._parameters import Theta
-from ._components import ComponentBasis
+from ._components import BuiltInBasis
 from ._hidden import hidden_layer
 from ._module import Function, fixed_at, working_dtype
 
@@ -23,6 +23,12 @@ class BasisState(TypedDict):
     theta_name: str  # for a theta that is one array
 
 
+def theta_name(basis: Any) -> str:
+    """Return the name of a theta that is one array."""
+    names = list(basis._shapes()) if isinstance(basis, BuiltInBasis) else []
+    return names[0] if len(names) == 1 else "theta"
+
+
 def basis_state(
     basis: Any,
     theta: Theta,
@@ -36,14 +42,13 @@ def basis_state(
     if isinstance(basis, nn.Module):
         dtype = str(working_dtype(basis)).removeprefix("torch.")
         in_theta = [p for name, p in basis.named_parameters() if name in theta]
-    names = basis._all_names if isinstance(basis, ComponentBasis) else ()
     return BasisState(
         function=None if basis is None else Frozen.of(basis, blank=in_theta),
         scaling=None if preprocessor is None else preprocessor.state,
         dtype=dtype,
         offset=None if offset is None else Frozen.of(offset),
         has_intercept=bool(has_intercept),
-        theta_name=names[0] if len(names) == 1 else "theta",
+        theta_name=theta_name(basis),
     )
 
 

@@ -1,13 +1,16 @@
 """Sinusoids."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
-from scipy.fft import next_fast_len, rfft
+from scipy.fft import next_fast_len
 from torch import Tensor
 
-from ._components import ComponentBasis, binned, extent, near_origin, positive, summits
+from ._components import ComponentBasis, positive
+from ._grid import Grid, summits
+from ._mixture import Piece
 
 # A grid finer than the sampling takes uneven x with little error in phase.
 _BINS_PER_STEP = 4
@@ -16,6 +19,8 @@ _PADDING = 8
 _N_SUMMITS = 8  # aliases and side lobes may outrank the true one
 # A second tone can hide in a known one's lobe: these offsets, over the range of x.
 _NEAR = np.array([-0.6, -0.3, 0.3, 0.6])
+# Clustered x tell a tone from its slower alias only by this many cycles in a cluster.
+_TELLING_CYCLES = 0.1
 
 
 class Sinusoids(ComponentBasis):
@@ -43,24 +48,47 @@ class Sinusoids(ComponentBasis):
     """
 
     _names = ("frequency",)
+    _narrowness = 1
 
-    def _columns(self, x: Tensor, *parameters: Tensor) -> Tensor:
-        phase = 2 * math.pi * x * positive(parameters[0])
-        return torch.stack([phase.cos(), phase.sin()], dim=2)
+    def _curves(self, x: Tensor, *parameters: Tensor) -> Iterator[Tensor]:
+        angle = 2 * math.pi * x
+        phase = angle * positive(parameters[0])
+        cos, sin = phase.cos(), phase.sin()
+        yield torch.stack([cos, sin], -2).flatten(-3, -2)
+        yield torch.stack([-sin, cos], -2).flatten(-3, -2) * angle
 
     def _candidates(
-        self, x: np.ndarray, residual: np.ndarray, found: np.ndarray
-    ) -> np.ndarray:
+        self, grid: Grid, residual: Tensor, weights: Tensor, found: Tensor
+    ) -> Tensor:
         """Propose the periodogram's summits, and neighbours of known frequencies."""
-        step, span = extent(x)
-        width = step / _BINS_PER_STEP
-        sums = binned(np.rint((x - x.min()) / width).astype(np.intp), residual)
-        size = next_fast_len(_PADDING * sums.shape[1], real=True)
+        width = grid.step / _BINS_PER_STEP
+        sums = grid.binned(residual, width)
+        size = next_fast_len(_PADDING * sums.shape[-1], real=True)
         nyquist = size // (2 * _BINS_PER_STEP)
-        power = sum(np.abs(rfft(row, size)[1:nyquist]) ** 2 for row in sums)
-        tops = (1 + summits(np.asarray(power), _N_SUMMITS)) / (size * width)
-        near = np.append(found, 0.0)[:, None] + _NEAR / span
-        return np.append(tops, near[(near > 0) & (near < 0.5 / step)])[:, None]
+        frequencies = np.arange(1, nyquist) / (size * width)
+        power = sum(
+            torch.view_as_real(torch.fft.rfft(target, size)[:, 1:nyquist])
+            .square()
+            .sum(-1)
+            for target in sums.unbind(1)
+        )
+        step, spread = grid.clusters()
+        is_alias = (frequencies > 0.5 / step) & (frequencies * spread < _TELLING_CYCLES)
+        power = power * residual.new_tensor(~is_alias | (step <= grid.step))
+        tops = (1 + summits(power, _N_SUMMITS)) / (size * width)
+        known = torch.nn.functional.pad(found, (0, 1))
+        near = (known.mT + found.new_tensor(_NEAR / grid.span)).flatten(1)
+        return torch.cat([tops, near.abs().clamp(max=frequencies[-1])], 1)[:, None]
 
-    def _origin(self, x: np.ndarray) -> float:
-        return near_origin(x)
+    def _derived(self, piece: Piece, coef: Tensor) -> dict[str, Tensor]:
+        return {"amplitude": coef.reshape(-1, 2).norm(dim=1)}
+
+    def _remedy(self) -> str:
+        return "Try fewer frequencies, or add Polynomial(2) for a trend."
+
+    def _n_columns(self, count: int) -> int:
+        return 2 * count
+
+    @property
+    def _has_origin(self) -> bool:
+        return True

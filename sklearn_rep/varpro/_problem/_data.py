@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from scipy.optimize import nnls
+from sklearn.utils import check_array
 from torch import Tensor
 
-from ..._core import as_float64, check_weights, plain, to_tensor
+from ..._core import as_float64, check_weights, from_tensor, plain, to_tensor
 
 # Sorting more than this would be a noticeable part of a fit.
 _MAX_MERGED_CELLS = 2_000_000
@@ -25,10 +26,64 @@ def split_mask(values: Any) -> tuple[Any, np.ndarray | None]:
     ), None if seen.all() else seen
 
 
-def row_weights(sample_weight: Any, X: Any) -> np.ndarray:
-    """Validate `sample_weight`. A masked weight leaves its row out."""
-    is_masked = np.ma.isMaskedArray(sample_weight)
-    return check_weights(sample_weight.filled(0) if is_masked else sample_weight, X)
+class Targets(NamedTuple):
+    """A validated y and its weights, in the user's own memory."""
+
+    Y: np.ndarray  # (n, n_targets)
+    seen: np.ndarray | None  # of the same shape
+    weights: np.ndarray | None  # of the same shape, or (n, 1)
+
+    @classmethod
+    def checked(
+        cls, Y: np.ndarray, seen: np.ndarray | None, sample_weight: Any
+    ) -> "Targets":
+        """Validate `sample_weight`. A masked weight leaves its row or its cell out."""
+        weights = from_tensor(sample_weight)
+        if np.ma.isMaskedArray(weights):
+            weights = weights.filled(0)
+        if len(getattr(weights, "shape", ()) or np.shape(np.array(weights))) == 2:
+            weights = check_array(
+                weights, ensure_non_negative=True, input_name="sample_weight"
+            )
+            if weights.shape != Y.shape:
+                raise ValueError(
+                    f"sample_weight needs a value for each row, or the shape of y, "
+                    f"{Y.shape}; got {weights.shape}."
+                )
+        elif weights is not None:
+            weights = check_weights(weights, Y)[:, None]
+        if weights is not None and not weights.any():
+            raise ValueError("sample_weight is zero on every row.")
+        return cls(Y, None if seen is None else seen.reshape(Y.shape), weights)
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether the weights may differ from one target to the next."""
+        return any(part is not None and part.shape[1] > 1 for part in self[1:])
+
+    def of(self, columns: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return some targets, with 0 where they have no weight, and any weights."""
+        Y, weights = self.Y[:, columns], self.weights
+        if weights is not None and weights.shape[1] > 1:
+            weights = weights[:, columns]
+        if (seen := self.seen) is not None:
+            seen = seen[:, columns] if seen.shape[1] > 1 else seen
+            weights = seen * (1.0 if weights is None else weights)
+        if weights is None:
+            return Y, None
+        return np.where(weights > 0, Y, 0), weights.astype(np.float64)
+
+    def row_weights(self) -> np.ndarray:
+        """Return the largest weight of each row."""
+        weights = self.of(slice(None))[1] if self.has_cells else self.of(slice(1))[1]
+        return np.ones(len(self.Y)) if weights is None else weights.max(axis=1)
+
+    def examples(self, count: int) -> np.ndarray:
+        """Return targets from all over y, the more of them the more they vary."""
+        spaced = np.linspace(0, self.Y.shape[1] - 1, count**2).astype(int)
+        sizes = np.cumsum(self.of(spaced)[0].std(axis=0, dtype=np.float64) ** 0.5)
+        marks = (np.arange(count) + 0.5) / count * sizes[-1]
+        return np.unique(spaced[np.searchsorted(sizes, marks).clip(max=len(sizes) - 1)])
 
 
 class Data(NamedTuple):
@@ -38,22 +93,17 @@ class Data(NamedTuple):
     Y: np.ndarray  # (n, n_targets), float64; a cell that is not seen holds the mean
     weights: np.ndarray
     upper: np.ndarray
-    seen: np.ndarray  # (n, n_targets) if some rows are masked in part, and else (n, 1)
+    seen: np.ndarray  # each cell's share of its row's weight; (n, 1) if all are 1
 
     @classmethod
-    def checked(
-        cls,
-        X: Any,
-        Y: np.ndarray,
-        seen: np.ndarray | None,
-        sample_weight: Any,
-        validation_mask: Any,
-    ) -> "Data":
-        weights = row_weights(sample_weight, X)
-        seen = np.ones((len(Y), 1), bool) if seen is None else seen.reshape(len(Y), -1)
-        weights = weights * seen.any(axis=1)
+    def checked(cls, X: Any, targets: Targets, validation_mask: Any) -> "Data":
+        Y = targets.Y
+        weights = targets.row_weights()
         if not weights.any():
             raise ValueError("sample_weight is zero on every row.")
+        seen = np.ones((len(Y), 1))
+        if targets.has_cells:
+            seen = targets.of(slice(None))[1] / np.where(weights, weights, 1)[:, None]
         upper = _checked_upper(validation_mask, weights)
         data = cls(X, np.array(Y, np.float64, order="C"), weights, upper, seen)
         if upper.any() or not weights.all():
@@ -63,13 +113,13 @@ class Data(NamedTuple):
             raise ValueError(
                 "y contains NaN, infinity or values too large to square in float64."
             )
-        if data.seen.all():
+        if (data.seen == 1).all():
             return data._replace(seen=data.seen[:, :1])
         if not (has_cells := data.seen[~data.upper].any(axis=0)).all():
             raise ValueError(
-                f"Column {has_cells.argmin()} of y is masked in every fitted row."
+                f"Column {has_cells.argmin()} of y is masked, or has no weight, in every fitted row."
             )
-        means = data.Y.mean(axis=0, where=data.seen)
+        means = data.Y.mean(axis=0, where=data.seen > 0)
         return data._replace(Y=np.where(data.seen, data.Y, means))
 
     @property
@@ -88,7 +138,7 @@ class Data(NamedTuple):
         """Return the roots of the weights, by row or by cell, unless all are 1."""
         if np.all(self.weights == 1) and not self.has_gaps:
             return None
-        return like.new_tensor(np.sqrt(self.weights)[:, None] * self.seen)
+        return like.new_tensor(np.sqrt(self.weights[:, None] * self.seen))
 
     def bridged(self) -> np.ndarray:
         """Return Y with each gap in a curve joined by a line, to seek a start in."""
@@ -97,7 +147,7 @@ class Data(NamedTuple):
         x = as_float64(self.X)[:, 0]
         order = np.argsort(x)
         Y = self.Y.copy()
-        for y, seen in zip(Y.T, self.seen.T, strict=True):
+        for y, seen in zip(Y.T, self.seen.T > 0, strict=True):
             known = order[seen[order]]
             y[~seen] = np.interp(x[~seen], x[known], y[known])
         return Y

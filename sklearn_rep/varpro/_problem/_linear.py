@@ -41,6 +41,13 @@ class Rules:
     intercept: bool = False
     positive: bool = False
     equality: tuple[Tensor, Tensor] | None = None
+    signed: tuple[int, ...] = ()  # further columns that `positive` leaves alone
+
+    def bounded(self, n_columns: int) -> np.ndarray:
+        """Mark the coefficients that cannot be negative."""
+        marks = (np.arange(n_columns) < n_columns - self.intercept) & self.positive
+        marks[list(self.signed)] = False
+        return marks
 
     @property
     def unconstrained(self) -> bool:
@@ -78,14 +85,15 @@ class QRSolution:
         rotated = self.rotate(Y)
         self.support: Tensor | None = None
         if rules.positive:
+            bounded = A.new_tensor(rules.bounded(A.shape[2]))
             self.coef = self._nonnegative(rotated)
-            self.support = (self.coef > 0) | (rules.penalised(A) == 0)
+            self.support = (self.coef > 0) | (bounded == 0)
         if not rules.positive or rules.equality is not None:
             U, K, origin, _ = self.subspace
             rotated = rotated - apply(self.R, origin * self.scale)
             self.coef = origin + apply(K, apply(U.mT, rotated))
         if rules.positive:
-            self.coef = self.coef - self.coef.clamp(max=0) * rules.penalised(A)
+            self.coef = self.coef - self.coef.clamp(max=0) * bounded
         if len(A) == 1:
             self.full_residual = torch.addmm(Y, A[0], self.coef.T, beta=-1)
         else:
@@ -156,7 +164,7 @@ class QRSolution:
             R = torch.cat([heavy * C, R], dim=1)
             rotated = torch.cat([heavy * b.expand(len(rotated), -1), rotated], dim=1)
         coef = solve_nonnegative(
-            R.cpu().numpy(), rotated.cpu().numpy(), self.rules.intercept
+            R.cpu().numpy(), rotated.cpu().numpy(), self.rules.bounded(R.shape[2])
         )
         return R.new_tensor(coef) / self.scale
 

@@ -51,16 +51,15 @@ class Layout:
             self.slices[name] = slice(self.size, self.size + block.size)
             self.size += block.size
 
-    def flatten(self, theta: Theta) -> np.ndarray:
+    def flatten(self, theta: Theta, leading: tuple[int, ...] = ()) -> np.ndarray:
         blocks = theta if isinstance(theta, dict) else {"theta": theta}
-        return np.concatenate(
-            [np.empty(0), *(blocks[name].ravel() for name in self.shapes)]
-        )
+        rows = (blocks[name].reshape(*leading, -1) for name in self.shapes)
+        return np.concatenate([np.empty((*leading, 0)), *rows], axis=-1)
 
     def unflatten(self, flat: Array) -> Any:
-        """Return the vector in the form of theta0: an array, or a dict of arrays."""
+        """Return the last axis in the form of theta0: an array, or a dict of arrays."""
         blocks = {
-            name: flat[self.slices[name]].reshape(shape)
+            name: flat[..., self.slices[name]].reshape((*flat.shape[:-1], *shape))
             for name, shape in self.shapes.items()
         }
         return blocks if self.named else blocks["theta"]
@@ -101,10 +100,15 @@ class Region:
         self.parts = [part for part in self.parts if math.prod(part[1])]
         self.is_box = all(isinstance(member, Box) for _, _, member in self.parts)
 
+    def add_floors(self, floors: np.ndarray) -> None:
+        """Bound theta from below, where the user's own upper bounds leave room."""
+        box = Box(np.minimum(floors, self.bounds()[1]))
+        self.parts.insert(0, (slice(0, self.size), (self.size,), box))
+
     def project(self, theta: Tensor) -> Tensor:
         result = theta.clone()
         for where, shape, member in self.parts:
-            result[where] = member.project(theta[where].reshape(shape)).flatten()
+            result[where] = member.project(result[where].reshape(shape)).flatten()
         return result
 
     def contains(self, theta: Tensor) -> bool:
@@ -136,9 +140,9 @@ class Region:
         upper = np.full(self.size, np.inf)
         for where, shape, member in self.parts:
             if isinstance(member, Box):
-                lower[where], upper[where] = (
-                    side.ravel() for side in member._bounds(shape)
-                )
+                least, most = member._bounds(shape)
+                lower[where] = np.maximum(lower[where], least.ravel())
+                upper[where] = most.ravel()
         return lower, upper
 
     def on_boundary(self, theta: Tensor) -> np.ndarray:

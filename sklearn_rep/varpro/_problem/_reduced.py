@@ -16,7 +16,7 @@ from ._linear import CholeskySolution, QRSolution, Rules
 _MAX_COMPRESSED_ROWS = 1024
 MAX_JACOBIAN_ENTRIES = 200_000_000  # 1.6 GB in float64
 # About the root of float64's precision, which balances a difference's two errors.
-_DIFFERENCE_STEP = 1e-7
+DIFFERENCE_STEP = 1e-7
 # A squared pivot above this share of the trace keeps about seven digits.
 _SAFE_PIVOT = 1e-9
 
@@ -101,6 +101,11 @@ class Problem:
             point.penalty = penalty / 2
         return point
 
+    def fitted(self, point: Point) -> Tensor:
+        """Return the fitted values, (n, n_targets)."""
+        assert point.solution is not None
+        return point.design.detach() @ self.extend(point.solution.coef).T
+
     def cotangent(self, point: Point) -> Tensor:
         """Return the derivative of the reduced loss by the design matrix M.
 
@@ -161,7 +166,7 @@ class Problem:
 
     def _differences(self, point: Point) -> Tensor:
         """Stand in for a finite basis's NaN derivative, as of (x / a)^b at x = 0."""
-        steps = _DIFFERENCE_STEP * torch.where(point.theta == 0, 1.0, point.theta)
+        steps = DIFFERENCE_STEP * torch.where(point.theta == 0, 1.0, point.theta)
         moved = torch.stack(
             [self.design(point.theta + row) for row in torch.diag(steps)], dim=2
         )
@@ -201,13 +206,6 @@ class Problem:
             root = root.index_select(1, index)
         return replace(self, Y=self.Y.index_select(1, index), root=root)
 
-    @property
-    def n_cells(self) -> int:
-        """The number of values of Y that have weight."""
-        if self.root is None:
-            return self.Y.numel()
-        return int((self.root > 0).expand_as(self.Y).sum())
-
     def lowered(self, dtype: torch.dtype) -> "Problem":
         """Return the problem in a quicker precision, with Y centred first."""
         if dtype == self.Y.dtype:
@@ -238,14 +236,12 @@ class Problem:
 
 
 def pull_back(
-    output: Tensor, leaf: Tensor, cotangent: Tensor, create_graph: bool = False
+    output: Tensor, leaf: Tensor, cotangent: Tensor, **options: bool
 ) -> Tensor:
     """Return the vector-Jacobian product. Passing `grad_outputs` would import sympy."""
     with torch.enable_grad():
         inner = output.reshape(-1) @ cotangent.reshape(-1)
-    return torch.autograd.grad(
-        inner, leaf, create_graph=create_graph, materialize_grads=True
-    )[0]
+    return torch.autograd.grad(inner, leaf, materialize_grads=True, **options)[0]
 
 
 def check_jacobian_size(

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..._core import Preprocessor, to_numpy
 from .._problem._data import Data
+from .._problem._noise import NOISES
 from .._problem._parameters import Layout, Region, Theta
 from .._problem._reduced import Point, Problem, check_jacobian_size
 from .._solvers._solve import Solver
@@ -71,6 +72,8 @@ class Setup(ABC):
     # Whether the full Jacobian is cheap, and has a meaning.
     is_small: bool = False
     preprocessor: Preprocessor | None = None
+    function: Any = None  # a given basis, as the fit calls it
+    order: Tensor | None = None  # that of the rows along a curve
     origin: float = 0.0  # what is subtracted from x
     loss_unit: float = 1.0  # what turns the loss of the search into that of y
 
@@ -104,11 +107,11 @@ class Setup(ABC):
             check_jacobian_size(
                 max(max(n_rows, n_targets) * n_columns, _SQUARE_MATRICES * size) * size
             )
-        if settings.noise == "poisson" or self.data.has_gaps:
+        if NOISES[settings.noise].follows_fit or self.data.has_gaps:
             check_jacobian_size(
                 n_rows * n_targets * n_columns,
-                "With Poisson noise or masked cells each target has a design of its "
-                "own. Fit the targets in groups.",
+                "With Poisson or robust noise, or weights by cell, each target has a "
+                "design of its own. Fit the targets in groups.",
             )
         max_iter = settings.max_iter
         if max_iter is None and self.is_network and not self.is_small:

@@ -13,6 +13,7 @@ from ..._core import Preprocessor, Random, check_dense_size, column_moments, row
 from .._bases._hidden import draw_hidden_layer, hidden_layer
 from .._problem._data import Data, checked_equality
 from .._problem._linear import Rules
+from .._problem._noise import NOISES
 from .._problem._parameters import Layout, Region, Theta, as_theta
 from .._problem._reduced import Problem
 from ._base import Settings, Setup, Solution, check_inside, matching
@@ -54,7 +55,8 @@ class HiddenLayerSetup(Setup):
         self.n_basis = self.n_hidden + d
         self.budget = min(_MIN_STEPS + n // _ROWS_PER_STEP, _MAX_STEPS)
         size = min(_MAX_TRAINING_ROWS, max(_MAX_TRAINING_CELLS // d, MAX_COLUMNS))
-        if settings.noise == "poisson" or data.has_gaps:
+        follows_fit = NOISES[settings.noise].follows_fit
+        if follows_fit or data.has_gaps:
             size = n
         n_dense = min(n, size) + _ROWS_PER_UNIT * self.n_hidden
         check_dense_size(data.X, n_dense, "The default basis", _MAX_DENSIFIED)
@@ -73,8 +75,8 @@ class HiddenLayerSetup(Setup):
             settings.coef_constraint, self.n_basis, settings.positive, random.device
         )
         # An equality ties the targets' units together, and counts have natural ones.
-        is_unitless = equality is None and settings.noise == "constant"
-        self.are_apart = is_unitless and not settings.are_classes
+        is_unitless = equality is None and settings.noise != "poisson"
+        self.are_apart = is_unitless and not (settings.are_classes or follows_fit)
         mean, variance = column_moments(data.Y)
         self.loss_unit = (float(variance.mean()) or 1.0) if is_unitless else 1.0
         unit = np.full(len(mean), math.sqrt(self.loss_unit))

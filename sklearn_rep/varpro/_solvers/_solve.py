@@ -1,4 +1,4 @@
-"""Running a solver: its precision, restarts, and reweighting for counts."""
+"""Running a solver: its precision, restarts, and reweighting."""
 
 import math
 from collections.abc import Iterable
@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from .._problem._noise import Noise
 from .._problem._parameters import Region
-from .._problem._reduced import Point, Problem
+from .._problem._reduced import Problem
 from ._first_order import frank_wolfe, projected_lbfgs
 from ._gauss_newton import gauss_newton
 from ._result import Observer, Result
@@ -20,10 +21,6 @@ SOLVERS = {
     "frank-wolfe": (frank_wolfe, 1000, 1e-6),
 }
 
-# A floor on the variance keeps a fitted count at or below zero from ruling the fit. It
-# is a share of the mean count, which is first brought into this range.
-_FLOOR_SHARE = 0.01
-_FLOOR_COUNTS = (1e-3, 1.0)
 # Digits beyond those that the next weights will change are wasted. So a round's
 # tolerance is a share of the last change of the weights, and at most the first round's.
 _FIRST_TOL = 1e-3
@@ -49,14 +46,18 @@ class Solver:
     observer: Observer | None = None
 
     def minimise(
-        self, problem: Problem, starts: Iterable[Tensor], noise: str
+        self,
+        problem: Problem,
+        starts: Iterable[Tensor],
+        noise: Noise,
+        order: Tensor | None,
     ) -> tuple[Problem, Result]:
         """Return the problem with its last weights, and the best run."""
         searched = replace(
             problem, precise=problem.precise or self.name == "gauss-newton"
         )
-        if noise == "poisson":
-            return self.poisson(searched, starts)
+        if noise.follows_fit:
+            return self.reweighted(searched, starts, noise, order)
         dtype = torch.float64 if searched.needs_qr else self.dtype
         return problem, self.best_of(searched.lowered(dtype), starts)
 
@@ -78,17 +79,21 @@ class Solver:
             "The loss is not finite at the start. Rescale X and y, or change theta0."
         )
 
-    def poisson(
-        self, problem: Problem, starts: Iterable[Tensor]
+    def reweighted(
+        self,
+        problem: Problem,
+        starts: Iterable[Tensor],
+        noise: Noise,
+        order: Tensor | None,
     ) -> tuple[Problem, Result]:
-        """Weigh each cell by 1 / fitted count and refit, until the weights settle.
+        """Weigh each cell as the fit suggests and refit, until the weights settle.
 
-        The fixed point solves the Poisson likelihood equations. Returns the problem
-        with its last weights.
+        For counts, the fixed point solves the likelihood equations. Returns the
+        problem with its last weights.
         """
         root = problem.weigh(torch.ones_like(problem.Y[:, :1]))
-        floor = _FLOOR_SHARE * problem.Y.mean(dim=0).clamp(*_FLOOR_COUNTS)
-        variance = problem.Y.mean(dim=1, keepdim=True) + 1
+        Y, weights = problem.Y.T, root.square().T
+        variance = 1 / noise.first_weights(Y, weights, order).T
         problem = replace(problem, root=root / variance.sqrt())
         half = None if self.max_iter is None else self.max_iter // 2
         result = replace(self, max_iter=half, tol=_FIRST_TOL).best_of(problem, starts)
@@ -96,7 +101,10 @@ class Solver:
         share = 1.0
         change = math.inf
         for _ in range(_MAX_ROUNDS):
-            expected = torch.maximum(_fitted(problem, point), floor)
+            residual = Y - problem.fitted(point).T
+            expected = (
+                1 / noise.weigh(Y, residual, noise.level(Y, residual, weights))[1].T
+            )
             last = change
             change = float((1 - variance / expected).square().mean().sqrt())
             if not change < _SETTLING_RATE * last:
@@ -110,8 +118,3 @@ class Solver:
             if change < (_SETTLED if result.status == "converged" else _NEARLY_SETTLED):
                 break
         return problem, result if change < _NEARLY_SETTLED else result.stop("stalled")
-
-
-def _fitted(problem: Problem, point: Point) -> Tensor:
-    assert point.solution is not None
-    return point.design.detach() @ problem.extend(point.solution.coef).T

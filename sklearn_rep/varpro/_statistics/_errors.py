@@ -25,7 +25,10 @@ _ABSURD_ERROR = 1e6
 
 
 class Spread(TypedDict):
-    """What the error of a prediction needs. It is saved with the model."""
+    """What the error of a prediction needs. It is saved with the model.
+
+    Each has a first axis over the targets, or of length 1. A shared theta's has none.
+    """
 
     theta_factor: np.ndarray  # F: theta has the covariance F F^T
     coef_factor: np.ndarray  # K: at a fixed theta, the coefficients have K K^T
@@ -37,16 +40,16 @@ class Errors(NamedTuple):
     coef_stderr: np.ndarray
     spread: Spread
     unidentified: np.ndarray  # marks entries of theta
+    undetermined: np.ndarray  # marks coefficients
     n_spare: int  # the residual's degrees of freedom
 
 
 def estimate_errors(
-    problem: Problem, point: Point, held: np.ndarray, poisson: bool
+    problem: Problem, point: Point, held: np.ndarray, n_cells: int, is_known: bool
 ) -> Errors:
     """Return the errors, with the entries of theta marked by `held` taken as known.
 
-    The noise's variance is estimated from the residual, unless the weights are
-    Poisson's.
+    The noise's variance is estimated from the residual, unless it `is_known`.
     """
     solution = point.solution
     assert isinstance(solution, QRSolution)
@@ -64,9 +67,9 @@ def estimate_errors(
 
     U, K, _, lost = solution.subspace
     n_linear = float(U.square().sum()) * len(solution.coef) / len(U)
-    n_spare = round(problem.n_cells - n_linear - kept.sum())
+    n_spare = round(n_cells - n_linear - kept.sum())
     sigma = float(solution.residual.norm()) / n_spare**0.5 if n_spare > 0 else np.nan
-    sigma = 1.0 if poisson else sigma
+    sigma = 1.0 if is_known else sigma
     spread = Spread(
         theta_factor=sigma * factor,
         coef_factor=sigma * to_numpy(K),
@@ -90,10 +93,11 @@ def estimate_errors(
         np.abs(spread["coupling"] @ null).sum(axis=2) * to_numpy(solution.scale)
         > _COEF_PART
     )
-    stderr[drifting | to_numpy(lost)] = np.nan
+    undetermined = drifting | to_numpy(lost)
+    stderr[undetermined] = np.nan
     if solution.support is not None:
         stderr[~to_numpy(solution.support)] = np.nan
-    return Errors(covariance, stderr, spread, unidentified, n_spare)
+    return Errors(covariance, stderr, spread, unidentified, undetermined, n_spare)
 
 
 def _spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

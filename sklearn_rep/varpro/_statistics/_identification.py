@@ -16,7 +16,7 @@ _MAX_NAMED = 20  # columns in one message
 
 
 def warn_unless_identified(
-    point: Point, errors: Errors, layout: Layout, n_basis: int, poisson: bool
+    point: Point, errors: Errors, layout: Layout, n_basis: int, is_known: bool
 ) -> None:
     """Warn of each cause for which some standard errors are NaN."""
     assert isinstance(point.solution, QRSolution)
@@ -38,7 +38,7 @@ def warn_unless_identified(
         causes.append(
             f"{labels} can change without changing the fit, as autograd sees it"
         )
-    if errors.n_spare <= 0 and not poisson:
+    if errors.n_spare <= 0 and not is_known:
         causes.append("there are no more data than parameters, so the noise is unknown")
     if causes:
         warnings.warn(

@@ -1,32 +1,42 @@
-"""Scoring predictions against a y that may have masked cells."""
+"""Scoring predictions against a y that may have masked cells, or a weight for each."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_array
 
-from ..._core import from_tensor
-from .._problem._data import row_weights, split_mask
+from ..._core import from_tensor, row_slices
+from .._problem._data import Targets, split_mask
 
 
 def masked_score(
     metric: Callable[..., Any], y: Any, predicted: np.ndarray, sample_weight: Any
 ) -> float:
-    """Return the mean over the targets of a metric on each one's own rows."""
+    """Return a metric on the cells that are seen. Where targets differ in those, it is R^2."""
     y, seen = split_mask(from_tensor(y))
-    weights = None if sample_weight is None else row_weights(sample_weight, predicted)
-    if seen is None:
-        return float(metric(y, predicted, sample_weight=weights))
-    if len(y) != len(predicted) or y.size != predicted.size:
-        raise ValueError(f"y must have the shape {predicted.shape}, got {y.shape}.")
-    columns = (part.reshape(len(y), -1).T for part in (y, predicted, seen))
-    scores = [
-        metric(
-            true[rows],
-            own[rows],
-            sample_weight=None if weights is None else weights[rows],
-        )
-        for true, own, rows in zip(*columns, strict=True)
-        if rows.any()
-    ]
-    return float(np.mean(scores))
+    if seen is None and sample_weight is None:
+        return float(metric(y, predicted))
+    Y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+    if len(Y) != len(predicted) or Y.size != predicted.size:
+        raise ValueError(f"y must have the shape {predicted.shape}, got {Y.shape}.")
+    targets = Targets.checked(Y.reshape(len(Y), -1), seen, sample_weight)
+    if not targets.has_cells:
+        weights = targets.row_weights()
+        rows = weights > 0
+        return float(metric(Y[rows], predicted[rows], sample_weight=weights[rows]))
+    chunks = row_slices(*Y.shape[::-1])
+    return float(
+        np.concatenate([_r2(*targets.of(c), predicted[:, c]) for c in chunks]).mean()
+    )
+
+
+def _r2(Y: np.ndarray, weights: Any, predicted: np.ndarray) -> np.ndarray:
+    """Return R^2 for each column that has weight; for a constant one, 1 or else 0."""
+    kept = weights.any(axis=0)
+    Y, weights, predicted = Y[:, kept], weights[:, kept], predicted[:, kept]
+    Y = Y.astype(np.float64)
+    misfit = (weights * np.where(weights > 0, Y - predicted, 0) ** 2).sum(axis=0)
+    centred = Y - Y[weights.argmax(axis=0), np.arange(Y.shape[1])]
+    spread = (weights * (centred - np.average(centred, 0, weights)) ** 2).sum(axis=0)
+    return 1 - np.divide(misfit, spread, out=1.0 * (misfit > 0), where=spread > 0)

@@ -12,7 +12,7 @@ _MAX_ROWS = 40  # of each block: about a screen
 _DIGITS = (6, 12)  # the usual number, and the most that fit the column
 
 
-def summary(model: Any) -> str:
+def summary(model: Any, derived: dict[str, tuple[Any, Any]]) -> str:
     """Return a regressor's parameters and errors as text; long lists are cut short."""
     layout = Layout(model.theta_)
     theta = layout.flatten(model.theta_)
@@ -21,8 +21,7 @@ def summary(model: Any) -> str:
     )
     labels = list(islice(layout.labels(model._basis_["theta_name"]), _MAX_ROWS))
     lines = [
-        f"{model.solver_}, {model.n_iter_} steps, loss "
-        f"{model.history_['loss'][-1]:.6g}",
+        *_heading(model),
         f"{'parameter':<20}{'value':>18}{'std. error':>14}",
         *_block(labels, "theta", theta, errors),
         *_block(None, "coef", model.coef_, model.coef_stderr_),
@@ -31,11 +30,54 @@ def summary(model: Any) -> str:
         lines += _block(
             None, "intercept", np.asarray(model.intercept_), model.intercept_stderr_
         )
+    for name, (values, stderr) in derived.items():
+        lines += _block(None, name, np.asarray(values), stderr)
     if any(line.endswith("nan") for line in lines):
         lines.append("nan: on a bound, held fixed, or not identified")
-    if model.origin_:
-        lines.append(f"x is measured from {model.origin_:.12g}")
-    return "\n".join(lines)
+    return "\n".join(lines + _origin(model))
+
+
+def summary_of_curves(model: Any, derived: dict[str, tuple[Any, Any]]) -> str:
+    """Return the range of each parameter over the curves whose fits ended well."""
+    is_good = model.converged_
+    theta, stderr = model.theta_, model.theta_stderr_
+    if not isinstance(theta, dict):
+        theta, stderr = ({model._basis_["theta_name"]: a} for a in (theta, stderr))
+    blocks = {name: (theta[name], stderr[name]) for name in theta}
+    blocks["coef"] = model.coef_, model.coef_stderr_
+    if model._basis_["has_intercept"]:
+        blocks["intercept"] = model.intercept_, model.intercept_stderr_
+    blocks |= derived | {name: (a, None) for name, a in model.statistics_.items()}
+    lines = [f"{is_good.sum():,} of {len(is_good):,} curves converged"]
+    if is_good.any():
+        lines.append(f"{'':<20}{'5%':>12}{'median':>12}{'95%':>12}{'median error':>14}")
+        for name, (values, errors) in blocks.items():
+            for index in islice(np.ndindex(values.shape[1:]), _MAX_ROWS):
+                range_ = np.percentile(
+                    values[is_good, *index], [5, 50, 95], method="nearest"
+                )
+                known = [] if errors is None else errors[is_good, *index]
+                known = np.extract(np.isfinite(known), known)
+                shown = f"{np.median(known):.3g}" if len(known) else "-"
+                numbers = "".join(f"{value:>12.5g}" for value in range_)
+                lines.append(f"{_label(name, index):<20}{numbers}{shown:>14}")
+    return "\n".join(lines + _origin(model))
+
+
+def _heading(model: Any) -> list[str]:
+    steps = f"{model.solver_}, {model.n_iter_} steps"
+    if (statistics := getattr(model, "statistics_", None)) is None:
+        return [f"{steps}, half the weighted squares {model.history_['loss'][-1]:.6g}"]
+    items = [f"{name} {value:.6g}" for name, value in statistics.items()]
+    return [steps, ", ".join(items[:3]), ", ".join(items[3:])]
+
+
+def _origin(model: Any) -> list[str]:
+    return [f"x is measured from {model.origin_:.12g}"] if model.origin_ else []
+
+
+def _label(name: str, index: tuple[int, ...]) -> str:
+    return f"{name}{list(index) if index else ''}"
 
 
 def _block(
@@ -45,7 +87,7 @@ def _block(
     for position, index in zip(
         range(_MAX_ROWS), np.ndindex(values.shape), strict=False
     ):
-        label = labels[position] if labels else f"{name}{list(index) if index else ''}"
+        label = labels[position] if labels else _label(name, index)
         value = values[index]
         error = None if errors is None else np.asarray(errors)[index]
         shown = "-" if error is None else f"{error:.3g}"

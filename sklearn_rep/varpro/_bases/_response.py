@@ -1,0 +1,104 @@
+"""A decay after a pulse. Each function yields it, and then its derivatives.
+
+These are by the lifetime, by a delay of the pulse, and by any width of it.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+Response = Callable[[Tensor, Tensor], Iterator[Tensor]]
+
+
+def instant_response(x: Tensor, lifetime: Tensor) -> Iterator[Tensor]:
+    """Decay after a pulse of no length."""
+    rate = -lifetime.reciprocal()
+    values = (x * rate).exp()
+    yield values
+    yield values * (x * rate.square())
+
+
+def gaussian_response(x: Tensor, lifetime: Tensor, width: Tensor) -> Iterator[Tensor]:
+    """Convolve decays with a normal density, in logarithms against overflow."""
+    ratio = width / lifetime
+    z = x / width
+    values = (ratio**2 / 2 - x / lifetime + torch.special.log_ndtr(z - ratio)).exp()
+    yield values
+    density = (-z.square() / 2).exp() / math.sqrt(2 * math.pi)
+    yield (values * (z - ratio) + density) * (ratio / lifetime)
+    yield values / lifetime - density / width
+    yield (values * ratio**2 - density * (z + ratio)) / width
+
+
+def measured_response(
+    x: Tensor, lifetime: Tensor, times: Tensor, heights: Tensor
+) -> Iterator[Tensor]:
+    """Convolve decays with a piecewise linear response, exactly and at any x."""
+    lengths = times.diff()
+    slopes = heights.diff() / lengths
+    whole = _ramp(heights[:-1], slopes, lengths, lifetime)
+    kept = next(whole)
+    at_knots = _scan(kept, next(whole))
+    index = torch.searchsorted(times, x.contiguous()).clamp(1, len(times) - 1) - 1
+    elapsed = x - times[index]
+    inside = torch.minimum(elapsed.clamp(min=0), lengths[index])
+    beyond = (elapsed - inside).clamp(min=0)
+
+    def at_x(values: Tensor) -> Tensor:
+        return values.gather(-1, index.expand(*values.shape[:-1], -1))
+
+    part = _ramp(heights[index], slopes[index], inside, lifetime)
+    kept_inside = next(part)
+    kept_beyond = (-beyond / lifetime).exp()
+    carried = at_x(at_knots) * kept_inside
+    values = (carried + next(part)) * kept_beyond
+    yield values
+    pull = lifetime.square().reciprocal()
+    added = next(whole) + at_knots[..., :-1] * kept * lengths * pull
+    change = at_x(_scan(kept, added)) * kept_inside + carried * inside * pull
+    yield (change + next(part)) * kept_beyond + values * beyond * pull
+    pulse = (heights[index] + slopes[index] * inside) * (elapsed == inside)
+    yield values / lifetime - pulse
+
+
+def _ramp(
+    start: Tensor, slope: Tensor, length: Tensor, lifetime: Tensor
+) -> Iterator[Tensor]:
+    """Yield what survives a segment, what its pulse adds, and that one's derivative."""
+    change = (-length / lifetime).expm1()
+    kept = change + 1
+    yield kept
+    filled = -lifetime * change
+    yield start * filled + slope * lifetime * (length - filled)
+    growth = filled - length * kept
+    yield start * growth / lifetime + slope * (length - filled - growth)
+
+
+def _scan(kept: Tensor, added: Tensor) -> Tensor:
+    """Return s at each knot, where it starts at 0 and a segment makes it kept s + added.
+
+    Each round doubles the number of segments that a knot has summed.
+    """
+    for power in range((added.shape[-1] - 1).bit_length()):
+        lag = 2**power
+        added = added + pad(kept[..., lag:] * added[..., :-lag], (lag, 0))
+        kept = pad(kept[..., lag:] * kept[..., :-lag], (lag, 0))
+    return pad(added, (1, 0))
+
+
+def pulse_train(
+    response: Response, x: Tensor, lifetime: Tensor, start: float, period: float
+) -> Iterator[Tensor]:
+    """Add the tails of all earlier pulses, each of which is over within its period."""
+    phase = (x - start) % period + start
+    last, earlier = response(phase, lifetime), response(phase + period, lifetime)
+    total = -(-period / lifetime).expm1().reciprocal()
+    tail = next(earlier)
+    yield next(last) + tail * total
+    growth = total * (total - 1) * period / lifetime.square()
+    yield next(last) + next(earlier) * total + tail * growth
+    for own, before in zip(last, earlier, strict=True):
+        yield own + before * total

@@ -1,0 +1,109 @@
+"""What the fits of many curves come to: errors, statistics, and whether to trust each."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._core import identity_like, to_numpy
+from .._problem._linear import EPS
+from .._problem._noise import Noise
+from ._algebra import equilibrated
+from ._solver import Curves, Fitter, State
+
+# A fit has ended if a full step would move it by less than this share of the residual,
+# or by this multiple of the rounding of the data.
+_SMALL_OFFSET = 1e-4
+_ROUNDINGS = 1e4
+# A curve holds a signal if each parameter gains so many variances on a constant.
+_LEAST_GAIN = 4
+
+
+class Outcome(NamedTuple):
+    """Arrays with a first axis over the curves. Coefficients end with any intercept."""
+
+    coef: np.ndarray
+    theta: np.ndarray
+    start: np.ndarray
+    loss: np.ndarray
+    n_steps: np.ndarray
+    factor: np.ndarray  # upper triangular: coef and theta have the covariance F F^T
+    coupling: np.ndarray  # the coefficients' derivative by theta, negated
+    free: np.ndarray  # marks the parameters that are not on a bound
+    shares: np.ndarray  # the size of each column's term, beside the curve's
+    chi2: np.ndarray
+    deviance: np.ndarray
+    n_cells: np.ndarray
+    pivot: np.ndarray  # the least share of a parameter's squared effect that is its own
+    has_ended: np.ndarray
+    has_signal: np.ndarray
+
+
+def assess(
+    fitter: Fitter,
+    noise: Noise,
+    curves: Curves,
+    state: State,
+    start: Tensor,
+    n_steps: Tensor,
+    tol: float,
+) -> Outcome:
+    """Return the outcome of each curve's fit."""
+    m = fitter.n_columns
+    gram, pull, chi2 = (
+        state.gram[:, :-1, :-1],
+        state.gram[:, :-1, -1:],
+        state.gram[:, -1, -1],
+    )
+    values = torch.cat([state.coef, state.theta], 1)
+    lower, upper = fitter.bounds(curves, state)
+    free = (values > lower) & (values < upper)
+    scaled, factors = equilibrated(gram, free, 0.0)
+    root, failed = torch.linalg.cholesky_ex(scaled)
+    pivots = root.diagonal(0, 1, 2).square() * ((factors[:, :, 0] > 0) | ~free)
+    identity = identity_like(root)
+    factor = torch.linalg.solve_triangular(root, identity, upper=False).mT * factors
+    offset = (factor.mT @ pull).norm(dim=(1, 2))
+    coupling = factor[:, :m, :m] @ (factor[:, :m, :m].mT @ gram[:, :m, m:])
+
+    Y = curves.Y
+    weights = curves.weigh(torch.ones_like(Y[:1]))
+    deviance, counted = chi2, weights > 0
+    if noise.follows_fit:
+        residual = Y - fitter.model(state.theta).fitted(state.coef)
+        deviance = (weights * noise.deviance(Y, residual, curves.level)).sum((1, 2))
+        factors = noise.weigh(Y, residual, curves.level)[1]
+        weights, counted = weights * factors, noise.counted(counted, factors)
+    n_cells = counted.sum((1, 2)).expand(len(Y))
+    dof = n_cells - free.sum(1)
+    variance = (
+        torch.ones_like(chi2)
+        if noise.is_known
+        else chi2 / dof.where(dof > 0, torch.nan)
+    )
+    total = weights.sum((1, 2))
+    mean = (Y * weights).sum((1, 2)) / total
+    spread = ((Y - mean[:, None, None]).square() * weights).sum((1, 2))
+    size = (spread + total * mean.square()).sqrt()
+    rounding = _ROUNDINGS * EPS * size
+    gains = spread - chi2 > _LEAST_GAIN * free.sum(1) * variance + rounding.square()
+    is_linear = (lower[:, m:] == upper[:, m:]).all(1)
+    parts = (
+        state.coef,
+        state.theta,
+        start,
+        state.loss,
+        n_steps,
+        factor * variance.sqrt()[:, None, None],
+        coupling,
+        free,
+        state.coef.abs() * gram.diagonal(0, 1, 2)[:, :m].sqrt() / size[:, None],
+        chi2,
+        deviance,
+        n_cells,
+        pivots.amin(1).where(failed == 0, 0.0),
+        offset <= max(tol, _SMALL_OFFSET) * chi2.sqrt() + rounding,
+        gains | (is_linear & variance.isfinite() & (total > 0)),
+    )
+    return Outcome(*map(to_numpy, parts))

@@ -1,0 +1,172 @@
+"""The kinds of noise. Curves run along the last axis, and a residual is y - fit."""
+
+import torch
+from torch import Tensor
+
+# A floor on the variance keeps a fitted count at or below zero from ruling the fit. It
+# is a share of the mean count, which is first brought into this range.
+_FLOOR_SHARE = 0.01
+_FLOOR_COUNTS = (1e-3, 1.0)
+# Before there is a fit, a window of so many points stands in. Its median sees through
+# a spike of three.
+_WINDOW = 7
+# A residual of so many deviations has half its weight, and Gaussian noise nearly all.
+_CUTOFF = 6.0
+_MEDIAN_TO_DEVIATION = 1.4826
+_SCALE_ROUNDS = 12
+# Exact data still have this much noise, as a share of their size.
+_LEAST_NOISE = 1e-9
+
+
+class Noise:
+    """Gaussian noise of one variance, which is estimated from the residual."""
+
+    is_known = False  # whether the weights are 1 / variance
+    follows_fit = False  # whether the weights depend on the fit
+    n_rounds = 1  # of setting the level and fitting
+
+    def first_weights(self, Y: Tensor, weights: Tensor, order: Tensor | None) -> Tensor:
+        """Return factors on the weights for the search; `order` sorts a curve by x.
+
+        The axis before the last runs over the targets that share a theta.
+        """
+        return torch.ones_like(weights)
+
+    def level(self, Y: Tensor, residual: Tensor, weights: Tensor) -> Tensor:
+        """Return what `weigh` holds constant for each curve."""
+        return torch.ones_like(Y[..., :1])
+
+    def weigh(
+        self, Y: Tensor, residual: Tensor, level: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Return each cell's loss, and the factor on its weight."""
+        return residual.square() / 2, torch.ones_like(residual)
+
+    def counted(self, seen: Tensor, factors: Tensor) -> Tensor:
+        """Mark the cells that count as data, given the factors on their weights."""
+        return seen
+
+    def deviance(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor:
+        """Return each cell's share of the deviance."""
+        return 2 * self.weigh(Y, residual, level)[0]
+
+
+class Known(Noise):
+    """Gaussian noise whose variance is 1 / weight."""
+
+    is_known = True
+
+
+class Poisson(Noise):
+    """Counts. Below a floor the variance is constant, so a fit may pass through 0."""
+
+    is_known = True
+    follows_fit = True
+
+    def first_weights(self, Y: Tensor, weights: Tensor, order: Tensor | None) -> Tensor:
+        Y, weights = Y.mean(-2, keepdim=True), weights.amax(-2, keepdim=True)
+        if order is not None:
+            Y = _windows(Y, weights, order).nanmean(-1).nan_to_num()
+        return (Y + 1).reciprocal()
+
+    def level(self, Y: Tensor, residual: Tensor, weights: Tensor) -> Tensor:
+        return _FLOOR_SHARE * _mean(Y, weights > 0).clamp(*_FLOOR_COUNTS)
+
+    def weigh(
+        self, Y: Tensor, residual: Tensor, level: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        variance = (Y - residual).clamp(min=level)
+        weights = variance.reciprocal()
+        above = Y - variance
+        below = (residual.square() - above.square()) * weights / 2
+        return _half_deviance(Y, above, weights) + below, weights
+
+    def deviance(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor:
+        fitted = (Y - residual).clamp(min=0)
+        fitted = fitted.clamp(min=level).where(Y > 0, fitted)
+        return 2 * _half_deviance(Y, Y - fitted, fitted.reciprocal()).where(
+            Y > 0, fitted
+        )
+
+
+class Robust(Noise):
+    """Gaussian noise and spikes, under the weight ``1 / (1 + (residual / cutoff)^4)``."""
+
+    follows_fit = True
+    n_rounds = 4
+
+    def first_weights(self, Y: Tensor, weights: Tensor, order: Tensor | None) -> Tensor:
+        if order is None:
+            return torch.ones_like(Y)
+        windows = _windows(Y, weights, order)
+        bumps = Y - windows.nanmedian(-1).values
+        steps = (Y - windows[..., _WINDOW // 2 + 1]).nan_to_num() / 2**0.5
+        cutoff = _CUTOFF * _typical_size(Y, steps, weights)
+        return self.weigh(Y, bumps.nan_to_num(), cutoff * _leniency(weights))[1]
+
+    def level(self, Y: Tensor, residual: Tensor, weights: Tensor) -> Tensor:
+        """Raise the cutoff from the median's, until it takes in the model's misfit."""
+        least = deviation = _typical_size(Y, residual, weights)
+        leniency = _CUTOFF * _leniency(weights)
+        squares = residual.square() * weights
+        for _ in range(_SCALE_ROUNDS):
+            kept = self.weigh(Y, residual, deviation * leniency)[1] * (weights > 0)
+            deviation = _mean(squares, kept).sqrt().maximum(least)
+        return deviation * leniency
+
+    def weigh(
+        self, Y: Tensor, residual: Tensor, level: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        assert level is not None
+        squares = (residual / level).square()
+        return squares.atan() * level.square() / 2, (1 + squares.square()).reciprocal()
+
+    def counted(self, seen: Tensor, factors: Tensor) -> Tensor:
+        return seen & (factors > 0.5)
+
+    def deviance(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor:
+        """Leave the spikes out."""
+        return residual.square() * self.weigh(Y, residual, level)[1]
+
+
+NOISES = {
+    "constant": Noise(),
+    "known": Known(),
+    "poisson": Poisson(),
+    "robust": Robust(),
+}
+
+
+def order_of(X: Tensor) -> Tensor | None:
+    """Return the order of the rows along a curve, if X is one column."""
+    return X[:, 0].argsort(stable=True) if X.shape[1] == 1 else None
+
+
+def _half_deviance(Y: Tensor, excess: Tensor, inverse: Tensor) -> Tensor:
+    """Return ``y log(y / m) - y + m``, from y - m and 1 / m."""
+    return Y * (excess * inverse).clamp(min=-1 + 1e-16).log1p() - excess
+
+
+def _mean(values: Tensor, weights: Tensor) -> Tensor:
+    totals = (values * weights).sum(-1, keepdim=True)
+    return (totals / weights.sum(-1, keepdim=True)).nan_to_num()
+
+
+def _leniency(weights: Tensor) -> Tensor:
+    """Return each cell's deviation, for 1 at a weight of 1."""
+    return weights.rsqrt().nan_to_num(posinf=1.0)
+
+
+def _typical_size(Y: Tensor, values: Tensor, weights: Tensor) -> Tensor:
+    """Return the deviation of weighted values by their median, and never 0."""
+    sizes = (values.abs() * weights.sqrt()).where(weights > 0, torch.nan)
+    median = sizes.nanmedian(-1, keepdim=True).values.nan_to_num()
+    least = _LEAST_NOISE * _mean(Y.square() * weights, weights > 0).sqrt()
+    return (_MEDIAN_TO_DEVIATION * median).maximum(least).clamp(min=1e-100)
+
+
+def _windows(Y: Tensor, weights: Tensor, order: Tensor) -> Tensor:
+    """Return each cell with its neighbours in x on a new axis; NaN for those unseen."""
+    reach = torch.arange(_WINDOW, device=order.device) - _WINDOW // 2
+    places = (order.argsort()[:, None] + reach).clamp(0, len(order) - 1)
+    return Y.where(weights > 0, torch.nan)[..., order[places]]

@@ -1,0 +1,164 @@
+"""Fits that have ended, but whose numbers mean nothing."""
+
+import warnings
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ..._core import to_numpy
+from .._bases._exponentials import Exponentials
+from .._batch._outcome import Outcome
+from .._setup._base import Solution
+from .._setup._form import Form
+from ._errors import Errors
+
+# A parameter has run off if its error exceeds it, at this multiple of its start. For a
+# lifetime or a width it is this multiple of the range of x, or this share of its step.
+_STARTS = 100
+_RANGES = 5
+_STEPS = 0.25
+# Terms cancel if they are this many times the curve, and within two errors of 0.
+_CANCELLING_SHARE = 3
+# Normal equations hold four digits of an error down to this pivot.
+_LEAST_PIVOT = 1e-12
+_SAFE_PIVOT = 1e-8  # and eight here
+_MISPLACED = (
+    "is shorter than the response can resolve, and may only stand in for a response "
+    "that is out of place. Use Exponentials(..., shift=True)."
+)
+
+
+def runaways(
+    form: Form, theta: np.ndarray, stderr: np.ndarray, start: np.ndarray
+) -> np.ndarray:
+    """Mark the entries of theta that have run off. An unknown error is infinite."""
+    size = np.abs(theta)
+    is_vague = stderr > size
+    if form.mixture is None:
+        return is_vague & (size > _STARTS * np.abs(start)) & (start != 0)
+    if not is_vague.any():
+        return is_vague
+    x = np.unique(to_numpy(form.X))
+    step = np.diff(x).min(initial=np.ptp(x))
+    is_outside = (size > _RANGES * np.ptp(x)) | (size < _STEPS * step)
+    return is_vague & is_outside & form.mixture.scales()
+
+
+def cancelling(shares: np.ndarray, coef: np.ndarray, stderr: np.ndarray) -> np.ndarray:
+    """Mark the coefficients whose terms are huge, and uncertain."""
+    return (shares > _CANCELLING_SHARE) & (2 * stderr > np.abs(coef))
+
+
+def misplaced(form: Form, theta: np.ndarray) -> np.ndarray:
+    """Mark the lifetimes that only copy a measured response."""
+    if form.mixture is None:
+        return np.zeros(theta.shape, bool)
+    parts = (part for part, _ in form.mixture.names())
+    least = [
+        part._misplaced() if isinstance(part, Exponentials) else 0 for part in parts
+    ]
+    return np.abs(theta) < least
+
+
+def judge_fit(
+    form: Form, solution: Solution, errors: Errors, start: np.ndarray, n_basis: int
+) -> bool:
+    """Tell whether the data determine a fit with one theta. Warn of its first doubt."""
+    problem, point, coef = solution
+    theta = to_numpy(point.theta)
+    stderr = np.where(
+        errors.unidentified, np.inf, np.sqrt(errors.covariance.diagonal())
+    )
+    runs_off = runaways(form, theta, stderr, start)
+    weights = problem.weigh(problem.weigh(problem.Y.new_ones(len(problem.Y), 1)))
+    squares = to_numpy(weights.T @ point.design[:, : coef.shape[1]].square())
+    terms = np.linalg.norm(coef * np.sqrt(squares), axis=0) / (problem.target_norm or 1)
+    sizes = (np.hypot.reduce(part) for part in (coef, errors.coef_stderr))
+    cancels = cancelling(terms, *sizes)
+    parts: list[Any] = (
+        [part for part, _ in form.mixture.names()] if form.mixture else []
+    )
+    labels = list(form.labels())
+    if runs_off.any():
+        first = int(runs_off.argmax())
+        remedy = (
+            parts[first]._remedy()
+            if parts
+            else ("Try a theta0 of another size or sign, or a Box with n_init.")
+        )
+        message = (
+            f"{', '.join(compress(labels, runs_off))} ran off to {theta[first]:.3g}, "
+            f"where the data no longer determine it. {remedy}"
+        )
+    elif cancels.any():
+        names = [
+            int(j) if j < n_basis else "intercept" for j in np.flatnonzero(cancels)
+        ]
+        message = (
+            f"The terms of columns {names} are far larger than the data and cancel "
+            "each other, so their values mean nothing. Use fewer components, or "
+            "positive=True."
+        )
+    elif (is_short := misplaced(form, theta)).any():
+        message = f"{labels[is_short.argmax()]} {_MISPLACED}"
+    else:
+        return not errors.unidentified.any()
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return False
+
+
+def is_determined(outcome: Outcome) -> np.ndarray:
+    """Mark the curves whose errors can be given."""
+    return outcome.has_signal & (outcome.pivot > _LEAST_PIVOT)
+
+
+def curve_doubts(form: Form, outcome: Outcome) -> dict[str, np.ndarray]:
+    """Mark, for each way in which a fit can end badly, the curves where it did."""
+    m = outcome.coef.shape[1]
+    stderr = np.hypot.reduce(outcome.factor, axis=2)
+    stderr[~(outcome.pivot > _LEAST_PIVOT)] = np.inf
+    return {
+        "hold no signal (empty, flat or only noise)": ~outcome.has_signal,
+        "have a parameter that ran off": runaways(
+            form, outcome.theta, stderr[:, m:], outcome.start
+        ).any(axis=1),
+        "do not determine all components": ~is_determined(outcome)
+        | cancelling(outcome.shares, outcome.coef, stderr[:, :m]).any(axis=1),
+        "had not ended within max_iter": ~outcome.has_ended,
+    }
+
+
+def is_beyond_doubt(form: Form, outcome: Outcome) -> bool:
+    """Tell whether a careful solver could add nothing to these fits."""
+    doubts = *curve_doubts(form, outcome).values(), misplaced(form, outcome.theta)
+    return outcome.pivot.min() > _SAFE_PIVOT and not any(map(np.any, doubts))
+
+
+def judge_curves(form: Form, outcome: Outcome) -> np.ndarray:
+    """Return which fits ended well, with one warning for all the others."""
+    is_good = np.ones(len(outcome.theta), bool)
+    counts = []
+    for cause, marked in curve_doubts(form, outcome).items():
+        if count := (marked & is_good).sum():
+            counts.append(f"{count:,} {cause}")
+        is_good &= ~marked
+    messages = []
+    if counts:
+        remedy = (
+            form.mixture.parts[0]._remedy()
+            if form.mixture
+            else "Try another theta0, or a Box."
+        )
+        messages.append(
+            f"{(~is_good).sum():,} of {len(is_good):,} curves are False in converged_: "
+            f"{'; '.join(counts)}. "
+            + remedy
+            * bool((~is_good & outcome.has_signal).any())
+        )
+    if 2 * misplaced(form, outcome.theta[is_good]).any(axis=1).sum() > is_good.sum():
+        messages.append(f"In most curves a lifetime {_MISPLACED}")
+    if messages:
+        warnings.warn(" ".join(messages).strip(), ConvergenceWarning, stacklevel=2)
+    return is_good
