@@ -26,7 +26,6 @@ from ._setup._base import Solution
 from ._setup._each import EachSetup, check_unshared
 from ._setup._form import Form
 from ._setup._given import MAX_FEW_PARAMETERS, FunctionSetup
-from ._solvers._solve import SOLVERS
 from ._statistics._doubts import is_beyond_doubt, is_determined, judge_curves, judge_fit
 from ._statistics._errors import Spread, estimate_errors
 from ._statistics._goodness import misfit, statistics
@@ -44,7 +43,8 @@ class CRVarProRegressor(FittedRegressor):
         |basis(X, theta) w + intercept + offset(X, theta) - y|^2 / 2 + alpha |w|^2 / 2
 
     w is solved exactly at every theta, so only theta needs a start and a search.
-    Several targets share one theta, or have one each. Read more in :doc:`/methods/varpro`.
+    Several targets share one theta, or have one each. Read more in
+    :doc:`/methods/varpro`.
 
     Parameters
     ----------
@@ -95,7 +95,8 @@ class CRVarProRegressor(FittedRegressor):
     tol : float, default=None
         "gauss-newton" stops when a step would move the fit by less than `tol` (1e-10)
         times the residual. "lbfgs" (1e-8) and "frank-wolfe" (1e-6) stop when the gap
-        has fallen to `tol` times its first value. With ``share_theta=False`` it is 1e-6.
+        has fallen to `tol` times its first value. With ``share_theta=False`` it is
+        1e-5.
     device : str or torch.device, default="auto"
         "cpu", "cuda:N", or "auto", which takes a GPU for large data.
     random_state : int, RandomState or None, default=None
@@ -276,7 +277,7 @@ class CRVarProRegressor(FittedRegressor):
         self.history_ = {"loss": outcome.loss[self.converged_].sum(keepdims=True)}
 
     def _fit_quickly(self, X: Any, targets: Targets) -> bool:
-        """Try one curve and a built-in basis as a batch of one, which has less overhead.
+        """Try one curve and a built-in basis as a batch of one, for less overhead.
 
         Its normal equations lose digits, so anything in doubt is left to QR.
         """
@@ -294,7 +295,7 @@ class CRVarProRegressor(FittedRegressor):
         if not form.region.is_box or form.layout.size > MAX_FEW_PARAMETERS:
             return False
         setup = EachSetup(form, targets)
-        outcome, history = setup.run_one(SOLVERS["gauss-newton"][2])
+        outcome, history = setup.run_one()
         if not is_beyond_doubt(form, outcome):
             return False
         self._store(setup, outcome, np.ones(1, bool))
@@ -365,7 +366,7 @@ class CRVarProRegressor(FittedRegressor):
         by_theta = np.tile(errors.unidentified, (len(self.coef_), 1))
         self._unknown_ = np.hstack([errors.undetermined[:, :k], by_theta])
         numbers = statistics(
-            *np.array([chi2, deviance, n_cells, errors.n_spare]), self.noise
+            np.float64(chi2), np.float64(deviance), n_cells, errors.n_spare, self.noise
         )
         self.statistics_ = {name: float(v) for name, v in numbers.items()} | {
             "dof": errors.n_spare

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator
@@ -67,8 +68,10 @@ class Saved(BaseEstimator):
             frozen = attributes.pop("_frozen")
         attributes |= {name: value.thaw() for name, value in frozen.items()}
 
-        classes = [cls for cls in type(self).__mro__[::-1] if issubclass(cls, Saved)]
-        for name, value in _values_of_absent_parameters(classes).items():
+        classes: list[Any] = [
+            cls for cls in type(self).__mro__[::-1] if issubclass(cls, Saved)
+        ]
+        for name, value in _values_of_absent_parameters(*classes).items():
             if not hasattr(type(self), name):
                 attributes.setdefault(name, value)
         for number in range(found, FORMAT):
@@ -78,7 +81,8 @@ class Saved(BaseEstimator):
         super().__setstate__(attributes)
 
 
-def _values_of_absent_parameters(classes: list[type]) -> Attributes:
+@cache
+def _values_of_absent_parameters(*classes: type) -> Attributes:
     """Collect them from each class, as a user's subclass may hide some parameters."""
     defaults: Attributes = {}
     earlier: Attributes = {}

@@ -98,6 +98,7 @@ class ComponentBasis(BuiltInBasis):
 
     _names: ClassVar[tuple[str, ...]]
     _scales: ClassVar[tuple[str, ...]] = ()  # those that change by factors
+    _squares: ClassVar[tuple[str, ...]] = ()  # those that enter by their square
     # The start search adds broad components first, or narrow ones would stand in.
     _narrowness: ClassVar[int] = 0
     _is_signed: ClassVar[bool] = False  # whether `positive` leaves it alone

@@ -106,7 +106,10 @@ class Exponentials(ComponentBasis):
             times, values = self._response()
             heights = x.new_tensor(values / np.trapezoid(values, times))
             response = partial(
-                measured_response, times=x.new_tensor(times), heights=heights
+                measured_response,
+                times=x.new_tensor(times),
+                heights=heights,
+                is_fixed=not shared,
             )
             start = times[0]
         if self.period is not None:

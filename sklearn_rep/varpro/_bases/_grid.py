@@ -15,6 +15,8 @@ _FAR = 10
 # many, which may be breaks in the recording.
 _REPLICATE_SHARE = 0.05
 _N_BREAKS = 7
+# Replicates are one point if a cluster is narrower than this share of the finest step.
+_UNSEEN_SHARE = 0.2
 # Data that start farther from 0, as a share of their range, are measured from their
 # start: an amplitude or a phase at 0 would be a long extrapolation.
 _NEAR_ZERO = 0.1
@@ -49,6 +51,9 @@ class Grid:
         self.gaps = np.diff(bulk)
         most = max(_MAX_STEPS, _MAX_STEPS_PER_POINT * len(bulk))
         self.step = max(float(np.median(self.gaps)), self.span / most)
+        step, spread = self.clusters()
+        if spread < _UNSEEN_SHARE * self.step:
+            self.step = max(self.step, step)
 
     def clusters(self) -> tuple[float, float]:
         """Return the step from one cluster of replicates to the next, and its width."""

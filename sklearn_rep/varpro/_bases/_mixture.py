@@ -96,6 +96,10 @@ class Mixture:
         """Mark the entries of theta that change by factors, and never pass 0."""
         return [name in part._scales for part, name in self.names()]
 
+    def squares(self) -> list[bool]:
+        """Mark the entries of theta whose effect is that of their square."""
+        return [name in part._squares for part, name in self.names()]
+
     def signed(self) -> tuple[int, ...]:
         """Return the columns whose coefficients may always be negative."""
         parts = zip(self.parts, self.columns, strict=True)

@@ -5,12 +5,15 @@ These are by the lifetime, by a delay of the pulse, and by any width of it.
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 Response = Callable[[Tensor, Tensor], Iterator[Tensor]]
+# A decay of so many lifetimes is still far from underflow.
+_MAX_FOLDS = 500
 
 
 def instant_response(x: Tensor, lifetime: Tensor) -> Iterator[Tensor]:
@@ -34,34 +37,56 @@ def gaussian_response(x: Tensor, lifetime: Tensor, width: Tensor) -> Iterator[Te
 
 
 def measured_response(
+    x: Tensor, lifetime: Tensor, times: Tensor, heights: Tensor, is_fixed: bool
+) -> Iterator[Tensor]:
+    """Convolve decays with a piecewise linear response, exactly and at any x.
+
+    `is_fixed` says that x is a plain vector, which no parameter shifts.
+    """
+    during = x.clamp(times[0], times[-1])
+    after = (x - times[-1]).clamp(min=0)
+    kept = (after * -lifetime.reciprocal()).exp()
+    if is_fixed:  # most x lie after a short response
+        points, index = during.unique(return_inverse=True)
+        parts = (part[..., index] for part in _during(points, lifetime, times, heights))
+    else:
+        parts = (part for part in _during(during, lifetime, times, heights))
+    values = next(parts) * kept
+    yield values
+    yield next(parts) * kept + values * (after / lifetime.square())
+    yield values / lifetime - next(parts) * (x == during)
+
+
+def _during(
     x: Tensor, lifetime: Tensor, times: Tensor, heights: Tensor
 ) -> Iterator[Tensor]:
-    """Convolve decays with a piecewise linear response, exactly and at any x."""
+    """Yield the signal within the response, its derivative, and the response itself."""
     lengths = times.diff()
     slopes = heights.diff() / lengths
     whole = _ramp(heights[:-1], slopes, lengths, lifetime)
     kept = next(whole)
-    at_knots = _scan(kept, next(whole))
+    scan = partial(_scan, kept)
+    # torch.vmap cannot follow this test, and is only ever used with gradients.
+    if (
+        not torch.is_grad_enabled()
+        and not (lifetime * _MAX_FOLDS < lengths.sum()).any()
+    ):
+        scan = partial(_cumulated, ((times[1:] - times[-1]) / lifetime).exp())
+    at_knots = scan(next(whole))
     index = torch.searchsorted(times, x.contiguous()).clamp(1, len(times) - 1) - 1
-    elapsed = x - times[index]
-    inside = torch.minimum(elapsed.clamp(min=0), lengths[index])
-    beyond = (elapsed - inside).clamp(min=0)
+    inside = x - times[index]
 
     def at_x(values: Tensor) -> Tensor:
         return values.gather(-1, index.expand(*values.shape[:-1], -1))
 
     part = _ramp(heights[index], slopes[index], inside, lifetime)
     kept_inside = next(part)
-    kept_beyond = (-beyond / lifetime).exp()
     carried = at_x(at_knots) * kept_inside
-    values = (carried + next(part)) * kept_beyond
-    yield values
+    yield carried + next(part)
     pull = lifetime.square().reciprocal()
     added = next(whole) + at_knots[..., :-1] * kept * lengths * pull
-    change = at_x(_scan(kept, added)) * kept_inside + carried * inside * pull
-    yield (change + next(part)) * kept_beyond + values * beyond * pull
-    pulse = (heights[index] + slopes[index] * inside) * (elapsed == inside)
-    yield values / lifetime - pulse
+    yield at_x(scan(added)) * kept_inside + carried * inside * pull + next(part)
+    yield heights[index] + slopes[index] * inside
 
 
 def _ramp(
@@ -77,8 +102,13 @@ def _ramp(
     yield start * growth / lifetime + slope * (length - filled - growth)
 
 
+def _cumulated(left: Tensor, added: Tensor) -> Tensor:
+    """Return `_scan` by one sum, given what is `left` of each knot at the last."""
+    return pad((added * left).cumsum(-1) / left, (1, 0))
+
+
 def _scan(kept: Tensor, added: Tensor) -> Tensor:
-    """Return s at each knot, where it starts at 0 and a segment makes it kept s + added.
+    """Return s at each knot: it starts at 0, and a segment makes it kept s + added.
 
     Each round doubles the number of segments that a knot has summed.
     """

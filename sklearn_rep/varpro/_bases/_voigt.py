@@ -50,6 +50,7 @@ class VoigtPeaks(Peaks):
 
     _names = ("center", "sigma", "gamma")
     _scales = ()
+    _squares = ("sigma",)
     _width_shares = (0.7, 0.5)
 
     def _curves(self, x: Tensor, *parameters: Tensor) -> Iterator[Tensor]:

@@ -12,6 +12,13 @@ from .._problem._parameters import Layout
 from .._problem._reduced import DIFFERENCE_STEP, pull_back
 
 
+def combined(coef: Tensor, columns: Tensor) -> Tensor:
+    """Return ``coef @ columns`` for each curve. For one target, BLAS is slower."""
+    if coef.shape[1] > 1 or len(coef) == 1:
+        return coef @ columns
+    return (coef.mT * columns).sum(1, keepdim=True)
+
+
 class Design(NamedTuple):
     """The model at each of some thetas. Curves run along the last axis."""
 
@@ -22,7 +29,7 @@ class Design(NamedTuple):
 
     def fitted(self, coef: Tensor) -> Tensor:
         """Return the curves, (n_curves, 1, n_samples)."""
-        values = coef[:, None] @ self.columns
+        values = combined(coef[:, None], self.columns)
         return values if self.known is None else values + self.known
 
 
@@ -63,46 +70,44 @@ class FunctionModel:
     def __call__(self, theta: Tensor) -> Design:
         with torch.enable_grad():
             leaf = theta.detach().requires_grad_()
-            columns = self.basis(leaf).double().mT
-            ones = columns.new_ones(len(theta), int(self.intercept), columns.shape[2])
-            known = self.offset(leaf).double() if self.offset else None
-            traced = Design(torch.cat([columns, ones], 1), known, list)
+            traced = self.basis(leaf).double().mT
+            offset = self.offset(leaf).double() if self.offset else None
+        ones = traced.new_ones(len(theta), int(self.intercept), traced.shape[2])
+        columns = torch.cat([traced.detach(), ones], 1)
 
         def effects(coef: Tensor) -> list[Tensor]:
+            # Double backward, since forward mode is not safe under threads.
+            probe = columns.new_zeros(len(theta), 1, columns.shape[2])
             with torch.enable_grad():
-                fitted = traced.fitted(coef)
+                fitted = (traced * coef[:, : traced.shape[1], None]).sum(1, True)
+                fitted = fitted if offset is None else fitted + offset
                 if not fitted.requires_grad:
-                    return [torch.zeros_like(fitted)] * theta.shape[1]
-                # Double backward, since forward mode is not safe under threads.
-                probe = torch.zeros_like(fitted, requires_grad=True)
-                totals = pull_back(fitted, leaf, probe, create_graph=True).sum(0)
+                    return [probe] * theta.shape[1]
+                pulled = pull_back(
+                    fitted, leaf, probe.requires_grad_(), create_graph=True
+                )
                 rows = [
                     torch.autograd.grad(
                         total, probe, retain_graph=True, materialize_grads=True
                     )[0]
-                    for total in totals.unbind()
+                    for total in pulled.sum(0).unbind()
                 ]
-            return [
-                self._mended(row, theta, coef, fitted.detach(), position)
-                for position, row in enumerate(rows)
-            ]
+            return [self._mended(row, theta, coef, j) for j, row in enumerate(rows)]
 
-        return Design(
-            traced.columns.detach(), None if known is None else known.detach(), effects
-        )
+        return Design(columns, None if offset is None else offset.detach(), effects)
 
     def _mended(
-        self, row: Tensor, theta: Tensor, coef: Tensor, fitted: Tensor, position: int
+        self, row: Tensor, theta: Tensor, coef: Tensor, position: int
     ) -> Tensor:
         """Stand in for a finite basis's NaN derivative, as of (x / a)^b at x = 0."""
-        if row.sum().isfinite() or (row.isfinite() | ~fitted.isfinite()).all():
+        if (row.sum((1, 2)).isfinite() | ~coef.sum(1).isfinite()).all():
             return row
         value = theta[:, position]
         step = DIFFERENCE_STEP * torch.where(value == 0, 1.0, value)
         moved = theta.clone()
         moved[:, position] += step
-        difference = (self(moved).fitted(coef) - fitted) / step[:, None, None]
-        return torch.where(row.isfinite(), row, difference)
+        change = self(moved).fitted(coef) - self(theta).fitted(coef)
+        return torch.where(row.isfinite(), row, change / step[:, None, None])
 
 
 class Mapped:

@@ -1,4 +1,4 @@
-"""What the fits of many curves come to: errors, statistics, and whether to trust each."""
+"""What the fits of many curves come to: errors, statistics, and grounds for doubt."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from ._solver import Curves, Fitter, State
 
 # A fit has ended if a full step would move it by less than this share of the residual,
 # or by this multiple of the rounding of the data.
-_SMALL_OFFSET = 1e-4
+_SMALL_OFFSET = 1e-3
 _ROUNDINGS = 1e4
 # A curve holds a signal if each parameter gains so many variances on a constant.
 _LEAST_GAIN = 4
@@ -49,13 +49,20 @@ def assess(
     n_steps: Tensor,
     tol: float,
 ) -> Outcome:
-    """Return the outcome of each curve's fit."""
+    """Return the outcome of each curve's fit. `fitter` has no noise of its own."""
     m = fitter.n_columns
-    gram, pull, chi2 = (
-        state.gram[:, :-1, :-1],
-        state.gram[:, :-1, -1:],
-        state.gram[:, -1, -1],
-    )
+    Y = curves.Y
+    weights = curves.weigh(torch.ones_like(Y[:1]))
+    counted = weights > 0
+    gram = state.gram
+    deviance = gram[:, -1, -1]
+    if noise.follows_fit:
+        residual = Y - fitter.model(state.theta).fitted(state.coef)
+        deviance = (weights * noise.deviance(Y, residual, curves.level)).sum((1, 2))
+        factors = noise.weigh(Y, residual, curves.level)[1]
+        weights, counted = weights * factors, noise.counted(counted, factors)
+        gram = fitter.evaluate(Curves(Y, weights), state.theta, state.coef).gram
+    gram, pull, chi2 = gram[:, :-1, :-1], gram[:, :-1, -1:], gram[:, -1, -1]
     values = torch.cat([state.coef, state.theta], 1)
     lower, upper = fitter.bounds(curves, state)
     free = (values > lower) & (values < upper)
@@ -67,14 +74,6 @@ def assess(
     offset = (factor.mT @ pull).norm(dim=(1, 2))
     coupling = factor[:, :m, :m] @ (factor[:, :m, :m].mT @ gram[:, :m, m:])
 
-    Y = curves.Y
-    weights = curves.weigh(torch.ones_like(Y[:1]))
-    deviance, counted = chi2, weights > 0
-    if noise.follows_fit:
-        residual = Y - fitter.model(state.theta).fitted(state.coef)
-        deviance = (weights * noise.deviance(Y, residual, curves.level)).sum((1, 2))
-        factors = noise.weigh(Y, residual, curves.level)[1]
-        weights, counted = weights * factors, noise.counted(counted, factors)
     n_cells = counted.sum((1, 2)).expand(len(Y))
     dof = n_cells - free.sum(1)
     variance = (

@@ -28,6 +28,10 @@ _REFINING_STEPS = 12
 _REFINING_TOL = 1e-2
 # A candidate that adds less than this share of itself to the span gains only noise.
 _LEAST_NOVELTY = 1e-6
+# A scale beyond so many ranges of x, which the next step would double, has no minimum
+# ahead. Any option that has one is preferred, up to this factor on the loss.
+_FAR_RANGES = 3
+_RUNAWAY_COST = 1.5
 # The candidates' columns are made so many values at a time.
 _CANDIDATE_CELLS = 2**19
 # The curves searched together have so many steps of x in all.
@@ -58,6 +62,7 @@ class StartSearch:
         searched = (i for i, count in enumerate(mixture.counts) if count)
         self.order = sorted(searched, key=lambda i: mixture.parts[i]._narrowness)
 
+    @torch.no_grad()
     def best(self, curves: Curves) -> Tensor:
         """Return a start for each curve, within its bounds."""
         grid = self.grids[0]
@@ -131,7 +136,8 @@ class StartSearch:
             self._gains(curves, columns, residual, i, Piece(some, shared))
             for some in pool.split(max(1, _CANDIDATE_CELLS // n_values), 2)
         ]
-        best = torch.cat(gains, 1).topk(min(_SHORTLIST, pool.shape[2])).indices
+        count = 1 if part._has_one_valley else min(_SHORTLIST, pool.shape[2])
+        best = torch.cat(gains, 1).topk(count).indices
         chosen = pool.expand(len(best), -1, -1).take_along_dim(best[:, None], 2)
         options = [torch.cat([found, new], 2) for new in chosen.split(1, 2)]
         for j in range(found.shape[2]):
@@ -170,17 +176,22 @@ class StartSearch:
         fitter = self._fitter(mixture)
         state = fitter.evaluate(copies, copies.clip(torch.cat(thetas)))
         state, _ = fitter.minimise(copies, state, _REFINING_STEPS, _REFINING_TOL)
-        loss, option = state.loss.view(-1, n_curves).min(0)
+        loss = state.loss
+        if mixture.counts == self.goal.counts:
+            is_far = fitter.scales & (
+                state.theta.abs() > _FAR_RANGES * self.grids[0].span
+            )
+            step = solve(state.gram[:, :-1, :-1], state.gram[:, :-1, -1:])
+            doubles = step[:, state.coef.shape[1] :, 0] / state.theta > 1
+            loss = loss.where(~(is_far & doubles).any(1), _RUNAWAY_COST * loss)
+        loss, option = loss.view(-1, n_curves).min(0)
         return Trial(mixture, state.theta[option * n_curves + index], loss)
 
     def _fitter(self, mixture: Mixture) -> Fitter:
         rules = replace(self.rules, signed=mixture.signed())
-        return Fitter(
-            BuiltInModel(mixture, self.x, rules.intercept),
-            rules,
-            mixture.n_columns + rules.intercept,
-            self.x.new_tensor(mixture.scales(), dtype=torch.bool),
-        )
+        model = BuiltInModel(mixture, self.x, rules.intercept)
+        like = self.x.new_empty(sum(mixture.sizes))
+        return Fitter.of(model, rules, mixture.n_columns, mixture, like)
 
     def _bounded(self, curves: Curves, mixture: Mixture) -> Curves:
         """Give each component the bounds of its place, and a spare one the last's."""

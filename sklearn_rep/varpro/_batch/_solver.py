@@ -10,22 +10,24 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from .._bases._mixture import Mixture
 from .._problem._linear import EPS, ROUNDINGS, Rules
 from .._problem._noise import Noise
 from ._algebra import JITTER, solve, solve_bounded
-from ._models import Model
+from ._models import Model, combined
 
 # The damping is relative to the diagonal. It falls after a step that gains the second
-# share of what it promised, and rises, to the floor at least, after less than the first.
+# share of its promise, and rises, to the floor at least, after less than the first.
 _FIRST_DAMPING = 1e-6
 _DAMPING_FACTOR = 10
 _DAMPING_FLOOR = 1e-4
 _POOR = 0.25
 _GOOD = 0.5
+_SHRINKING = 0.9
 # In one step a scale changes by at most e to this power.
 _MAX_FOLDS = 1.0
 # The curves of one evaluation hold so many values, which stay in a CPU's cache.
-_CACHED_CELLS = 2**19
+_CACHED_CELLS = 2**18
 
 
 class State(NamedTuple):
@@ -41,6 +43,8 @@ class State(NamedTuple):
 
     def where(self, mask: Tensor, other: State) -> State:
         """Return this state for the curves in `mask`, and the other for the rest."""
+        if mask.all():
+            return self
         pairs = zip(self, other, strict=True)
         return State(
             *(a.where(mask.view(-1, *[1] * (a.ndim - 1)), b) for a, b in pairs)
@@ -84,14 +88,30 @@ class Fitter:
     """Fits one model to many curves.
 
     With fixed weights the coefficients are solved at each theta. Under a `noise` whose
-    weights follow the fit, both blocks take the steps of Fisher scoring.
+    weights follow the fit, both blocks take their steps together.
     """
 
     model: Model
     rules: Rules
     n_columns: int  # with the intercept's
     scales: Tensor  # marks the entries of theta that change by factors
+    squares: Tensor  # and those that enter by their square
     noise: Noise | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        rules: Rules,
+        n_basis: int,
+        mixture: Mixture | None,
+        like: Tensor,
+    ) -> Fitter:
+        """Return the fitter for thetas `like` these; a function has no `mixture`."""
+        none = [False] * like.shape[-1]
+        marks = [mixture.scales(), mixture.squares()] if mixture else [none, none]
+        scales, squares = like.new_tensor(marks, dtype=torch.bool)
+        return cls(model, rules, n_basis + rules.intercept, scales, squares)
 
     def minimise(
         self,
@@ -108,30 +128,34 @@ class Fitter:
         index = torch.arange(len(state.loss), device=state.loss.device)
         damping = torch.full_like(state.loss, _FIRST_DAMPING)
         rounding = ROUNDINGS * EPS * _size(state)
+        last = torch.full_like(damping, torch.inf)
         done: list[tuple[State, Tensor, Tensor]] = []
         for n_steps in range(max_iter + 1):
             if observer is not None:
                 observer(state)
             coef, theta, gain = self._step(curves, state, damping[:, None])
             squares = state.gram[:, -1, -1]
-            goes_on = (gain > tol**2 * squares + rounding**2) & (n_steps < max_iter)
+            # Below the loss's noise, steps are taken on trust while they shrink.
+            noise = rounding * squares.sqrt()
+            goes_on = (gain > tol**2 * squares + rounding**2) & (gain > noise.where(gain > last, 0))
+            goes_on &= n_steps < max_iter
+            if not goes_on.any():
+                done.append((state, index, torch.full_like(index, n_steps)))
+                break
             if not goes_on.all():
                 over, left = (~goes_on).nonzero()[:, 0], goes_on.nonzero()[:, 0]
                 done.append(
                     (state.take(over), index[over], torch.full_like(over, n_steps))
                 )
-                if not len(left):
-                    break
                 curves, state = curves.take(left), state.take(left)
-                coef, theta, gain, squares, index, damping, rounding = (
+                coef, theta, gain, noise, index, damping, rounding = (
                     part[left]
-                    for part in (coef, theta, gain, squares, index, damping, rounding)
+                    for part in (coef, theta, gain, noise, index, damping, rounding)
                 )
             trial = self.evaluate(curves, theta, coef if self.noise else None)
-            # Below the loss's rounding, a step is taken on trust.
-            drop, noise = state.loss - trial.loss, rounding * squares.sqrt()
-            state = trial.where(drop > -noise, state)
-            share = 2 * (drop + noise) / gain
+            share = 2 * (state.loss - trial.loss + noise) / gain
+            state = trial.where(share > 0, state)
+            last = _SHRINKING * gain
             damping = torch.where(
                 share > _POOR,
                 (damping / _DAMPING_FACTOR)
@@ -168,15 +192,6 @@ class Fitter:
             return solve_bounded(gram, right, self.bounded).mT
         return solve(gram, right).mT
 
-    def free(self, curves: Curves, state: State) -> Tensor | None:
-        """Mark the parameters that are not pressed against a bound."""
-        if curves.lower is None and not self.rules.positive:
-            return None
-        values = torch.cat([state.coef, state.theta], 1)
-        lower, upper = self.bounds(curves, state)
-        pull = state.gram[:, :-1, -1]
-        return ~(((values <= lower) & (pull <= 0)) | ((values >= upper) & (pull >= 0)))
-
     @cached_property
     def bounded(self) -> Tensor:
         """Marks the coefficients that cannot be negative."""
@@ -201,10 +216,12 @@ class Fitter:
         columns, known, effects = self.model(theta)
         Y = curves.Y if known is None else curves.Y - known
         coef = self.coefficients(curves, columns, Y) if coef is None else coef[:, None]
-        residual = torch.baddbmm(Y, coef, columns, alpha=-1)
+        residual = Y - combined(coef, columns)
         weights, loss = curves.weights, None
         if self.noise:
             cost, weights = self.noise.weigh(curves.Y, residual, curves.level)
+            if (stiffness := self.noise.stiffness(curves.Y, residual, curves.level)) is not None:
+                residual, weights = residual / stiffness, weights * stiffness
             loss, weights = curves.weigh(cost).sum((1, 2)), curves.weigh(weights)
         grams = []
         for own, left in zip(coef.unbind(1), residual.split(1, 1), strict=True):
@@ -236,29 +253,61 @@ class Fitter:
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Return the next coef and theta, and twice the gain that they promise."""
         gram, pull = state.gram[:, :-1, :-1], state.gram[:, :-1, -1:]
-        free = self.free(curves, state)
+        m = state.coef.shape[1]
+        if curves.lower is None and not self.rules.positive:
+            step = solve(gram, pull, None, damping)
+            gain = (step * pull).sum((1, 2))
+            return (
+                state.coef + step[:, :m, 0],
+                self._moved(state.theta, step[:, m:, 0]),
+                gain,
+            )
+        lower, upper = self.bounds(curves, state)
+        down, up = (
+            torch.cat(
+                [side[:, :m] - state.coef, self._way(state.theta, side[:, m:])], 1
+            )
+            for side in (lower, upper)
+        )
+        free = ~(
+            ((down >= 0) & (pull[:, :, 0] <= 0)) | ((up <= 0) & (pull[:, :, 0] >= 0))
+        )
         step = solve(gram, pull, free, damping)
         gain = (step * pull).sum((1, 2))
-        if free is not None:
-            # What crosses a bound stops there, and the others answer to that.
-            values = torch.cat([state.coef, state.theta], 1)
-            lower, upper = self.bounds(curves, state)
-            landed = (values + step[:, :, 0]).clamp(lower, upper)
-            stopped = (landed == lower) | (landed == upper)
-            fixed = ((landed - values) * stopped)[:, :, None]
-            step = fixed + solve(gram, pull - gram @ fixed, free & ~stopped, damping)
-        m = state.coef.shape[1]
-        folds = (step[:, m:, 0] / state.theta).clamp(-_MAX_FOLDS, _MAX_FOLDS)
-        theta = torch.where(
-            self.scales, state.theta * folds.exp(), state.theta + step[:, m:, 0]
+        # What crosses a bound stops there, and the others answer to that.
+        below, above = step[:, :, 0] < down, step[:, :, 0] > up
+        fixed = down.where(below, up.where(above, 0))[:, :, None]
+        step = fixed + solve(gram, pull - gram @ fixed, free & ~below & ~above, damping)
+        moved = state.coef + step[:, :m, 0], self._moved(state.theta, step[:, m:, 0])
+        landed = lower.where(
+            below, upper.where(above, torch.cat(moved, 1).clamp(lower, upper))
         )
-        coef = state.coef + step[:, :m, 0]
-        if free is not None:
-            moved = torch.cat([coef, theta], 1).clamp(lower, upper)
-            # A scale that is bounded at 0 can only approach that.
-            stopped[:, m:] &= ~self.scales | (landed[:, m:] != 0)
-            coef, theta = landed.where(stopped, moved).split([m, theta.shape[1]], 1)
-        return coef, theta, gain
+        return landed[:, :m], landed[:, m:], gain
+
+    def _moved(self, theta: Tensor, step: Tensor) -> Tensor:
+        """Take a step: in the logarithm of a scale, or in a marked square."""
+        ratio = step / theta
+        moved = theta + step
+        if self._has_squares:
+            moved = (theta * (1 + 2 * ratio).clamp(min=0).sqrt()).where(
+                self.squares, moved
+            )
+        return (theta * ratio.clamp(-_MAX_FOLDS, _MAX_FOLDS).exp()).where(
+            self.scales, moved
+        )
+
+    def _way(self, theta: Tensor, bound: Tensor) -> Tensor:
+        """Return the step that `_moved` needs to reach a bound; infinite if none does."""
+        way = bound - theta
+        ratio = bound / theta
+        folds = ratio.log()
+        by_factor = (theta * folds).where(folds.abs() <= _MAX_FOLDS, way * torch.inf)
+        by_square = theta * (ratio * ratio.abs() - 1) / 2
+        return by_factor.where(self.scales, by_square.where(self.squares, way))
+
+    @cached_property
+    def _has_squares(self) -> bool:
+        return bool(self.squares.any())
 
 
 def _size(state: State) -> Tensor:

@@ -117,7 +117,8 @@ class Data(NamedTuple):
             return data._replace(seen=data.seen[:, :1])
         if not (has_cells := data.seen[~data.upper].any(axis=0)).all():
             raise ValueError(
-                f"Column {has_cells.argmin()} of y is masked, or has no weight, in every fitted row."
+                f"Column {has_cells.argmin()} of y is masked in every fitted row, "
+                "or has no weight there."
             )
         means = data.Y.mean(axis=0, where=data.seen > 0)
         return data._replace(Y=np.where(data.seen, data.Y, means))

@@ -7,6 +7,8 @@ from torch import Tensor
 # is a share of the mean count, which is first brought into this range.
 _FLOOR_SHARE = 0.01
 _FLOOR_COUNTS = (1e-3, 1.0)
+# The rest is Fisher's, so that a count of 0 still resists a step.
+_NEWTON_SHARE = 0.9
 # Before there is a fit, a window of so many points stands in. Its median sees through
 # a spike of three.
 _WINDOW = 7
@@ -41,6 +43,10 @@ class Noise:
     ) -> tuple[Tensor, Tensor]:
         """Return each cell's loss, and the factor on its weight."""
         return residual.square() / 2, torch.ones_like(residual)
+
+    def stiffness(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor | None:
+        """Return the curvature for a step, as a multiple of the weight."""
+        return None
 
     def counted(self, seen: Tensor, factors: Tensor) -> Tensor:
         """Mark the cells that count as data, given the factors on their weights."""
@@ -81,6 +87,11 @@ class Poisson(Noise):
         below = (residual.square() - above.square()) * weights / 2
         return _half_deviance(Y, above, weights) + below, weights
 
+    def stiffness(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor:
+        """Newton's is count / fit. Under Fisher's, 1, small counts make steps swing."""
+        fitted = Y - residual
+        return (1 + _NEWTON_SHARE * residual / fitted).where(fitted > level, 1.0)
+
     def deviance(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor:
         fitted = (Y - residual).clamp(min=0)
         fitted = fitted.clamp(min=level).where(Y > 0, fitted)
@@ -90,7 +101,7 @@ class Poisson(Noise):
 
 
 class Robust(Noise):
-    """Gaussian noise and spikes, under the weight ``1 / (1 + (residual / cutoff)^4)``."""
+    """Gaussian noise and spikes. The weight is ``1 / (1 + (residual / cutoff)^4)``."""
 
     follows_fit = True
     n_rounds = 4

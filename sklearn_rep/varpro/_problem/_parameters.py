@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +11,6 @@ from torch import Tensor
 from ..._core import plain
 from .._constraints import Box, ConstraintSet, unit
 
-Array = TypeVar("Array", np.ndarray, Tensor)
 Theta = np.ndarray | dict[str, np.ndarray]
 
 # How near to a set's surface counts as on it: about the rounding of a float32 start.
@@ -44,7 +43,9 @@ class Layout:
     def __init__(self, theta: Theta) -> None:
         self.named = isinstance(theta, dict)
         blocks = theta if isinstance(theta, dict) else {"theta": theta}
-        self.shapes = {name: block.shape for name, block in blocks.items()}
+        self.shapes: dict[str, tuple[int, ...]] = {
+            name: block.shape for name, block in blocks.items()
+        }
         self.slices: dict[str, slice] = {}
         self.size = 0
         for name, block in blocks.items():
@@ -53,13 +54,14 @@ class Layout:
 
     def flatten(self, theta: Theta, leading: tuple[int, ...] = ()) -> np.ndarray:
         blocks = theta if isinstance(theta, dict) else {"theta": theta}
-        rows = (blocks[name].reshape(*leading, -1) for name in self.shapes)
+        rows = [blocks[name].reshape(*leading, -1) for name in self.slices]
         return np.concatenate([np.empty((*leading, 0)), *rows], axis=-1)
 
-    def unflatten(self, flat: Array) -> Any:
+    def unflatten(self, flat: Any) -> Any:
         """Return the last axis in the form of theta0: an array, or a dict of arrays."""
+        leading = tuple(flat.shape[:-1])
         blocks = {
-            name: flat[..., self.slices[name]].reshape((*flat.shape[:-1], *shape))
+            name: flat[..., self.slices[name]].reshape(leading + shape)
             for name, shape in self.shapes.items()
         }
         return blocks if self.named else blocks["theta"]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -236,7 +237,7 @@ class Problem:
 
 
 def pull_back(
-    output: Tensor, leaf: Tensor, cotangent: Tensor, **options: bool
+    output: Tensor, leaf: Tensor, cotangent: Tensor, **options: Any
 ) -> Tensor:
     """Return the vector-Jacobian product. Passing `grad_outputs` would import sympy."""
     with torch.enable_grad():

@@ -26,7 +26,8 @@ from ._given import MAX_FEW_PARAMETERS
 # The values of y in one chunk. A GPU needs more to be busy.
 _CHUNK_CELLS = {True: 2**20, False: 2**23}
 MAX_ITER = 200
-TOL = 1e-6  # about a hundred-thousandth of a standard error
+TOL = 1e-5  # about a ten-thousandth of a standard error
+_TOL_OF_ONE = 1e-8
 # Weights that follow the fit begin from a rough one under fixed weights.
 _ROUGH_TOL = 3e-2
 # Where any fair start will do, curves take the best of the fits of so many of them.
@@ -82,24 +83,22 @@ class EachSetup:
             )
         else:
             model = BuiltInModel(mixture, form.inputs[:, 0], settings.fit_intercept)
-        if mixture is None or not np.isnan(form.given).any():
+        if mixture is None or (
+            targets.Y.shape[1] > 1 and not np.isnan(form.given).any()
+        ):
             self.n_basis = form.tried(
                 form.region.project(form.X.new_tensor(form.given[0]))
             )
         else:
             self.n_basis = mixture.n_columns
-        scales = [False] * form.layout.size if mixture is None else mixture.scales()
-        self.fitter = Fitter(
-            model,
-            form.rules,
-            self.n_basis + settings.fit_intercept,
-            form.X.new_tensor(scales, dtype=torch.bool),
-        )
+        like = form.X.new_empty(form.layout.size)
+        self.fitter = Fitter.of(model, form.rules, self.n_basis, mixture, like)
         self.width = self.fitter.n_columns + form.layout.size + 1
         check_jacobian_size(
             self.width * max(len(form.X), self.width), "Use fewer rows, or share theta."
         )
 
+    @torch.no_grad()
     def run(self, verbose: int = 0) -> Outcome:
         n_rows, n_targets = self.targets.Y.shape
         size = max(1, _CHUNK_CELLS[self.form.X.is_cpu] // max(n_rows, self.width**2))
@@ -110,11 +109,11 @@ class EachSetup:
                 bar.update(columns.stop - columns.start)
         return Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))
 
-    def run_one(self, default_tol: float) -> tuple[Outcome, dict[str, np.ndarray]]:
+    def run_one(self) -> tuple[Outcome, dict[str, np.ndarray]]:
         """Fit the one target of a built-in basis, and return its history too."""
         states: list[State] = []
         self.observer = states.append
-        self.tol = default_tol if self.form.settings.tol is None else self.tol
+        self.tol = _TOL_OF_ONE if self.form.settings.tol is None else self.tol
         with torch.inference_mode():
             outcome = self._fit(slice(1))
             coef, theta, _, gram = State.joined(states)
@@ -223,7 +222,13 @@ class EachSetup:
         if self.form.mixture is not None and self.form.offset() is None:
             state = self._ordered(fitter, curves, state)
         return assess(
-            fitter, noise, curves, state, start, n_steps * bool(self.max_iter), self.tol
+            self.fitter,
+            noise,
+            curves,
+            state,
+            start,
+            n_steps * bool(self.max_iter),
+            self.tol,
         )
 
     def _ordered(self, fitter: Fitter, curves: Curves, state: State) -> State:

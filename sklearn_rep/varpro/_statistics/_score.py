@@ -13,7 +13,7 @@ from .._problem._data import Targets, split_mask
 def masked_score(
     metric: Callable[..., Any], y: Any, predicted: np.ndarray, sample_weight: Any
 ) -> float:
-    """Return a metric on the cells that are seen. Where targets differ in those, it is R^2."""
+    """Return a metric on the rows that are seen, or R^2 on each target's own cells."""
     y, seen = split_mask(from_tensor(y))
     if seen is None and sample_weight is None:
         return float(metric(y, predicted))
