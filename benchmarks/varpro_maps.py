@@ -65,9 +65,8 @@ def decays():
     table(rows)
 
 
-def flim_data():
+def flim_data(data):
     """Return the times, counts with 5% masked, and the response of flim_cfp."""
-    data = np.load(DATA / "flim_cfp.npz")
     Y = data["Y"][36:230]
     mask = np.random.default_rng(0).random(Y.shape) < 0.05
     irf = data["t"][25:70], data["irf"][25:70].astype(float)
@@ -88,8 +87,8 @@ def deviance_residuals(y, fitted):
 
 
 def flim():
-    """The 1,121 pixels of flim_cfp: Poisson, a measured response, 5% of cells masked."""
-    t, Y, irf = flim_data()
+    """The 1,121 pixels of flim_cfp: Poisson, a measured response, 5% masked."""
+    t, Y, irf = flim_data(np.load(DATA / "flim_cfp.npz"))
     step = np.diff(t).mean()
     response = np.pad(irf[1] / irf[1].sum() / step, (0, 230 - 70))
 

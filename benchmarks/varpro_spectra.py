@@ -95,10 +95,14 @@ def with_spikes(X, y):
     return spiked
 
 
-def raman_by_lmfit(x, y, theta, areas):
-    """Start from our fit, with the centres rounded and all else a fifth off."""
+def raman_by_lmfit(x, y, ours, hold):
+    """Start from our fit, with the centres rounded and all else a fifth off.
+
+    With `hold`, the widths that we find at their lower bound are fixed there.
+    """
     from lmfit.models import LinearModel, VoigtModel
 
+    theta, areas = ours.theta_, ours.coef_
     model = LinearModel()
     start = model.make_params(slope=0, intercept=y.min())
     for j in range(8):
@@ -109,40 +113,43 @@ def raman_by_lmfit(x, y, theta, areas):
         )
         for name in ("sigma", "gamma"):
             start[f"p{j}_{name}"].set(max(0.8 * theta[name][j], 0.5), True, 0, expr="")
+            if hold and np.isnan(ours.theta_stderr_[name][j]):
+                start[f"p{j}_{name}"].set(theta[name][j], vary=False)
     return model.fit(y, start, x=x)
 
 
 def raman():
-    """raman_fitspy 1_1 above 100 /cm: eight Voigt peaks and a slope; then with spikes."""
+    """raman_fitspy 1_1 above 100 /cm: eight Voigt peaks and a slope; with spikes."""
     X, y = raman_data(np.load(DATA / "raman_fitspy.npz"))
     model, seconds = timed(raman_model().fit, X, y)
     areas, errors = model.propagate(lambda theta, coef: coef[:8])
-    peer, peer_seconds = timed(raman_by_lmfit, X[:, 0], y, model.theta_, areas)
+    free, free_seconds = timed(raman_by_lmfit, X[:, 0], y, model, False)
+    peer, peer_seconds = timed(raman_by_lmfit, X[:, 0], y, model, True)
     spiked = with_spikes(X, y)
     others = {
         "robust": raman_model(noise="robust").fit(X, y),
         "spikes, robust": raman_model(noise="robust").fit(X, spiked),
         "spikes": raman_model().fit(X, spiked),
     }
-    table(
-        [
-            {"center": model.theta_["center"][j], "area": areas[j]}
-            | {"lmfit": peer.params[f"p{j}_amplitude"].value, "error": errors[j]}
-            | {"lmfit's": peer.params[f"p{j}_amplitude"].stderr}
-            | {name: other.coef_[j] for name, other in others.items()}
-            for j in range(8)
-        ]
-    )
+    rows = [
+        {"center": model.theta_["center"][j], "area": areas[j]}
+        | {"lmfit": peer.params[f"p{j}_amplitude"].value, "error": errors[j]}
+        | {"lmfit's": peer.params[f"p{j}_amplitude"].stderr}
+        | {name: other.coef_[j] for name, other in others.items()}
+        for j in range(8)
+    ]
+    table([{name: round(value) for name, value in row.items()} for row in rows])
     table(
         [
             {"fit": "ours", "chi2": model.statistics_["chi2"], "seconds": seconds},
-            {"fit": "lmfit", "chi2": peer.chisqr, "seconds": peer_seconds},
+            {"fit": "lmfit", "chi2": free.chisqr, "seconds": free_seconds},
+            {"fit": "lmfit, widths held", "chi2": peer.chisqr, "seconds": peer_seconds},
         ]
     )
 
 
 def pulses():
-    """A lifetime of 12 under pulses every 12.5; then the rates of streak_psi, in 1/ps."""
+    """A lifetime of 12 under pulses every 12.5; then streak_psi's rates, in 1/ps."""
     t = np.linspace(0, 12.5, 1000, endpoint=False)
     pulse = Exponentials(irf="gaussian")
     theta = torch.tensor([12.0, 2.0, 0.1], dtype=torch.float64)

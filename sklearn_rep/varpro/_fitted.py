@@ -29,7 +29,7 @@ from ._setup._given import MAX_FEW_PARAMETERS
 from ._statistics._errors import Spread, prediction_std
 from ._statistics._propagation import propagate
 from ._statistics._score import masked_score
-from ._statistics._summary import summary, summary_of_curves
+from ._statistics._summary import Maps, maps, summary, summary_of_curves
 
 # With a theta for each target, these have a first axis over the targets.
 _BY_TARGET = (
@@ -128,9 +128,9 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
             the range over the curves that converged.
         """
         check_is_fitted(self)
-        return (summary if self._is_shared_ else summary_of_curves)(
-            self, self._derived()
-        )
+        if self._is_shared_:
+            return summary(self, self._derived())
+        return summary_of_curves(self, self._maps())
 
     def propagate(self, f: Callable[[Any, Tensor], Tensor]) -> tuple[Any, Any]:
         """Return a function of the parameters, with its standard error.
@@ -185,7 +185,10 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
             theta, (1 if self._is_shared_ else len(self.coef_),)
         )
 
-    def _derived(self) -> dict[str, tuple[Any, Any]]:
+    def _maps(self) -> Maps:
+        return maps(self, self._derived())
+
+    def _derived(self) -> Maps:
         """Return what users read from a built-in basis, with its errors."""
         frozen = self._basis_["function"]
         basis = frozen and frozen.skeleton

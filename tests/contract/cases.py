@@ -106,7 +106,10 @@ FIXED_WIDTH_MODES = {
         name: [{"encoder": "cnn", "input_shape": (1, 2, 3)}, {"encoder": user_module()}]
         for name in NEURAL
     },
-    "CRVarProRegressor": [{"basis": waves, "theta0": [0.5, 0.3]}],
+    "CRVarProRegressor": [
+        {"basis": waves, "theta0": [0.5, 0.3]},
+        {"basis": waves, "theta0": [0.5, 0.3], "share_theta": False},
+    ],
     "CRVarProClassifier": [{"basis": user_module()}],
     "D5Compositional": [{"columns": [1, 4]}],
 }

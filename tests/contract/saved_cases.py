@@ -28,6 +28,16 @@ CURVES = {
     "GaussianPeaks": (varpro.GaussianPeaks(), TIMES, np.exp(-((TIMES - 3) ** 2))),
     "LorentzianPeaks": (varpro.LorentzianPeaks(), TIMES, 1 / (1 + (TIMES - 3) ** 2)),
     "Sinusoids": (varpro.Sinusoids(), TIMES, np.sin(3 * TIMES)),
+    "Exponentials-shift-period": (
+        varpro.Exponentials(irf=(TIMES[:12], PULSE), shift=True, period=12),
+        TIMES,
+        PUMPED,
+    ),
+    "sum": (
+        varpro.VoigtPeaks() + varpro.Exponentials(growth=True) + varpro.Polynomial(),
+        TIMES + 20,
+        1 / (1 + (TIMES - 3) ** 2) + np.exp(TIMES / 4),
+    ),
 }
 CONSTRAINTS = {
     "Box": varpro.Box(-0.5, 0.5),
@@ -40,6 +50,7 @@ CONSTRAINTS = {
 ALSO_FOR_SKOPS = {
     "basis-Exponentials-measured",
     "basis-GaussianPeaks",
+    "basis-sum",
     "constraint-NuclearBall",
     "CRVarProClassifier-basis-Sequential",
     "exported-encoder",
@@ -71,6 +82,9 @@ def training_data(name, estimator):
         X, y = make_data(estimator)
         X[3, 1] = -9999
         return X, y
+    if name == "map":
+        noise = np.random.default_rng(0).normal(0, 0.01, (60, 3))
+        return TIMES[:, None], np.exp(-TIMES[:, None] / [1, 2, 3]) + noise
     if name.removeprefix("basis-") not in CURVES:
         return make_data(estimator)
     _, x, y = CURVES[name.removeprefix("basis-")]
@@ -82,6 +96,7 @@ def fitted_models():
     cases = {name.replace("=", "-"): estimator for name, estimator in ROUTES.items()}
     cases |= _with_parts()
     cases["wild-cell"] = rep.PMHRobustClassifier()
+    cases["map"] = rep.CRVarProRegressor(varpro.Exponentials(), share_theta=False)
     for name, (basis, _, _) in CURVES.items():
         cases[f"basis-{name}"] = rep.CRVarProRegressor(basis)
     for name, estimator in cases.items():

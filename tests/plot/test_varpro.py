@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 from sklearn_rep import CRVarProRegressor
-from sklearn_rep.plot import SeparableFitDisplay
+from sklearn_rep.plot import ParameterMapDisplay, SeparableFitDisplay
 from sklearn_rep.varpro import Exponentials
 
 
@@ -57,3 +57,31 @@ def test_refuses_what_it_cannot_draw(curves):
     wide = CRVarProRegressor(alpha=1.0, max_iter=0).fit(Y, Y["u"])
     with pytest.raises(ValueError, match="one column"):
         SeparableFitDisplay.from_estimator(wide, Y, Y["u"])
+
+
+def test_a_curve_with_its_own_theta_is_drawn_and_mapped(curves):
+    X, Y = curves
+    Y = np.c_[Y, np.zeros(40), Y.iloc[:, 0]]
+    model = CRVarProRegressor(Exponentials(2), share_theta=False)
+    with pytest.warns(UserWarning, match="1 of 4 curves"):
+        model.fit(X, Y)
+    shown = SeparableFitDisplay.from_estimator(
+        model, X, Y, target=-3, ax=Figure().subplots()
+    )
+    order = np.argsort(X.to_numpy()[:, 0])
+    assert_allclose(shown.line_.get_ydata(), model.predict(X)[order, 1])
+    assert len(shown.component_lines_) == 2
+
+    shown = ParameterMapDisplay.from_estimator(
+        model, (2, 2), parameter="lifetime[1]", ax=Figure().subplots()
+    )
+    expected = np.where([1, 1, 0, 1], model.theta_[:, 1], np.nan).reshape(2, 2)
+    assert_allclose(shown.image_.get_array().filled(np.nan), expected)
+    with pytest.raises(ValueError, match="product 4"):
+        ParameterMapDisplay.from_estimator(model, (2, 3))
+    with pytest.raises(ValueError, match="mean by intensity"):
+        ParameterMapDisplay.from_estimator(model, (2, 2), parameter="tau")
+    with pytest.raises(ValueError, match="share_theta=False"):
+        ParameterMapDisplay.from_estimator(
+            CRVarProRegressor(Exponentials(2)).fit(X, Y), (2, 2)
+        )

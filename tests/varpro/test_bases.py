@@ -125,7 +125,7 @@ def test_many_curves_find_a_start_together():
         (Exponentials(1), [-1.0], X, "not finite at the start"),
         (Exponentials(1, irf="box"), None, X, "irf must be"),
         (Exponentials(1, irf=([1, 0], [1, 1])), None, X, "rising times"),
-        (GaussianPeaks(), {"center": [1.0]}, X, "theta0 for GaussianPeaks"),
+        (GaussianPeaks(), {"centre": [1.0]}, X, "theta0 for GaussianPeaks"),
         (Sinusoids(), None, np.c_[x, x], "one column"),
         (Sinusoids(), None, 0 * X, "one value of x"),
     ],

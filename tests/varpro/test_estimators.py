@@ -320,7 +320,7 @@ def test_summary_lists_each_parameter_with_its_error():
         lambda X, theta: decays(X, theta["tau"]), {"tau": [0.5, 3]}
     ).fit(X, y)
     names, shown, stderr = zip(
-        *map(str.split, model.summary().splitlines()[2:]), strict=True
+        *map(str.split, model.summary().splitlines()[4:]), strict=True
     )
     assert names == ("tau[0]", "tau[1]", "coef[0]", "coef[1]", "intercept")
     assert_allclose(

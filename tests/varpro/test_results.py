@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks import varpro_nist
+from benchmarks import varpro_curves, varpro_maps, varpro_nist, varpro_spectra
 from sklearn_rep import CRVarProClassifier, CRVarProRegressor
 from sklearn_rep.varpro import Exponentials
 
@@ -71,3 +71,65 @@ def test_intervals_cover_the_truth(noise):
             abs(misses) < 1.96 * np.append(model.theta_stderr_, model.coef_stderr_)
         )
     assert 0.92 <= np.mean(hits) <= 0.98
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_measured_decay_gives_the_reference_lifetimes(dataset):
+    models = []
+    for n in (2, 3):
+        model, X, y = varpro_spectra.tcspc_model(dataset("tcspc_atto550"), n)
+        models.append(model.fit(X, y))
+    two, three = models
+    values, errors = (
+        np.hstack(list(a.values())) for a in (two.theta_, two.theta_stderr_)
+    )
+    assert (np.abs(values - [1.487, 4.178, 0.100]) < 2 * errors).all()
+    assert three.statistics_["deviance"] < 6154
+    assert three.statistics_["bic"] < two.statistics_["bic"]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_raman_areas_stand_against_spikes(dataset):
+    X, y = varpro_spectra.raman_data(dataset("raman_fitspy"))
+    model = varpro_spectra.raman_model().fit(X, y)
+    assert model.theta_["center"][0] == pytest.approx(142.2, abs=0.05)
+    assert model.statistics_["chi2"] < 1.534e7
+    robust = varpro_spectra.raman_model(noise="robust")
+    clean = robust.fit(X, y).coef_[:8]
+    spiked = robust.fit(X, varpro_spectra.with_spikes(X, y)).coef_[:8]
+    assert spiked == pytest.approx(clean, rel=0.03)
+
+
+def test_global_analysis_gives_pyglotarans_rates(dataset):
+    data = dataset("ta_hippius")
+    model = CRVarProRegressor(Exponentials(3, "gaussian"), fit_intercept=False)
+    rates = 1 / model.fit(data["t"][:, None], data["Y"]).theta_["lifetime"]
+    assert rates == pytest.approx([5.66581, 0.0567378, 0.0175478], rel=5e-4)
+
+
+def test_each_pixel_of_a_measured_image_converges(dataset):
+    t, Y, irf = varpro_maps.flim_data(dataset("flim_cfp"))
+    model = varpro_maps.each(Exponentials(irf=irf), noise="poisson").fit(t[:, None], Y)
+    assert model.converged_.all()
+    assert np.median(model.theta_) == pytest.approx(2.02, abs=0.01)
+
+
+def test_intervals_cover_at_300_photons():
+    x = np.linspace(0, 15, 128)[:, None]
+    shape = np.exp(-x / 2) + 0.005
+    Y = np.random.default_rng(0).poisson(300 * shape / shape.sum(), (128, 3000))
+    model = varpro_maps.each(Exponentials(), noise="poisson").fit(x, Y)
+    assert 0.93 < np.mean(np.abs(model.theta_ - 2) < 1.96 * model.theta_stderr_) < 0.97
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_random_sums_find_the_best_fit():
+    n_best = 0
+    for seed in range(30):
+        sampling = ("even", "gapped", "replicated")[seed % 3]
+        basis, X, y, theta = varpro_curves.random_sum(
+            np.random.default_rng(1000 + seed), sampling
+        )
+        found, known = (CRVarProRegressor(basis, t).fit(X, y) for t in (None, theta))
+        n_best += found.statistics_["chi2"] < 1.001 * known.statistics_["chi2"]
+    assert n_best >= 28

@@ -137,7 +137,9 @@ class Fitter:
             squares = state.gram[:, -1, -1]
             # Below the loss's noise, steps are taken on trust while they shrink.
             noise = rounding * squares.sqrt()
-            goes_on = (gain > tol**2 * squares + rounding**2) & (gain > noise.where(gain > last, 0))
+            goes_on = (gain > tol**2 * squares + rounding**2) & (
+                gain > noise.where(gain > last, 0)
+            )
             goes_on &= n_steps < max_iter
             if not goes_on.any():
                 done.append((state, index, torch.full_like(index, n_steps)))
@@ -220,7 +222,9 @@ class Fitter:
         weights, loss = curves.weights, None
         if self.noise:
             cost, weights = self.noise.weigh(curves.Y, residual, curves.level)
-            if (stiffness := self.noise.stiffness(curves.Y, residual, curves.level)) is not None:
+            if (
+                stiffness := self.noise.stiffness(curves.Y, residual, curves.level)
+            ) is not None:
                 residual, weights = residual / stiffness, weights * stiffness
             loss, weights = curves.weigh(cost).sum((1, 2)), curves.weigh(weights)
         grams = []

@@ -44,7 +44,9 @@ class Noise:
         """Return each cell's loss, and the factor on its weight."""
         return residual.square() / 2, torch.ones_like(residual)
 
-    def stiffness(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor | None:
+    def stiffness(
+        self, Y: Tensor, residual: Tensor, level: Tensor | None
+    ) -> Tensor | None:
         """Return the curvature for a step, as a multiple of the weight."""
         return None
 

@@ -8,11 +8,13 @@ import numpy as np
 
 from .._problem._parameters import Layout
 
+Maps = dict[str, tuple[Any, Any]]  # values and their errors, by name
+
 _MAX_ROWS = 40  # of each block: about a screen
 _DIGITS = (6, 12)  # the usual number, and the most that fit the column
 
 
-def summary(model: Any, derived: dict[str, tuple[Any, Any]]) -> str:
+def summary(model: Any, derived: Maps) -> str:
     """Return a regressor's parameters and errors as text; long lists are cut short."""
     layout = Layout(model.theta_)
     theta = layout.flatten(model.theta_)
@@ -37,30 +39,41 @@ def summary(model: Any, derived: dict[str, tuple[Any, Any]]) -> str:
     return "\n".join(lines + _origin(model))
 
 
-def summary_of_curves(model: Any, derived: dict[str, tuple[Any, Any]]) -> str:
-    """Return the range of each parameter over the curves whose fits ended well."""
-    is_good = model.converged_
+def maps(model: Any, derived: Maps) -> Maps:
+    """Return every value that each curve has of its own, with any errors, by name."""
     theta, stderr = model.theta_, model.theta_stderr_
     if not isinstance(theta, dict):
         theta, stderr = ({model._basis_["theta_name"]: a} for a in (theta, stderr))
-    blocks = {name: (theta[name], stderr[name]) for name in theta}
-    blocks["coef"] = model.coef_, model.coef_stderr_
+    blocks = [(name, (theta[name], stderr[name])) for name in theta]
+    blocks.append(("coef", (model.coef_, model.coef_stderr_)))
     if model._basis_["has_intercept"]:
-        blocks["intercept"] = model.intercept_, model.intercept_stderr_
-    blocks |= derived | {name: (a, None) for name, a in model.statistics_.items()}
+        blocks.append(("intercept", (model.intercept_, model.intercept_stderr_)))
+    blocks += [
+        *derived.items(),
+        *((n, (a, None)) for n, a in model.statistics_.items()),
+    ]
+    return {
+        _label(name, index): (
+            values[:, *index],
+            None if errors is None else errors[:, *index],
+        )
+        for name, (values, errors) in blocks
+        for index in np.ndindex(values.shape[1:])
+    }
+
+
+def summary_of_curves(model: Any, maps: Maps) -> str:
+    """Return the range of each value over the curves whose fits ended well."""
+    is_good = model.converged_
     lines = [f"{is_good.sum():,} of {len(is_good):,} curves converged"]
     if is_good.any():
         lines.append(f"{'':<20}{'5%':>12}{'median':>12}{'95%':>12}{'median error':>14}")
-        for name, (values, errors) in blocks.items():
-            for index in islice(np.ndindex(values.shape[1:]), _MAX_ROWS):
-                range_ = np.percentile(
-                    values[is_good, *index], [5, 50, 95], method="nearest"
-                )
-                known = [] if errors is None else errors[is_good, *index]
-                known = np.extract(np.isfinite(known), known)
-                shown = f"{np.median(known):.3g}" if len(known) else "-"
-                numbers = "".join(f"{value:>12.5g}" for value in range_)
-                lines.append(f"{_label(name, index):<20}{numbers}{shown:>14}")
+        for name, (values, errors) in maps.items():
+            levels = np.percentile(values[is_good], [5, 50, 95], method="nearest")
+            known = [] if errors is None else errors[is_good & np.isfinite(errors)]
+            shown = f"{np.median(known):.3g}" if len(known) else "-"
+            numbers = "".join(f"{value:>12.5g}" for value in levels)
+            lines.append(f"{name:<20}{numbers}{shown:>14}")
     return "\n".join(lines + _origin(model))
 
 
