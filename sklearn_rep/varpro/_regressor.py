@@ -23,10 +23,10 @@ from ._fitted import FittedRegressor
 from ._problem._data import Data, Targets, split_mask
 from ._problem._noise import NOISES
 from ._setup._base import Solution
+from ._setup._doubts import is_beyond_doubt, is_determined, judge_curves, judge_fit
 from ._setup._each import EachSetup, check_unshared
 from ._setup._form import Form
 from ._setup._given import MAX_FEW_PARAMETERS, FunctionSetup
-from ._statistics._doubts import is_beyond_doubt, is_determined, judge_curves, judge_fit
 from ._statistics._errors import Spread, estimate_errors
 from ._statistics._goodness import misfit, statistics
 from ._statistics._identification import warn_unless_identified

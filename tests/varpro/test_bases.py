@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -136,9 +138,9 @@ def test_misuse_is_named(basis, theta0, data, message):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("kind", BASES)
 def test_own_start_is_as_good_as_the_truth_on_random_problems(kind):
+    warnings.simplefilter("ignore")  # components may overlap fully
     n_best = 0
     for seed in range(20):
         basis, X, y, theta = random_problem(kind, np.random.default_rng(seed))

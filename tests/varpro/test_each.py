@@ -68,7 +68,7 @@ CASES = {
         "constraint": Box([0.5, 1], [0.5, 9]),
     },
     "all fixed": {"basis": decays, "theta0": [0.5, 4], "max_iter": 0},
-    "ridge": {"basis": Exponentials(2), "alpha": 1e-3, "fit_intercept": False},
+    "ridge": {"basis": Exponentials(2), "alpha": 1e-6, "fit_intercept": False},
     "offset": {"basis": Exponentials(2), "offset": lambda X, t: t[1] * X[:, 0] / 9},
     "restarts": {
         "basis": decays,

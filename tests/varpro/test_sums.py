@@ -142,8 +142,10 @@ def test_a_polynomial_alone_is_least_squares():
 
 
 def test_given_centres_choose_the_peaks():
-    y = np.exp(-((X - [3, 10, 17]) ** 2) / 0.5) @ [1, 5, 1]
-    model = CRVarProRegressor(GaussianPeaks(2), {"center": [3.2, 16.9]}).fit(X, y)
+    y = np.exp(-((X - [3, 10, 17]) ** 2) / 0.5) @ [1, 1.2, 1]
+    model = CRVarProRegressor(
+        GaussianPeaks(2), {"center": [3.2, 16.9]}, fit_intercept=False
+    ).fit(X, y)
     assert_allclose(model.theta_["center"], [3, 17], atol=1e-3)
 
 

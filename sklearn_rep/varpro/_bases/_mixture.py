@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from ._components import ComponentBasis
+Part = Any  # a ComponentBasis, which is built on this module
 
 
 class Piece(NamedTuple):
@@ -28,7 +27,7 @@ class Mixture:
     """
 
     def __init__(
-        self, parts: Iterable[ComponentBasis], counts: Iterable[int] | None = None
+        self, parts: Iterable[Part], counts: Iterable[int] | None = None
     ) -> None:
         self.parts = tuple(parts)
         self.counts = tuple((p.n for p in self.parts) if counts is None else counts)
@@ -81,7 +80,7 @@ class Mixture:
                 coef[:, columns] = block.take_along_dim(order, 1).flatten(1)
         return coef
 
-    def names(self) -> list[tuple[ComponentBasis, str]]:
+    def names(self) -> list[tuple[Part, str]]:
         """Return the part and the name of each entry of theta."""
         return [
             (part, name)

@@ -17,7 +17,7 @@ from .._bases._peaks import Peaks
 from .._problem._linear import Rules
 from ._algebra import solve
 from ._models import BuiltInModel
-from ._solver import Curves, Fitter, take
+from ._solver import Curves, Fitter
 
 # An exchange must lower the loss by this share, or it has found the same minimum.
 _LEAST_GAIN = 1e-3
@@ -235,8 +235,10 @@ class StartSearch:
     ) -> Tensor:
         """Return how far each candidate would lower the squared residual."""
         part = self.goal.parts[i]
-        shared = pool.shared if part._shared_names else take(pool.shared, slice(1))
-        new = next(part._run(self.x, pool.own, shared)).nan_to_num(0.0, 0.0, 0.0)
+        own, shared = pool
+        if part._shared_names:
+            own = own.expand(len(shared), -1, -1)
+        new = next(part._run(self.x, own, shared)).nan_to_num(0.0, 0.0, 0.0)
         weighted = curves.weigh(columns)
         inside = weighted @ new.mT
         sizes = (self._weights(curves) @ new.square().mT)[:, 0]

@@ -301,7 +301,7 @@ class Fitter:
         )
 
     def _way(self, theta: Tensor, bound: Tensor) -> Tensor:
-        """Return the step that `_moved` needs to reach a bound; infinite if none does."""
+        """Return the step by which `_moved` reaches a bound, or else infinity."""
         way = bound - theta
         ratio = bound / theta
         folds = ratio.log()

@@ -79,11 +79,11 @@ class Targets(NamedTuple):
         return np.ones(len(self.Y)) if weights is None else weights.max(axis=1)
 
     def examples(self, count: int) -> np.ndarray:
-        """Return targets from all over y, the more of them the more they vary."""
+        """Return targets from all over y. Most vary much, as an image may be dark."""
         spaced = np.linspace(0, self.Y.shape[1] - 1, count**2).astype(int)
-        sizes = np.cumsum(self.of(spaced)[0].std(axis=0, dtype=np.float64) ** 0.5)
-        marks = (np.arange(count) + 0.5) / count * sizes[-1]
-        return np.unique(spaced[np.searchsorted(sizes, marks).clip(max=len(sizes) - 1)])
+        order = np.argsort(np.ptp(self.of(spaced)[0].astype(np.float64), axis=0))
+        ranks = (len(order) - 1) * np.linspace(0, 1, count + 1)[1:] ** 0.25
+        return np.unique(spaced[order[ranks.astype(int)]])
 
 
 class Data(NamedTuple):

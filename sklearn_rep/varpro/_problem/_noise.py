@@ -91,6 +91,7 @@ class Poisson(Noise):
 
     def stiffness(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor:
         """Newton's is count / fit. Under Fisher's, 1, small counts make steps swing."""
+        assert level is not None
         fitted = Y - residual
         return (1 + _NEWTON_SHARE * residual / fitted).where(fitted > level, 1.0)
 
@@ -181,5 +182,8 @@ def _typical_size(Y: Tensor, values: Tensor, weights: Tensor) -> Tensor:
 def _windows(Y: Tensor, weights: Tensor, order: Tensor) -> Tensor:
     """Return each cell with its neighbours in x on a new axis; NaN for those unseen."""
     reach = torch.arange(_WINDOW, device=order.device) - _WINDOW // 2
-    places = (order.argsort()[:, None] + reach).clamp(0, len(order) - 1)
+    last = len(order) - 1  # the ends are mirrors
+    places = (last - (last - (order.argsort()[:, None] + reach).abs()).abs()).clamp(
+        min=0
+    )
     return Y.where(weights > 0, torch.nan)[..., order[places]]

@@ -12,16 +12,19 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from ..._core import to_numpy, to_tensor
+from .._batch._algebra import equilibrated
 from .._batch._models import BuiltInModel, FunctionModel, Model
 from .._batch._outcome import Outcome, assess
 from .._batch._solver import Curves, Fitter, State, take
 from .._problem._data import Targets
+from .._problem._linear import EPS, ROUNDINGS
 from .._problem._noise import NOISES, order_of
 from .._problem._reduced import check_jacobian_size
-from .._statistics._doubts import curve_doubts
 from ._base import Settings
+from ._doubts import curve_doubts
 from ._form import Form, random_start
 from ._given import MAX_FEW_PARAMETERS
+from ._symmetry import PARTING_SHARES
 
 # The values of y in one chunk. A GPU needs more to be busy.
 _CHUNK_CELLS = {True: 2**20, False: 2**23}
@@ -32,8 +35,6 @@ _TOL_OF_ONE = 1e-8
 _ROUGH_TOL = 3e-2
 # Where any fair start will do, curves take the best of the fits of so many of them.
 _N_EXAMPLES = 24
-# Equal parameters of a start are parted by up to this share.
-_PARTING_SHARE = 0.01
 
 
 def check_unshared(settings: Settings, validation_mask: Any) -> None:
@@ -206,7 +207,7 @@ class EachSetup:
             curves = curves._replace(lower=start, upper=start)
         budget = self.max_iter or MAX_ITER
         steady = self._steady(curves)
-        state = fitter.evaluate(steady, _parted(start, steady, fitter))
+        state = _parted(start, steady, fitter)
         tol = _ROUGH_TOL if noise.follows_fit else self.tol
         state, n_steps = fitter.minimise(steady, state, budget, tol, self.observer)
         weights = curves.weigh(torch.ones_like(curves.Y[:1]))
@@ -246,15 +247,18 @@ class EachSetup:
         return state
 
 
-def _parted(start: Tensor, curves: Curves, fitter: Fitter) -> Tensor:
-    """Part components that start equal, which equal gradients would keep so."""
+def _parted(start: Tensor, curves: Curves, fitter: Fitter) -> State:
+    """Evaluate a start. Part equal components, which equal gradients would keep so."""
+    state = fitter.evaluate(curves, start)
     repeats = (start[:, :, None] == start[:, None]).tril(-1).sum(2)
-    if not repeats.any():
-        return start
-    columns = fitter.model(start).columns
-    are_equal = (columns[:, :, None, ::7] == columns[:, None, :, ::7]).all(3).tril(-1)
-    moved = curves.clip(start * (1 + _PARTING_SHARE * repeats))
-    return moved.where(are_equal.any(2).any(1, True), start)
+    if repeats.any():
+        m = fitter.n_columns
+        cosines = equilibrated(state.gram[:, :m, :m], None, 0.0)[0].tril(-1)
+        are_equal = cosines.amax((1, 2)) > 1 - ROUNDINGS**2 * EPS
+        for share in (1.0, *PARTING_SHARES):
+            moved = fitter.evaluate(curves, curves.clip(start * (1 + share * repeats)))
+            state = moved.where(are_equal & (moved.loss < state.loss), state)
+    return state
 
 
 def _improve(outcome: Outcome, rows: np.ndarray, other: Outcome) -> None:

@@ -13,7 +13,7 @@ from .._problem._reduced import Problem
 
 # Equal parameters are parted by the first of these shares of their size that helps. A
 # large one can leave the data, as for a narrow peak far from 0.
-_PARTING_SHARES = (0.1, 1e-4, 1e-7)
+PARTING_SHARES = (0.1, 1e-4, 1e-7)
 # Each pair of parameters may cost an evaluation of the basis.
 _MAX_UNCROSSED = 12
 
@@ -32,7 +32,7 @@ def separated(problem: Problem, region: Region, theta: Tensor) -> Tensor:
     if before := n_lost(theta):
         sizes = torch.where(theta == 0, 1.0, theta)
         ramp = theta.new_tensor(np.linspace(-1, 1, len(theta))) * sizes
-        for share in _PARTING_SHARES:
+        for share in PARTING_SHARES:
             moved = region.project(theta + share * ramp)
             if n_lost(moved) < before:
                 return moved

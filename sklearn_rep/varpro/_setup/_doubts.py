@@ -2,7 +2,6 @@
 
 import warnings
 from itertools import compress
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -10,9 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from ..._core import to_numpy
 from .._bases._exponentials import Exponentials
 from .._batch._outcome import Outcome
-from .._setup._base import Solution
-from .._setup._form import Form
-from ._errors import Errors
+from .._statistics._errors import Errors
+from ._base import Solution
+from ._form import Form
 
 # A parameter has run off if its error exceeds it, at this multiple of its start. For a
 # lifetime or a width it is this multiple of the range of x, or this share of its step.
@@ -77,20 +76,12 @@ def judge_fit(
     terms = np.linalg.norm(coef * np.sqrt(squares), axis=0) / (problem.target_norm or 1)
     sizes = (np.hypot.reduce(part) for part in (coef, errors.coef_stderr))
     cancels = cancelling(terms, *sizes)
-    parts: list[Any] = (
-        [part for part, _ in form.mixture.names()] if form.mixture else []
-    )
     labels = list(form.labels())
     if runs_off.any():
-        first = int(runs_off.argmax())
-        remedy = (
-            parts[first]._remedy()
-            if parts
-            else ("Try a theta0 of another size or sign, or a Box with n_init.")
-        )
         message = (
-            f"{', '.join(compress(labels, runs_off))} ran off to {theta[first]:.3g}, "
-            f"where the data no longer determine it. {remedy}"
+            f"{', '.join(compress(labels, runs_off))} ran off to "
+            f"{theta[runs_off][0]:.3g}, where the data no longer determine it. "
+            + _remedy(form, runs_off)
         )
     elif cancels.any():
         names = [
@@ -119,15 +110,23 @@ def curve_doubts(form: Form, outcome: Outcome) -> dict[str, np.ndarray]:
     m = outcome.coef.shape[1]
     stderr = np.hypot.reduce(outcome.factor, axis=2)
     stderr[~(outcome.pivot > _LEAST_PIVOT)] = np.inf
+    runs_off = runaways(form, outcome.theta, stderr[:, m:], outcome.start)
+    cancels = cancelling(outcome.shares, outcome.coef, stderr[:, :m]).any(axis=1)
+    remedy = _remedy(form, (runs_off & outcome.has_signal[:, None]).sum(axis=0))
     return {
-        "hold no signal (empty, flat or only noise)": ~outcome.has_signal,
-        "have a parameter that ran off": runaways(
-            form, outcome.theta, stderr[:, m:], outcome.start
-        ).any(axis=1),
-        "do not determine all components": ~is_determined(outcome)
-        | cancelling(outcome.shares, outcome.coef, stderr[:, :m]).any(axis=1),
-        "had not ended within max_iter": ~outcome.has_ended,
+        "hold no signal: they are empty, flat or only noise.": ~outcome.has_signal,
+        f"have a parameter that ran off. {remedy}": runs_off.any(axis=1),
+        "have components that vanish or cancel. Use fewer, or another start.": cancels
+        | ~is_determined(outcome),
+        "had not ended within max_iter.": ~outcome.has_ended,
     }
+
+
+def _remedy(form: Form, counts: np.ndarray) -> str:
+    """Return the remedy for the entry of theta that has run off most."""
+    if form.mixture is None or not counts.any():
+        return "Try a theta0 of another size or sign, or a Box with n_init."
+    return form.mixture.names()[counts.argmax()][0]._remedy()
 
 
 def is_beyond_doubt(form: Form, outcome: Outcome) -> bool:
@@ -139,26 +138,17 @@ def is_beyond_doubt(form: Form, outcome: Outcome) -> bool:
 def judge_curves(form: Form, outcome: Outcome) -> np.ndarray:
     """Return which fits ended well, with one warning for all the others."""
     is_good = np.ones(len(outcome.theta), bool)
-    counts = []
+    causes = []
     for cause, marked in curve_doubts(form, outcome).items():
         if count := (marked & is_good).sum():
-            counts.append(f"{count:,} {cause}")
+            causes.append(f"{count:,} {cause}")
         is_good &= ~marked
-    messages = []
-    if counts:
-        remedy = (
-            form.mixture.parts[0]._remedy()
-            if form.mixture
-            else "Try another theta0, or a Box."
-        )
-        messages.append(
-            f"{(~is_good).sum():,} of {len(is_good):,} curves are False in converged_: "
-            f"{'; '.join(counts)}. "
-            + remedy
-            * bool((~is_good & outcome.has_signal).any())
-        )
+    heading = (
+        f"{(~is_good).sum():,} of {len(is_good):,} curves are False in converged_."
+    )
+    messages = [heading, *causes] if causes else []
     if 2 * misplaced(form, outcome.theta[is_good]).any(axis=1).sum() > is_good.sum():
         messages.append(f"In most curves a lifetime {_MISPLACED}")
     if messages:
-        warnings.warn(" ".join(messages).strip(), ConvergenceWarning, stacklevel=2)
+        warnings.warn(" ".join(messages), ConvergenceWarning, stacklevel=2)
     return is_good
