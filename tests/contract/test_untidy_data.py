@@ -216,7 +216,9 @@ def test_a_masked_weight_is_left_out_or_refused(estimator):
 def per_row_arguments(estimator, n_rows):
     if is_varpro(estimator):
         rows = np.arange(n_rows)
-        return {"sample_weight": 1.0 + rows % 3, "validation_mask": rows % 4 == 0}
+        mask = {"validation_mask": rows % 4 == 0}
+        is_shared = getattr(estimator, "share_theta", True)
+        return {"sample_weight": 1.0 + rows % 3, **(mask if is_shared else {})}
     return metadata(estimator, n_rows)
 
 

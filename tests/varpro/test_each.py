@@ -137,6 +137,20 @@ def test_hopeless_curves_are_marked_and_harm_no_other(params, noise):
     assert model.summary().startswith("64 of 70 curves converged")
 
 
+@pytest.mark.parametrize("theta0", [[2, 2], [0.05, 0.1], [10, 30], [0.05, 50]])
+@pytest.mark.parametrize(
+    "basis", [decays, Exponentials(2)], ids=["function", "built-in"]
+)
+def test_a_poor_common_start_reaches_every_fit(basis, theta0):
+    expected = each(Exponentials(2), LIFETIMES).fit(X, MANY).theta_
+    assert_allclose(np.sort(each(basis, theta0).fit(X, MANY).theta_), expected, 1e-3)
+
+
+def test_a_parameter_can_change_its_sign():
+    model = each(lambda X, rate: torch.exp(rate * X), [0.3]).fit(X, np.exp(-X * [1, 2]))
+    assert_allclose(model.theta_[:, 0], [-1, -2], 1e-6)
+
+
 def test_a_start_for_each_curve_leads_to_its_own_valley():
     x = np.linspace(0, 10, 100)[:, None]
     Y = np.exp(-((x - [2, 8]) ** 2) / 0.5).sum(axis=1, keepdims=True).repeat(2, axis=1)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .._bases._mixture import Mixture
 from .._problem._linear import EPS, ROUNDINGS, Rules
@@ -16,11 +17,11 @@ from .._problem._noise import Noise
 from ._algebra import JITTER, solve, solve_bounded
 from ._models import Model, combined
 
-# The damping is relative to the diagonal. It falls after a step that gains the second
-# share of its promise, and rises, to the floor at least, after less than the first.
-_FIRST_DAMPING = 1e-6
+# The damping is relative to the diagonal, and none at first. It falls after a good
+# step, and rises to the floor at least after a poor one, by the share of its gain
+# that was promised.
 _DAMPING_FACTOR = 10
-_DAMPING_FLOOR = 1e-4
+_DAMPING_FLOOR = 1e-3
 _POOR = 0.25
 _GOOD = 0.5
 _SHRINKING = 0.9
@@ -126,7 +127,7 @@ class Fitter:
         Return the number of steps too.
         """
         index = torch.arange(len(state.loss), device=state.loss.device)
-        damping = torch.full_like(state.loss, _FIRST_DAMPING)
+        damping = torch.full_like(state.loss, JITTER)
         rounding = ROUNDINGS * EPS * _size(state)
         last = torch.full_like(damping, torch.inf)
         done: list[tuple[State, Tensor, Tensor]] = []
@@ -258,6 +259,12 @@ class Fitter:
         """Return the next coef and theta, and twice the gain that they promise."""
         gram, pull = state.gram[:, :-1, :-1], state.gram[:, :-1, -1:]
         m = state.coef.shape[1]
+        if m and self.noise is None and (damping > JITTER).any():
+            # The coefficients will follow, so only what they cannot undo is damped.
+            own = (
+                self._eliminated(gram).diagonal(0, 1, 2) / gram.diagonal(0, 1, 2)[:, m:]
+            )
+            damping = pad(damping * own.nan_to_num().abs(), (m, 0)) + JITTER
         if curves.lower is None and not self.rules.positive:
             step = solve(gram, pull, None, damping)
             gain = (step * pull).sum((1, 2))

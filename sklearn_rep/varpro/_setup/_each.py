@@ -33,6 +33,9 @@ TOL = 1e-5  # about a ten-thousandth of a standard error
 _TOL_OF_ONE = 1e-8
 # Weights that follow the fit begin from a rough one under fixed weights.
 _ROUGH_TOL = 3e-2
+# For so many steps a function's parameters change by factors, as a rate does.
+# From a rough start, a plain step can throw one to where it has no effect.
+_WARY_STEPS = 8
 # Where any fair start will do, curves take the best of the fits of so many of them.
 _N_EXAMPLES = 24
 
@@ -135,14 +138,28 @@ class EachSetup:
             outcome = self._from(curves, self._start(given, curves))
         else:
             outcome = self._from(curves, self._nearest(self._examples, curves))
-            causes = curve_doubts(self.form, outcome).values()
-            again = np.flatnonzero(np.any(list(causes), axis=0) & outcome.has_signal)
-            if len(again):
-                some = curves.take(torch.as_tensor(again, device=given.device))
-                _improve(outcome, again, self._from(some, self._start(given, some)))
+        if len(curves.Y) > 1 and self.max_iter and len(self.form.given) == 1:
+            self._retry(curves, given, outcome)
         for start in self._restarts(curves, outcome):
             _improve(outcome, np.arange(len(curves.Y)), self._from(curves, start))
         return outcome
+
+    def _retry(self, curves: Curves, given: Tensor, outcome: Outcome) -> None:
+        """Give the curves that a common start has failed one of their own."""
+        is_good = self._are_good(outcome)
+        again = np.flatnonzero(~is_good & outcome.has_signal)
+        if not len(again):
+            return
+        some = curves.take(torch.as_tensor(again, device=given.device))
+        if self._examples is not None:
+            _improve(outcome, again, self._from(some, self._start(given, some)))
+        elif is_good.any() and not given.isnan().any():
+            fits = outcome.theta[is_good]
+            examples = given.new_tensor(fits[:: 1 + len(fits) // _N_EXAMPLES])
+            _improve(outcome, again, self._from(some, self._nearest(examples, some)))
+
+    def _are_good(self, outcome: Outcome) -> np.ndarray:
+        return ~np.any(list(curve_doubts(self.form, outcome).values()), axis=0)
 
     def _curves(self, columns: Any) -> Curves:
         Y, weights = (
@@ -188,7 +205,7 @@ class EachSetup:
             return None
         curves = self._curves(self.targets.examples(_N_EXAMPLES))
         outcome = self._from(curves, self._start(form.X.new_tensor(form.given), curves))
-        is_good = ~np.any(list(curve_doubts(form, outcome).values()), axis=0)
+        is_good = self._are_good(outcome)
         return form.X.new_tensor(outcome.theta[is_good]) if is_good.any() else None
 
     def _nearest(self, examples: Tensor, curves: Curves) -> Tensor:
@@ -209,7 +226,13 @@ class EachSetup:
         steady = self._steady(curves)
         state = _parted(start, steady, fitter)
         tol = _ROUGH_TOL if noise.follows_fit else self.tol
-        state, n_steps = fitter.minimise(steady, state, budget, tol, self.observer)
+        n_steps = torch.zeros_like(state.loss, dtype=torch.int64)
+        if self.form.mixture is None:
+            wary = replace(fitter, scales=(start != 0).all(0))
+            state, n_steps = wary.minimise(steady, state, min(budget, _WARY_STEPS), tol)
+        left = budget - int(n_steps.max())
+        state, more = fitter.minimise(steady, state, left, tol, self.observer)
+        n_steps = n_steps + more
         weights = curves.weigh(torch.ones_like(curves.Y[:1]))
         for _ in range(noise.n_rounds * noise.follows_fit):
             fitter = replace(fitter, noise=noise)
@@ -257,7 +280,8 @@ def _parted(start: Tensor, curves: Curves, fitter: Fitter) -> State:
         are_equal = cosines.amax((1, 2)) > 1 - ROUNDINGS**2 * EPS
         for share in (1.0, *PARTING_SHARES):
             moved = fitter.evaluate(curves, curves.clip(start * (1 + share * repeats)))
-            state = moved.where(are_equal & (moved.loss < state.loss), state)
+            helps = are_equal & (moved.loss < state.loss)
+            state, are_equal = moved.where(helps, state), are_equal & ~helps
     return state
 
 
