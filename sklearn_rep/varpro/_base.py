@@ -46,6 +46,9 @@ from ._setup._hidden import HiddenLayerSetup
 from ._solvers._result import Result
 from ._solvers._solve import SOLVERS
 
+# A wild value leaves a far wider gap than this share of the range.
+_WIDEST_GAP = 0.1
+
 
 def set_up(settings: Settings, data: Data, random: Random) -> Setup:
     """Return the set-up for the kind of basis in `settings`."""
@@ -54,6 +57,14 @@ def set_up(settings: Settings, data: Data, random: Random) -> Setup:
     if isinstance(settings.basis, nn.Module):
         return ModuleSetup(settings, data, random)
     return FunctionSetup(settings, data, random)
+
+
+def _is_gapless(X: Any) -> bool:
+    """Tell quickly that X is one column in which no value lies apart."""
+    if not (isinstance(X, np.ndarray) and X.shape[1] == 1):
+        return False
+    gaps = np.diff(np.sort(X[:, 0].astype(np.float64)))
+    return bool(gaps.max(initial=0) <= _WIDEST_GAP * gaps.sum())
 
 
 def _advance(bar: tqdm, point: Point) -> None:
@@ -100,6 +111,8 @@ class SeparableEstimator(
         """A function gets its x as it is: a far one may be a point of the curve."""
         if self._is_network:
             return super()._screened(X)
+        if _is_gapless(X):
+            return X
         if fences := find_fences(X, across_columns=False):
             warnings.warn(
                 f"{describe_wild_cells(X, fences, self._column_names)} The basis gets "

@@ -371,7 +371,7 @@ class CRVarProRegressor(FittedRegressor):
         self.statistics_ = {name: float(v) for name, v in numbers.items()} | {
             "dof": errors.n_spare
         }
-        warn_unless_identified(point, errors, setup.layout, k, noise.is_known)
+        warn_unless_identified(point, errors, setup.form.labels(), k, noise.is_known)
         is_trusted = judge_fit(setup.form, solution, errors, to_numpy(setup.start), k)
         self.converged_ = self.converged_ and is_trusted
 

@@ -66,9 +66,10 @@ class BuiltInBasis(Saved, ABC):
 
     def _framed(self, x: np.ndarray) -> tuple[Self, float]:
         """Return a checked copy for these x, and the origin to subtract from them."""
-        basis = copy.deepcopy(self)
-        for part in basis._parts:
+        for part in self._parts:
             part._check()
+        parts = tuple(map(copy.copy, self._parts))
+        basis: Any = Sum(parts) if isinstance(self, Sum) else parts[0]
         has_origin = any(part._has_origin for part in basis._parts)
         origin = near_origin(x) if has_origin else 0.0
         for part in basis._parts:

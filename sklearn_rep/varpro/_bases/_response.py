@@ -48,7 +48,10 @@ def measured_response(
     kept = (after * -lifetime.reciprocal()).exp()
     if is_fixed:  # most x lie after a short response
         points, index = during.unique(return_inverse=True)
-        parts = (part[..., index] for part in _during(points, lifetime, times, heights))
+        parts = (
+            part.index_select(-1, index)
+            for part in _during(points, lifetime, times, heights)
+        )
     else:
         parts = (part for part in _during(during, lifetime, times, heights))
     values = next(parts) * kept

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -33,8 +33,7 @@ class Design(NamedTuple):
         return values if self.known is None else values + self.known
 
 
-class Model(Protocol):
-    def __call__(self, theta: Tensor) -> Design: ...
+Model = Callable[[Tensor], Design]
 
 
 class BuiltInModel:
@@ -70,14 +69,11 @@ class FunctionModel:
     def __call__(self, theta: Tensor) -> Design:
         with torch.enable_grad():
             leaf = theta.detach().requires_grad_()
-            traced = self.basis(leaf).double().mT
-            offset = self.offset(leaf).double() if self.offset else None
-        ones = traced.new_ones(len(theta), int(self.intercept), traced.shape[2])
-        columns = torch.cat([traced.detach(), ones], 1)
+            traced, offset = self._terms(leaf)
 
         def effects(coef: Tensor) -> list[Tensor]:
             # Double backward, since forward mode is not safe under threads.
-            probe = columns.new_zeros(len(theta), 1, columns.shape[2])
+            probe = theta.new_zeros(len(theta), 1, traced.shape[2])
             with torch.enable_grad():
                 fitted = (traced * coef[:, : traced.shape[1], None]).sum(1, True)
                 fitted = fitted if offset is None else fitted + offset
@@ -92,22 +88,39 @@ class FunctionModel:
                     )[0]
                     for total in pulled.sum(0).unbind()
                 ]
-            return [self._mended(row, theta, coef, j) for j, row in enumerate(rows)]
+            if (sum(rows, probe).sum((1, 2)).isfinite() | coef.sum(1).isnan()).all():
+                return rows
+            # A finite basis can have a NaN derivative, as (x / a)^b has at x = 0.
+            pairs = zip(rows, self.roughly(theta).effects(coef), strict=True)
+            return [row.where(row.isfinite(), rough) for row, rough in pairs]
 
-        return Design(columns, None if offset is None else offset.detach(), effects)
+        return self._design(traced, offset, effects)
 
-    def _mended(
-        self, row: Tensor, theta: Tensor, coef: Tensor, position: int
-    ) -> Tensor:
-        """Stand in for a finite basis's NaN derivative, as of (x / a)^b at x = 0."""
-        if (row.sum((1, 2)).isfinite() | ~coef.sum(1).isfinite()).all():
-            return row
-        value = theta[:, position]
-        step = DIFFERENCE_STEP * torch.where(value == 0, 1.0, value)
-        moved = theta.clone()
-        moved[:, position] += step
-        change = self(moved).fitted(coef) - self(theta).fitted(coef)
-        return torch.where(row.isfinite(), row, change / step[:, None, None])
+    def roughly(self, theta: Tensor) -> Design:
+        """Return the design with derivatives by differences, at half the cost."""
+        columns, offset = self._terms(theta)
+
+        def effects(coef: Tensor) -> list[Tensor]:
+            steps = DIFFERENCE_STEP * torch.where(theta == 0, 1.0, theta)
+            rows = []
+            for change, step in zip(steps.diag_embed().unbind(1), steps.T, strict=True):
+                moved, other = self._terms(theta + change)
+                row = (coef[:, None, : moved.shape[1]] @ (moved - columns)).detach()
+                row = row if offset is None else row + (other - offset).detach()
+                rows.append(row / step[:, None, None])
+            return rows
+
+        return self._design(columns, offset, effects)
+
+    def _terms(self, theta: Tensor) -> tuple[Tensor, Any]:
+        return self.basis(theta).double().mT, self.offset and self.offset(
+            theta
+        ).double()
+
+    def _design(self, columns: Tensor, offset: Tensor | None, effects: Any) -> Design:
+        ones = columns.new_ones(len(columns), int(self.intercept), columns.shape[2])
+        known = None if offset is None else offset.detach()
+        return Design(torch.cat([columns.detach(), ones], 1), known, effects)
 
 
 class Mapped:

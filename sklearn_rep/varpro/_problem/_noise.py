@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 # A floor on the variance keeps a fitted count at or below zero from ruling the fit. It
 # is a share of the mean count, which is first brought into this range.
@@ -74,7 +75,9 @@ class Poisson(Noise):
     def first_weights(self, Y: Tensor, weights: Tensor, order: Tensor | None) -> Tensor:
         Y, weights = Y.mean(-2, keepdim=True), weights.amax(-2, keepdim=True)
         if order is not None:
-            Y = _windows(Y, weights, order).nanmean(-1).nan_to_num()
+            seen = (weights > 0).expand_as(Y)
+            sums, counts = (_window_sums(a, order) for a in (Y * seen, seen.to(Y)))
+            Y = sums / counts.clamp(min=1)
         return (Y + 1).reciprocal()
 
     def level(self, Y: Tensor, residual: Tensor, weights: Tensor) -> Tensor:
@@ -177,6 +180,14 @@ def _typical_size(Y: Tensor, values: Tensor, weights: Tensor) -> Tensor:
     median = sizes.nanmedian(-1, keepdim=True).values.nan_to_num()
     least = _LEAST_NOISE * _mean(Y.square() * weights, weights > 0).sqrt()
     return (_MEDIAN_TO_DEVIATION * median).maximum(least).clamp(min=1e-100)
+
+
+def _window_sums(values: Tensor, order: Tensor) -> Tensor:
+    """Sum each cell and its neighbours in x."""
+    half = _WINDOW // 2
+    totals = pad(values.index_select(-1, order), (half + 1, half)).cumsum(-1)
+    sums = totals[..., _WINDOW:] - totals[..., :-_WINDOW]
+    return sums.index_select(-1, order.argsort())
 
 
 def _windows(Y: Tensor, weights: Tensor, order: Tensor) -> Tensor:

@@ -74,7 +74,8 @@ def judge_fit(
     weights = problem.weigh(problem.weigh(problem.Y.new_ones(len(problem.Y), 1)))
     squares = to_numpy(weights.T @ point.design[:, : coef.shape[1]].square())
     terms = np.linalg.norm(coef * np.sqrt(squares), axis=0) / (problem.target_norm or 1)
-    sizes = (np.hypot.reduce(part) for part in (coef, errors.coef_stderr))
+    coef_stderr = np.where(errors.undetermined, np.inf, errors.coef_stderr)
+    sizes = (np.hypot.reduce(part) for part in (coef, coef_stderr))
     cancels = cancelling(terms, *sizes)
     labels = list(form.labels())
     if runs_off.any():
@@ -109,7 +110,7 @@ def curve_doubts(form: Form, outcome: Outcome) -> dict[str, np.ndarray]:
     """Mark, for each way in which a fit can end badly, the curves where it did."""
     m = outcome.coef.shape[1]
     stderr = np.hypot.reduce(outcome.factor, axis=2)
-    stderr[~(outcome.pivot > _LEAST_PIVOT)] = np.inf
+    stderr[~((outcome.pivot > _LEAST_PIVOT) & outcome.has_ended)] = np.inf
     runs_off = runaways(form, outcome.theta, stderr[:, m:], outcome.start)
     cancels = cancelling(outcome.shares, outcome.coef, stderr[:, :m]).any(axis=1)
     remedy = _remedy(form, (runs_off & outcome.has_signal[:, None]).sum(axis=0))

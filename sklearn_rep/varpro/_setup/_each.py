@@ -30,9 +30,9 @@ from ._symmetry import PARTING_SHARES
 _CHUNK_CELLS = {True: 2**20, False: 2**23}
 MAX_ITER = 200
 TOL = 1e-5  # about a ten-thousandth of a standard error
-_TOL_OF_ONE = 1e-8
+_TOL_OF_ONE = 1e-7
 # Weights that follow the fit begin from a rough one under fixed weights.
-_ROUGH_TOL = 3e-2
+_ROUGH_TOL = 0.3
 # For so many steps a function's parameters change by factors, as a rate does.
 # From a rough start, a plain step can throw one to where it has no effect.
 _WARY_STEPS = 8
@@ -224,12 +224,18 @@ class EachSetup:
             curves = curves._replace(lower=start, upper=start)
         budget = self.max_iter or MAX_ITER
         steady = self._steady(curves)
-        state = _parted(start, steady, fitter)
         tol = _ROUGH_TOL if noise.follows_fit else self.tol
-        n_steps = torch.zeros_like(state.loss, dtype=torch.int64)
-        if self.form.mixture is None:
-            wary = replace(fitter, scales=(start != 0).all(0))
-            state, n_steps = wary.minimise(steady, state, min(budget, _WARY_STEPS), tol)
+        n_steps = start.new_zeros(len(start), dtype=torch.int64)
+        if self.form.mixture is None and isinstance(fitter.model, FunctionModel):
+            wary = replace(
+                fitter, model=fitter.model.roughly, scales=(start != 0).all(0)
+            )
+            state = _parted(start, steady, wary)
+            few = min(budget, _WARY_STEPS)
+            state, n_steps = wary.minimise(steady, state, few, tol)
+            state = fitter.evaluate(steady, state.theta)
+        else:
+            state = _parted(start, steady, fitter)
         left = budget - int(n_steps.max())
         state, more = fitter.minimise(steady, state, left, tol, self.observer)
         n_steps = n_steps + more
@@ -273,8 +279,8 @@ class EachSetup:
 def _parted(start: Tensor, curves: Curves, fitter: Fitter) -> State:
     """Evaluate a start. Part equal components, which equal gradients would keep so."""
     state = fitter.evaluate(curves, start)
-    repeats = (start[:, :, None] == start[:, None]).tril(-1).sum(2)
-    if repeats.any():
+    if (start.sort().values.diff() == 0).any():
+        repeats = (start[:, :, None] == start[:, None]).tril(-1).sum(2)
         m = fitter.n_columns
         cosines = equilibrated(state.gram[:, :m, :m], None, 0.0)[0].tril(-1)
         are_equal = cosines.amax((1, 2)) > 1 - ROUNDINGS**2 * EPS

@@ -1,6 +1,7 @@
 """The warning that the data do not determine all of a model."""
 
 import warnings
+from collections.abc import Iterable
 from itertools import compress
 
 import numpy as np
@@ -8,7 +9,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..._core import to_numpy
 from .._problem._linear import QRSolution
-from .._problem._parameters import Layout
 from .._problem._reduced import Point
 from ._errors import Errors
 
@@ -16,7 +16,7 @@ _MAX_NAMED = 20  # columns in one message
 
 
 def warn_unless_identified(
-    point: Point, errors: Errors, layout: Layout, n_basis: int, is_known: bool
+    point: Point, errors: Errors, labels: Iterable[str], n_basis: int, is_known: bool
 ) -> None:
     """Warn of each cause for which some standard errors are NaN."""
     assert isinstance(point.solution, QRSolution)
@@ -34,9 +34,9 @@ def warn_unless_identified(
             f"the basis is rank-deficient, as columns {names} depend on each other"
         )
     if errors.unidentified.any():
-        labels = ", ".join(compress(layout.labels(), errors.unidentified))
+        named = ", ".join(compress(labels, errors.unidentified))
         causes.append(
-            f"{labels} can change without changing the fit, as autograd sees it"
+            f"{named} can change without changing the fit, as autograd sees it"
         )
     if errors.n_spare <= 0 and not is_known:
         causes.append("there are no more data than parameters, so the noise is unknown")
