@@ -17,14 +17,14 @@ from .._bases._peaks import Peaks
 from .._problem._linear import Rules
 from ._algebra import solve
 from ._models import BuiltInModel
-from ._solver import Curves, Fitter
+from ._solver import Curves, Fitter, State
 
 # An exchange must lower the loss by this share, or it has found the same minimum.
 _LEAST_GAIN = 1e-3
 # Gains assume that the other components stay put, so a few of the best are tried.
 _SHORTLIST = 3
 # The options of a move are refined briefly: they need only reach their valleys.
-_REFINING_STEPS = 12
+_REFINING_STEPS = 25
 _REFINING_TOL = 1e-2
 # A candidate that adds less than this share of itself to the span gains only noise.
 _LEAST_NOVELTY = 1e-6
@@ -32,6 +32,9 @@ _LEAST_NOVELTY = 1e-6
 # ahead. Any option that has one is preferred, up to this factor on the loss.
 _FAR_RANGES = 3
 _RUNAWAY_COST = 1.5
+# Peaks this many times the data cancel each other, and no later move parts them again.
+_CANCELLING_SHARE = 3
+_CANCELLING_COST = 100
 # The candidates' columns are made so many values at a time.
 _CANDIDATE_CELLS = 2**19
 # The curves searched together have so many steps of x in all.
@@ -176,16 +179,28 @@ class StartSearch:
         fitter = self._fitter(mixture)
         state = fitter.evaluate(copies, copies.clip(torch.cat(thetas)))
         state, _ = fitter.minimise(copies, state, _REFINING_STEPS, _REFINING_TOL)
-        loss = state.loss
-        if mixture.counts == self.goal.counts:
-            is_far = fitter.scales & (
-                state.theta.abs() > _FAR_RANGES * self.grids[0].span
-            )
-            step = solve(state.gram[:, :-1, :-1], state.gram[:, :-1, -1:])
-            doubles = step[:, state.coef.shape[1] :, 0] / state.theta > 1
-            loss = loss.where(~(is_far & doubles).any(1), _RUNAWAY_COST * loss)
-        loss, option = loss.view(-1, n_curves).min(0)
+        loss, option = (
+            self._cost(copies, fitter, mixture, state).view(-1, n_curves).min(0)
+        )
         return Trial(mixture, state.theta[option * n_curves + index], loss)
+
+    def _cost(
+        self, curves: Curves, fitter: Fitter, mixture: Mixture, state: State
+    ) -> Tensor:
+        """Return the loss, raised where a fit is in a trap."""
+        loss, m = state.loss, state.coef.shape[1]
+        terms = state.coef.square() * state.gram.diagonal(0, 1, 2)[:, :m]
+        for part, columns in zip(mixture.parts, mixture.columns, strict=True):
+            if isinstance(part, Peaks):
+                data = curves.weigh(curves.Y.square()).sum(2)[:, :1]
+                cancel = (terms[:, columns] > _CANCELLING_SHARE**2 * data).any(1)
+                loss = loss.where(~cancel, _CANCELLING_COST * loss)
+        if mixture.counts != self.goal.counts:
+            return loss
+        is_far = fitter.scales & (state.theta.abs() > _FAR_RANGES * self.grids[0].span)
+        step = solve(state.gram[:, :-1, :-1], state.gram[:, :-1, -1:])
+        runs_off = (is_far & (step[:, m:, 0] / state.theta > 1)).any(1)
+        return loss.where(~runs_off, _RUNAWAY_COST * loss)
 
     def _fitter(self, mixture: Mixture) -> Fitter:
         rules = replace(self.rules, signed=mixture.signed())
