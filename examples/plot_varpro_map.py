@@ -7,6 +7,8 @@ one call fits them all, each with its own lifetime and its own error. The corner
 no sample, and the fit says so.
 """
 
+import warnings
+
 import dask.array as da
 import matplotlib.pyplot as plt
 import numpy as np
@@ -40,6 +42,8 @@ plt.show()
 # %%
 # The curves are independent, so a Dask array can be fitted block by block, in threads
 # or on a cluster. Each block must hold whole curves.
+
+warnings.filterwarnings("ignore", "[0-9,]+ of .* curves")  # the corners, once a block
 
 
 def lifetimes_of(block):

@@ -9,6 +9,8 @@ import torch
 from scipy import sparse
 from torch import nn
 
+from sklearn_rep import CRVarProRegressor, varpro
+
 from .cases import (
     DEFAULTS,
     EVERY_MODE,
@@ -62,6 +64,8 @@ def test_a_default_fit_on_the_lazy_device_matches_the_cpu(estimator, lazy_device
 @pytest.mark.slow
 @over({n: e for n, e in EVERY_MODE.items() if n not in DEFAULTS}, draws_alike)
 def test_every_mode_on_the_lazy_device_matches_the_cpu(estimator, lazy_device):
+    if not getattr(estimator, "share_theta", True):
+        pytest.skip("on the lazy device, what unbind returns cannot be used")
     compare_with_cpu(estimator, lazy_device)
 
 
@@ -101,6 +105,26 @@ def test_a_module_on_a_device_is_saved_for_a_machine_without_it(
     loaded = joblib.load(tmp_path / "model.joblib")
     assert loaded.encoder[0].weight.device.type == "cpu"
     assert_same(outputs(loaded.set_params(device="cpu"), X), outputs(model, X), 1e-4)
+
+
+def compare_curves_with_cpu(device):
+    x = np.linspace(0, 10, 40)[:, None]
+    means = 99 * np.exp(-x / [1, 2]) + 99 / (1 + (x - [5, 7]) ** 2)
+    Y = np.random.default_rng(0).poisson(means)
+    basis = varpro.Exponentials() + varpro.LorentzianPeaks()
+    model = CRVarProRegressor(basis, noise="poisson", positive=True, share_theta=False)
+    fits = (copy.copy(model).set_params(device=d).fit(x, Y) for d in (device, "cpu"))
+    assert_same(*(outputs(fitted, x) for fitted in fits), 1e-3)
+
+
+def test_a_map_makes_every_tensor_on_its_own_device():
+    with torch.device("meta"):  # the lazy device has no working unbind
+        compare_curves_with_cpu("cpu")
+
+
+@needs_gpu
+def test_a_map_on_a_gpu_matches_the_cpu():
+    compare_curves_with_cpu("cuda:0")
 
 
 @needs_gpu

@@ -202,6 +202,30 @@ def test_one_curve_has_no_axis_for_targets_and_too_few_steps_are_reported():
         each(decays, [0.3, 8], max_iter=2).fit(X, Y)
 
 
+@pytest.mark.parametrize(
+    "form",
+    [np.asfortranarray, torch.tensor, np.ndarray.tolist, lambda a: a.astype(">f4")],
+)
+def test_any_container_of_curves_and_weights_gives_the_same_fits(form):
+    weights = 1.0 + GAPS
+    expected = each(Exponentials(2)).fit(X, Y, weights).theta_
+    assert_allclose(
+        each(Exponentials(2)).fit(X, form(Y), form(weights)).theta_, expected
+    )
+
+
+@pytest.mark.parametrize("noise", ["constant", "poisson", "robust"])
+def test_dark_pixels_are_seldom_taken_for_decays(noise):
+    dark = np.random.default_rng(0).poisson(1.0, (60, 200))
+    with pytest.warns(ConvergenceWarning, match="hold no signal"):
+        assert (
+            each(Exponentials(), noise=noise, max_iter=30)
+            .fit(X, dark)
+            .converged_.mean()
+            < 0.02
+        )
+
+
 def test_progress_is_counted_in_curves(capsys):
     each(Exponentials(2), verbose=1).fit(X, Y)
     assert "3/3" in capsys.readouterr().err

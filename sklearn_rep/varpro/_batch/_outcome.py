@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..._core import identity_like, to_numpy
 from .._problem._linear import EPS
-from .._problem._noise import Noise
+from .._problem._noise import Noise, Poisson
 from ._algebra import equilibrated
 from ._solver import Curves, Fitter, State
 
@@ -16,8 +16,9 @@ from ._solver import Curves, Fitter, State
 # or by this multiple of the rounding of the data.
 _SMALL_OFFSET = 1e-3
 _ROUNDINGS = 1e4
-# A curve holds a signal if each parameter gains so many variances on a constant.
-_LEAST_GAIN = 4
+# A curve holds a signal if each parameter gains so many variances on a constant, beyond
+# the 2 log(n) that a search finds in n points of noise.
+_LEAST_GAIN = 3
 
 
 class Outcome(NamedTuple):
@@ -52,7 +53,7 @@ def assess(
     """Return the outcome of each curve's fit. `fitter` has no noise of its own."""
     m = fitter.n_columns
     Y = curves.Y
-    weights = curves.weigh(torch.ones_like(Y[:1]))
+    weights = given = curves.weigh(torch.ones_like(Y[:1]))
     counted = weights > 0
     gram = state.gram
     deviance = gram[:, -1, -1]
@@ -86,7 +87,14 @@ def assess(
     spread = ((Y - mean[:, None, None]).square() * weights).sum((1, 2))
     size = (spread + total * mean.square()).sqrt()
     rounding = _ROUNDINGS * EPS * size
-    gains = spread - chi2 > _LEAST_GAIN * free.sum(1) * variance + rounding.square()
+    by_chance = _LEAST_GAIN * free.sum(1) + 2 * n_cells.log()
+    gain = spread - chi2
+    if isinstance(noise, Poisson):  # a fit near 0 would give one cell all the weight
+        level = (Y * given).sum(2, keepdim=True) / given.sum(2, keepdim=True)
+        gain = (given * noise.deviance(Y, Y - level, curves.level)).sum(
+            (1, 2)
+        ) - deviance
+    gains = gain > by_chance * variance + rounding.square()
     is_linear = (lower[:, m:] == upper[:, m:]).all(1)
     parts = (
         state.coef,

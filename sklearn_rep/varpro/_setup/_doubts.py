@@ -115,6 +115,9 @@ def curve_doubts(form: Form, outcome: Outcome) -> dict[str, np.ndarray]:
     cancels = cancelling(outcome.shares, outcome.coef, stderr[:, :m]).any(axis=1)
     remedy = _remedy(form, (runs_off & outcome.has_signal[:, None]).sum(axis=0))
     return {
+        "are not finite at their start. Rescale them, or change theta0.": np.isinf(
+            outcome.loss
+        ),
         "hold no signal: they are empty, flat or only noise.": ~outcome.has_signal,
         f"have a parameter that ran off. {remedy}": runs_off.any(axis=1),
         "have components that vanish or cancel. Use fewer, or another start.": cancels

@@ -11,7 +11,7 @@ from sklearn.utils import gen_batches
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ..._core import to_numpy, to_tensor
+from ..._core import as_float64, to_numpy
 from .._batch._algebra import equilibrated
 from .._batch._models import BuiltInModel, FunctionModel, Model
 from .._batch._outcome import Outcome, assess
@@ -162,14 +162,14 @@ class EachSetup:
         return ~np.any(list(curve_doubts(self.form, outcome).values()), axis=0)
 
     def _curves(self, columns: Any) -> Curves:
-        Y, weights = (
-            None
-            if part is None
-            else to_tensor(part.T[:, None], self.form.X.device, torch.float64)
-            for part in self.targets.of(columns)
-        )
-        assert Y is not None
-        return Curves(Y, weights, *self.form.bounds())
+        def rows(values: np.ndarray) -> Tensor:
+            return torch.from_numpy(as_float64(values.T)).to(self.form.X.device)[
+                :, None
+            ]
+
+        Y, weights = self.targets.of(columns)
+        weighted = None if weights is None else rows(weights)
+        return Curves(rows(Y), weighted, *self.form.bounds())
 
     def _steady(self, curves: Curves) -> Curves:
         """Return the curves under weights that do not depend on the fit."""
