@@ -23,6 +23,11 @@ N_CURVES = 10_000
 MIDDLE = [0.75, 4.0, 1.25, 1.25, 0.1]
 
 
+def best_of_three(function, *args):
+    """Return a call's result, and its least time."""
+    return min((timed(function, *args) for _ in range(3)), key=lambda run: run[1])
+
+
 def each(basis, theta0=None, **params):
     return CRVarProRegressor(basis, theta0, share_theta=False, **params)
 
@@ -47,7 +52,9 @@ def decay_function(X, theta):
 def decays():
     """10,000 double exponentials of 128 points, with standard errors."""
     x, Y, _ = double_decays(N_CURVES)
-    fits, peer = timed(lambda: [curve_fit(two_decays, x, y, MIDDLE)[0] for y in Y.T])
+    fits, peer = best_of_three(
+        lambda: [curve_fit(two_decays, x, y, MIDDLE)[0] for y in Y.T]
+    )
     expected = np.sort(np.array(fits)[:, :2])
     models = {
         "built-in, no start": each(Exponentials(2)),
@@ -55,8 +62,7 @@ def decays():
     }
     rows = []
     for name, model in models.items():
-        model.fit(x[:, None], Y[:, :100])  # torch loads its kernels
-        seconds = timed(model.fit, x[:, None], Y)[1]
+        seconds = best_of_three(model.fit, x[:, None], Y)[1]
         is_equal = np.isclose(np.sort(model.theta_), expected, 5e-4, 0).all(axis=1)
         rows.append(
             {"basis": name, "ours, s": seconds, "curve_fit, s": peer}
@@ -101,9 +107,11 @@ def flim():
 
         return least_squares(residuals, [2.0, y.max(), 1.0], method="lm").x[0]
 
-    expected, peer = timed(lambda: np.array([fit(y) for y in Y.T.astype(float)]))
-    model = each(Exponentials(irf=irf), noise="poisson").fit(t[:, None], Y[:, :100])
-    seconds = timed(model.fit, t[:, None], Y)[1]
+    expected, peer = best_of_three(
+        lambda: np.array([fit(y) for y in Y.T.astype(float)])
+    )
+    model = each(Exponentials(irf=irf), noise="poisson")
+    seconds = best_of_three(model.fit, t[:, None], Y)[1]
     is_equal = np.isclose(model.theta_[:, 0], expected, 0.005, 0)
     table(
         [
@@ -198,7 +206,7 @@ def image():
 def one():
     """One double exponential of 128 points; the mean of 200."""
     x, Y, _ = double_decays(200)
-    peer = timed(lambda: [curve_fit(two_decays, x, y, MIDDLE) for y in Y.T])[1]
+    peer = best_of_three(lambda: [curve_fit(two_decays, x, y, MIDDLE) for y in Y.T])[1]
     models = {
         "built-in, given start": CRVarProRegressor(Exponentials(2), MIDDLE[:2]),
         "built-in, own start": CRVarProRegressor(Exponentials(2)),
@@ -206,8 +214,7 @@ def one():
     }
     rows = []
     for name, model in models.items():
-        model.fit(x[:, None], Y[:, 0])
-        seconds = timed(lambda m=model: [m.fit(x[:, None], y) for y in Y.T])[1]
+        seconds = best_of_three(lambda m=model: [m.fit(x[:, None], y) for y in Y.T])[1]
         rows.append(
             {
                 "basis": name,

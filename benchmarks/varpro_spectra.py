@@ -10,7 +10,7 @@ from sklearn_rep.varpro import Exponentials, Polynomial, VoigtPeaks
 
 from ._common import DATA, main, table, timed
 from .varpro_curves import random_sum
-from .varpro_maps import convolved, deviance_residuals
+from .varpro_maps import best_of_three, convolved, deviance_residuals
 
 CHANNELS = slice(201, 3894)
 
@@ -48,12 +48,11 @@ def tcspc_by_lmfit(data, lifetimes):
 def tcspc():
     """tcspc_atto550: Poisson, with a background and a shift of the response."""
     data = dict(np.load(DATA / "tcspc_atto550.npz"))
-    tcspc_by_lmfit(data, [1.5, 4.2])  # loads lmfit
     rows = []
     for start in ([1.5, 4.2], [0.3, 2.0, 4.3]):
         model, X, y = tcspc_model(data, len(start))
-        seconds = timed(model.fit, X, y)[1]
-        peer, peer_seconds = timed(tcspc_by_lmfit, data, start)
+        seconds = best_of_three(model.fit, X, y)[1]
+        peer, peer_seconds = best_of_three(tcspc_by_lmfit, data, start)
         names = [*(f"lifetime{j}" for j in range(len(start))), "shift"]
         ours = (
             np.hstack(list(a.values())) for a in (model.theta_, model.theta_stderr_)

@@ -41,6 +41,11 @@ class Mixture:
         self.columns = list(map(slice, edges, edges[1:]))
         self.n_columns = edges[-1]
 
+    @property
+    def has_one_valley(self) -> bool:
+        """Whether any fair start leads to the best fit."""
+        return all(part._has_one_valley for part in self.parts)
+
     def changed(self, position: int, by: int) -> Mixture:
         """Return the mixture with more components in one part."""
         counts = list(self.counts)

@@ -102,8 +102,11 @@ class StartSearch:
     def _exchanged(self, curves: Curves, trial: Trial) -> Trial:
         """Go on with the curves that a round of exchanges has helped."""
         n_components = sum(self.goal.counts)
+        # Two decays have just been tried both ways: by adding one, and by splitting.
+        if n_components <= 1 + self.goal.has_one_valley:
+            return trial
         index = torch.arange(len(trial.loss), device=trial.loss.device)
-        for _ in range(n_components if n_components > 1 else 0):
+        for _ in range(n_components):
             some = curves.take(index)
             other = Trial(self.goal, trial.theta[index], trial.loss[index])
             for i in self.order:

@@ -86,11 +86,12 @@ class Poisson(Noise):
     def weigh(
         self, Y: Tensor, residual: Tensor, level: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        variance = (Y - residual).clamp(min=level)
+        fitted = Y - residual
+        variance = fitted.clamp(min=level)
         weights = variance.reciprocal()
         above = Y - variance
-        below = (residual.square() - above.square()) * weights / 2
-        return _half_deviance(Y, above, weights) + below, weights
+        below = variance.sub_(fitted).mul_(residual + above).mul_(weights)
+        return _half_deviance(Y, above, weights).add_(below, alpha=0.5), weights
 
     def stiffness(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor:
         """Newton's is count / fit. Under Fisher's, 1, small counts make steps swing."""
@@ -161,7 +162,7 @@ def order_of(X: Tensor) -> Tensor | None:
 
 def _half_deviance(Y: Tensor, excess: Tensor, inverse: Tensor) -> Tensor:
     """Return ``y log(y / m) - y + m``, from y - m and 1 / m."""
-    return Y * (excess * inverse).clamp(min=-1 + 1e-16).log1p() - excess
+    return (excess * inverse).clamp_(min=-1 + 1e-16).log1p_().mul_(Y).sub_(excess)
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:

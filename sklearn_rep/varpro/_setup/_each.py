@@ -200,8 +200,10 @@ class EachSetup:
         form, n_targets = self.form, self.targets.Y.shape[1]
         if n_targets <= 2 * _N_EXAMPLES or form.mixture is None or not self.max_iter:
             return None
-        is_simple = all(part._has_one_valley for part in form.mixture.parts)
-        if not (is_simple and np.isnan(form.given).all()) or form.offset():
+        if (
+            not (form.mixture.has_one_valley and np.isnan(form.given).all())
+            or form.offset()
+        ):
             return None
         curves = self._curves(self.targets.examples(_N_EXAMPLES))
         outcome = self._from(curves, self._start(form.X.new_tensor(form.given), curves))
@@ -242,7 +244,9 @@ class EachSetup:
         weights = curves.weigh(torch.ones_like(curves.Y[:1]))
         for _ in range(noise.n_rounds * noise.follows_fit):
             fitter = replace(fitter, noise=noise)
-            residual = curves.Y - fitter.model(state.theta).fitted(state.coef)
+            residual = curves.Y
+            if noise.n_rounds > 1:  # or the level does not depend on the fit
+                residual = residual - fitter.model(state.theta).fitted(state.coef)
             curves = curves._replace(level=noise.level(curves.Y, residual, weights))
             state = fitter.evaluate(curves, state.theta, state.coef)
             state, more = fitter.minimise(
