@@ -188,7 +188,9 @@ class Fitter:
     def coefficients(self, curves: Curves, columns: Tensor, Y: Tensor) -> Tensor:
         """Return the best coefficients, (n_curves, n_targets, n_columns)."""
         weighted = curves.weigh(columns)
-        gram, right = weighted @ columns.mT, weighted @ Y.mT
+        gram = weighted @ columns.mT
+        is_batch = len(Y) > 1 == Y.shape[1]  # for which BLAS is slower
+        right = (weighted * Y).sum(2, keepdim=True) if is_batch else weighted @ Y.mT
         if self.rules.alpha:
             gram = gram + self._ridge.diag()
         if self.rules.positive and Y.shape[1] == 1:
