@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..._core import RowsToImages
+from ._derivatives import ExactDerivatives
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
@@ -36,7 +37,8 @@ def _double_backward(
     Forward-mode autodiff would do this in one pass, but is not safe under threads.
     """
     x = x if x.requires_grad else x.detach().requires_grad_()
-    output = model(x.clone())  # The model may work in place.
+    with ExactDerivatives():
+        output = model(x.clone())  # The model may work in place.
     v = torch.zeros_like(output, requires_grad=True)
     try:
         (pulled,) = torch.autograd.grad((output * v).sum(), x, create_graph=True)
@@ -46,8 +48,7 @@ def _double_backward(
     except RuntimeError as error:
         raise ValueError(
             f"The penalty differentiates the encoder twice, and {type(model).__name__} "
-            f"does not allow that ({error}). For attention layers, fit inside "
-            "torch.nn.attention.sdpa_kernel(SDPBackend.MATH)."
+            f"does not allow that ({error})."
         ) from error
     return output, pushed
 
@@ -178,7 +179,9 @@ def jacobian_trace(
     x = x.detach().requires_grad_()
     along = x.new_zeros(len(factor))
     total = x.new_zeros(())
-    for output in model(x).sum(dim=0):
+    with ExactDerivatives():
+        outputs = model(x).sum(dim=0)
+    for output in outputs:
         (gradient,) = torch.autograd.grad(output, x, retain_graph=True)
         along = along + (gradient @ factor.T).square().mean(dim=0)
         total = total + gradient.square().sum() / len(x)
@@ -195,7 +198,9 @@ def task_loss(output: Tensor, target: Tensor) -> Tensor:
 def ascent_signs(model: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
     """Return the corner of the unit cube towards which each row's loss rises most."""
     x = x.detach().requires_grad_()
-    return torch.autograd.grad(task_loss(model(x), y), x)[0].sign()
+    with ExactDerivatives():
+        output = model(x)
+    return torch.autograd.grad(task_loss(output, y), x)[0].sign()
 
 
 def projected_gradient(
