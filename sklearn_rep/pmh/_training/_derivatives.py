@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 _KERNEL_LOCK = threading.RLock()
 
 
-def _standardised(x: Tensor, axes: Sequence[int], eps: float) -> Tensor:
+def _standardised(x: Tensor, axes: list[int], eps: float) -> Tensor:
     centred = x - x.mean(axes, keepdim=True)
     return centred * (centred.square().mean(axes, keepdim=True) + eps).rsqrt()
 
@@ -27,7 +27,7 @@ def _affine(x: Tensor, weight: Any, bias: Any, shape: Sequence[int]) -> Tensor:
 
 
 def _by_channel(
-    x: Tensor, axes: Sequence[int], weight: Any, bias: Any, eps: float
+    x: Tensor, axes: list[int], weight: Any, bias: Any, eps: float
 ) -> Tensor:
     shape = [-1] + [1] * (x.ndim - 2)
     return _affine(_standardised(x, axes, eps), weight, bias, shape)
@@ -78,6 +78,7 @@ def _layer_norm(
     weight: Any = None,
     bias: Any = None,
     eps: float = 1e-5,
+    cudnn_enable: bool = True,  # of torch.layer_norm
 ) -> Tensor:
     axes = list(range(-len(normalized_shape), 0))
     return _affine(_standardised(input, axes, eps), weight, bias, normalized_shape)
@@ -89,6 +90,9 @@ _WRITTEN_OUT: dict[Any, Callable[..., Tensor]] = {
     functional.batch_norm: _batch_norm,
     functional.instance_norm: _instance_norm,
     functional.layer_norm: _layer_norm,
+    torch.layer_norm: _layer_norm,
+    # This one has no second derivative at all.
+    functional.hardsigmoid: lambda input, inplace=False: (input / 6 + 0.5).clamp(0, 1),
 }
 # The fused kernels of these have no second derivative, and cuDNN's recurrent ones have
 # no first in evaluation mode.
