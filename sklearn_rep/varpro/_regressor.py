@@ -93,10 +93,10 @@ class CRVarProRegressor(FittedRegressor):
         and 1000 otherwise, or a smaller budget for a network. With
         ``share_theta=False`` it is 200.
     tol : float, default=None
-        "gauss-newton" stops when a step would move the fit by less than `tol` (1e-10)
-        times the residual. "lbfgs" (1e-8) and "frank-wolfe" (1e-6) stop when the gap
-        has fallen to `tol` times its first value. With ``share_theta=False`` it is
-        1e-5.
+        "gauss-newton" stops when a step would move the fit by less than `tol` times
+        the residual: 1e-10, or 1e-7 for one curve of a built-in basis, or 1e-5 with
+        ``share_theta=False``. "lbfgs" (1e-8) and "frank-wolfe" (1e-6) stop when the gap
+        has fallen to `tol` times its first value.
     device : str or torch.device, default="auto"
         "cpu", "cuda:N", or "auto", which takes a GPU for large data.
     random_state : int, RandomState or None, default=None

@@ -87,12 +87,11 @@ class EachSetup:
             )
         else:
             model = BuiltInModel(mixture, form.inputs[:, 0], settings.fit_intercept)
-        if mixture is None or (
-            targets.Y.shape[1] > 1 and not np.isnan(form.given).any()
-        ):
-            self.n_basis = form.tried(
-                form.region.project(form.X.new_tensor(form.given[0]))
-            )
+        # One curve with a bad start costs no more than trying that start.
+        can_try = targets.Y.shape[1] > 1 and not np.isnan(form.given).any()
+        if mixture is None or can_try:
+            first = form.region.project(form.X.new_tensor(form.given[0]))
+            self.n_basis = form.tried(first)
         else:
             self.n_basis = mixture.n_columns
         like = form.X.new_empty(form.layout.size)
@@ -129,6 +128,7 @@ class EachSetup:
             if self.form.region.parts:
                 gaps = np.array(list(map(self.form.region.gap, theta, gradients)))
         loss = to_numpy(gram[:, -1, -1] / 2 + penalty)
+        loss[-1] = outcome.chi2[0] / 2 + float(penalty[-1])  # under the final weights
         return outcome, {"loss": loss, "penalty": to_numpy(penalty), "gap": gaps}
 
     def _fit(self, columns: slice) -> Outcome:
@@ -163,9 +163,8 @@ class EachSetup:
 
     def _curves(self, columns: Any) -> Curves:
         def rows(values: np.ndarray) -> Tensor:
-            return torch.from_numpy(as_float64(values.T)).to(self.form.X.device)[
-                :, None
-            ]
+            curves = torch.from_numpy(as_float64(values.T)[:, None])
+            return curves.to(self.form.X.device)
 
         Y, weights = self.targets.of(columns)
         weighted = None if weights is None else rows(weights)
@@ -215,9 +214,8 @@ class EachSetup:
         root = curves.weigh(torch.ones_like(curves.Y[:1])).mean(0).sqrt()
         spans = torch.linalg.qr((self.fitter.model(examples).columns * root).mT).Q
         parts = curves.Y[:, 0] @ (spans.mT * root).flatten(0, 1).T
-        return examples[
-            parts.square().unflatten(1, (len(examples), -1)).sum(2).argmax(1)
-        ]
+        taken = parts.square().unflatten(1, (len(examples), -1)).sum(2)
+        return examples[taken.argmax(1)]
 
     def _from(self, curves: Curves, start: Tensor) -> Outcome:
         """Fit the curves from these starts."""
