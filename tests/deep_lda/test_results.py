@@ -5,7 +5,7 @@ import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, train_test_split
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -63,3 +63,20 @@ def test_network_keeps_up_with_a_perceptron_on_satimage(dataset):
     peer = make_pipeline(StandardScaler(), MLPClassifier(random_state=0)).fit(X, y)
     assert ours.transform(X_test).shape[1] == 5
     assert ours.score(X_test, y_test) > peer.score(X_test, y_test) - 0.01
+
+
+def test_rare_columns_of_caravan_capture_no_seed(dataset):
+    X, y = (dataset("caravan")[key] for key in "Xy")
+    X, X_new, y, y_new = train_test_split(
+        X, y, test_size=0.3, stratify=y, random_state=0
+    )
+    for seed in range(8):
+        model = DeepLDATransformer(random_state=seed).fit(X, y)
+        assert roc_auc_score(y_new, model.predict_proba(X_new)[:, 1]) > 0.73
+
+
+def test_a_gated_network_finds_the_interacting_columns_of_madelon(dataset):
+    X, y = (dataset("madelon")[key] for key in "Xy")
+    X, X_new, y, y_new = train_test_split(X, y, test_size=0.3, random_state=0)
+    model = DeepLDATransformer(encoder="mlp", n_features_to_select=10, random_state=0)
+    assert model.fit(X, y).score(X_new, y_new) > 0.88

@@ -69,6 +69,7 @@ def test_counts_give_the_deviance_and_its_criteria(params):
     fitted = model.predict(X)
     deviance = 2 * (xlogy(counts, counts / fitted) - counts + fitted).sum()
     found = [model.statistics_[name] for name in ("deviance", "aic", "chi2")]
+    assert model.history_["loss"][-1] == pytest.approx(found[2] / 2)
     assert_allclose(
         found, [deviance, deviance + 8, ((counts - fitted) ** 2 / fitted).sum()], 1e-4
     )
