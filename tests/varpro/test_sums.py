@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from sklearn_rep import CRVarProRegressor
 from sklearn_rep.varpro import (
+    Box,
     Exponentials,
     GaussianPeaks,
     LorentzianPeaks,
@@ -147,6 +148,17 @@ def test_given_centres_choose_the_peaks():
         GaussianPeaks(2), {"center": [3.2, 16.9]}, fit_intercept=False
     ).fit(X, y)
     assert_allclose(model.theta_["center"], [3, 17], atol=1e-3)
+
+
+@pytest.mark.parametrize("heights", [[1, 3], [3, 1]])
+@pytest.mark.parametrize("share_theta", [True, False])
+def test_each_peak_is_found_within_its_own_box(heights, share_theta):
+    y = np.exp(-(((X - [4, 14]) / 2) ** 2)) @ heights
+    boxes = {"center": Box([0, 10], [10, 20])}
+    model = CRVarProRegressor(
+        GaussianPeaks(2) + Polynomial(), constraint=boxes, share_theta=share_theta
+    )
+    assert_allclose(model.fit(X, y).theta_["center"], [4, 14], atol=1e-6)
 
 
 def sampling(kind):

@@ -95,9 +95,28 @@ class StartSearch:
                     trial = self._grown(curves, trial, i)
             trial = self._exchanged(curves, trial)
             best = trial if best is None else _better(best, trial)
+        if best is not None and (loose := self._loosened(curves)) is not None:
+            # Held in the first place, a component can miss its own and mimic another.
+            best = _better(best, self._refined(curves, self.goal, [self._best(loose)]))
         theta = (best or self._empty(curves)).theta
         ordered = self.goal.ordered(theta)
         return ordered.where((curves.clip(ordered) == ordered).all(1, True), theta)
+
+    def _loosened(self, curves: Curves) -> Curves | None:
+        """Give all of a part's components the widest bounds, if theirs differ."""
+        if curves.lower is None or curves.upper is None:
+            return None
+
+        def least(bounds: Tensor) -> Tensor:
+            return self.goal.join(
+                Piece(own.sort().values[:, :, :1].expand_as(own), shared)
+                for own, shared in self.goal.split(bounds)
+            )
+
+        lower, upper = least(curves.lower), -least(-curves.upper)
+        if lower.equal(curves.lower) and upper.equal(curves.upper):
+            return None
+        return curves._replace(lower=lower, upper=upper)
 
     def _exchanged(self, curves: Curves, trial: Trial) -> Trial:
         """Go on with the curves that a round of exchanges has helped."""
