@@ -34,17 +34,24 @@ class Calibration:
     prior_weight: np.ndarray
     log_loss: np.ndarray
     accuracy: np.ndarray
-    n_rows: int
     scores: Tensor  # (n_candidates, n_classes, n_rows)
     labels: Tensor
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.labels)
+
+
+def _shuffled_by_class(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    order = rng.permutation(len(labels))
+    return order[np.argsort(labels[order], kind="stable")]
 
 
 def stratified_folds(
     labels: np.ndarray, n_folds: int, max_rows: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """Return folds that hold ``max_rows`` rows at most, and never a whole class."""
-    order = rng.permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
+    order = _shuffled_by_class(labels, rng)
     order = order[np.bincount(labels)[labels[order]] > 1]
     if len(order) == 0:
         return []
@@ -106,14 +113,11 @@ def calibrate(scores: Tensor, labels: Tensor, priors: Tensor) -> Calibration:
     gain = (options[0][2] - options[1][2]) * len(labels)
     chosen = torch.where(gain > PRIOR_EVIDENCE, options[1], options[0])
     sharpness, prior_weight, log_loss, accuracy = to_numpy(chosen)
-    return Calibration(
-        sharpness, prior_weight, log_loss, accuracy, len(labels), scores, labels
-    )
+    return Calibration(sharpness, prior_weight, log_loss, accuracy, scores, labels)
 
 
 def two_halves(labels: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     """Split the rows by class. The only row of a class is in both halves."""
-    order = rng.permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
+    order = _shuffled_by_class(labels, rng)
     alone = np.flatnonzero(np.bincount(labels)[labels] == 1)
     return [np.union1d(order[start::2], alone) for start in (0, 1)]

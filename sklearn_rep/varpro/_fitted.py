@@ -242,16 +242,13 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
         width = self.coef_.shape[1] + layout.size + 2
         for rows in row_slices(X.shape[0], X.shape[1] + width):
             inputs = basis.inputs(X[rows])
-            model: Model = FunctionModel(
-                partial(basis, inputs),
-                basis.offset and partial(basis.offset, inputs),
-                layout,
-                basis.has_intercept,
-            )
             if isinstance(basis.function, BuiltInBasis) and not basis.offset:
-                x = inputs[:, 0] - basis.origin
-                model = BuiltInModel(
-                    Mixture(basis.function._parts), x, basis.has_intercept
+                mixture, x = Mixture(basis.function._parts), inputs[:, 0] - basis.origin
+                model: Model = BuiltInModel(mixture, x, basis.has_intercept)
+            else:
+                offset = basis.offset and partial(basis.offset, inputs)
+                model = FunctionModel(
+                    partial(basis, inputs), offset, layout, basis.has_intercept
                 )
             for targets in row_slices(len(theta), len(inputs) * width):
                 yield rows, targets, model(inputs.new_tensor(theta[targets]))

@@ -53,7 +53,7 @@ def assess(
     """Return the outcome of each curve's fit. `fitter` has no noise of its own."""
     m = fitter.n_columns
     Y = curves.Y
-    weights = given = curves.weigh(torch.ones_like(Y[:1]))
+    weights = given = curves.cell_weights()
     counted = weights > 0
     gram = state.gram
     deviance = gram[:, -1, -1]

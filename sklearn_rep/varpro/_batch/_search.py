@@ -143,7 +143,7 @@ class StartSearch:
     def _empty(self, curves: Curves) -> Trial:
         parts, Y = self.goal.parts, curves.Y
         shared = [
-            part._shared_start(grid, Y, self._weights(curves))
+            part._shared_start(grid, Y, curves.cell_weights())
             for part, grid in zip(parts, self.grids, strict=True)
         ]
         mixture = Mixture(parts, [0] * len(parts))
@@ -246,9 +246,6 @@ class StartSearch:
 
         return curves._replace(lower=resized(curves.lower), upper=resized(curves.upper))
 
-    def _weights(self, curves: Curves) -> Tensor:
-        return curves.weigh(torch.ones_like(curves.Y[:1, :1]))
-
     def _residual(self, curves: Curves, trial: Trial) -> tuple[Tensor, Tensor]:
         """Return the columns of a trial, and its weighted residual."""
         fitter = self._fitter(trial.mixture)
@@ -259,7 +256,7 @@ class StartSearch:
     def _pool(self, curves: Curves, trial: Trial, i: int, residual: Tensor) -> Tensor:
         """Return the candidates for a part's next place, within its bounds."""
         found = trial.mixture.split(trial.theta)[i].own
-        weights = self._weights(curves)
+        weights = curves.cell_weights()
         pool = self.goal.parts[i]._candidates(self.grids[i], residual, weights, found)
         if curves.lower is None or curves.upper is None:
             return pool
@@ -278,7 +275,7 @@ class StartSearch:
         new = next(part._run(self.x, own, shared)).nan_to_num(0.0, 0.0, 0.0)
         weighted = curves.weigh(columns)
         inside = weighted @ new.mT
-        sizes = (self._weights(curves) @ new.square().mT)[:, 0]
+        sizes = (curves.cell_weights() @ new.square().mT)[:, 0]
         novelty = sizes - (inside * solve(weighted @ columns.mT, inside)).sum(1)
         overlap = residual @ new.mT
         if self.rules.positive:

@@ -75,6 +75,10 @@ class Curves(NamedTuple):
     def weigh(self, values: Tensor) -> Tensor:
         return values if self.weights is None else values * self.weights
 
+    def cell_weights(self) -> Tensor:
+        """Return the weights, with ones where there are none."""
+        return self.weigh(torch.ones_like(self.Y[:1, :1]))
+
     def clip(self, theta: Tensor) -> Tensor:
         return theta if self.lower is None else theta.clamp(self.lower, self.upper)
 

@@ -63,20 +63,18 @@ class Targets(NamedTuple):
 
     def of(self, columns: Any) -> tuple[np.ndarray, np.ndarray | None]:
         """Return some targets, with 0 where they have no weight, and any weights."""
-        Y, weights = self.Y[:, columns], self.weights
-        if weights is not None and weights.shape[1] > 1:
-            weights = weights[:, columns]
-        if (seen := self.seen) is not None:
-            seen = seen[:, columns] if seen.shape[1] > 1 else seen
-            weights = seen * (1.0 if weights is None else weights)
-        if weights is None:
-            return Y, None
-        return np.where(weights > 0, Y, 0), weights.astype(np.float64)
+        Y, weights = self.Y[:, columns], self.weights_of(columns)
+        return Y if weights is None else np.where(weights > 0, Y, 0), weights
 
-    def row_weights(self) -> np.ndarray:
-        """Return the largest weight of each row."""
-        weights = self.of(slice(None))[1] if self.has_cells else self.of(slice(1))[1]
-        return np.ones(len(self.Y)) if weights is None else weights.max(axis=1)
+    def weights_of(self, columns: Any = slice(None)) -> np.ndarray | None:
+        """Return any weights of some targets: one column if they are all the same."""
+        seen, weights = (
+            part if part is None or part.shape[1] == 1 else part[:, columns]
+            for part in (self.seen, self.weights)
+        )
+        if seen is not None:
+            weights = seen * (1.0 if weights is None else weights)
+        return None if weights is None else weights.astype(np.float64)
 
     def examples(self, count: int) -> np.ndarray:
         """Return targets from all over y. Most vary much, as an image may be dark."""
@@ -98,12 +96,13 @@ class Data(NamedTuple):
     @classmethod
     def checked(cls, X: Any, targets: Targets, validation_mask: Any) -> "Data":
         Y = targets.Y
-        weights = targets.row_weights()
+        cells = targets.weights_of()
+        weights = np.ones(len(Y)) if cells is None else cells.max(axis=1)
         if not weights.any():
             raise ValueError("sample_weight is zero on every row.")
         seen = np.ones((len(Y), 1))
-        if targets.has_cells:
-            seen = targets.of(slice(None))[1] / np.where(weights, weights, 1)[:, None]
+        if cells is not None and targets.has_cells:
+            seen = cells / np.where(weights, weights, 1)[:, None]
         upper = _checked_upper(validation_mask, weights)
         data = cls(X, np.array(Y, np.float64, order="C"), weights, upper, seen)
         if upper.any() or not weights.all():

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..._core import Preprocessor, to_numpy
 from .._problem._data import Data
+from .._problem._linear import Rules
 from .._problem._noise import NOISES
 from .._problem._parameters import Layout, Region, Theta
 from .._problem._reduced import Point, Problem, check_jacobian_size
@@ -39,6 +40,11 @@ class Settings:
     positive: bool = False
     fit_intercept: bool = True
     noise: str = "constant"
+
+    @property
+    def rules(self) -> Rules:
+        """What the coefficients of a given basis pay and obey."""
+        return Rules(self.alpha or 0.0, self.fit_intercept, self.positive)
 
 
 class Solution(NamedTuple):

@@ -10,6 +10,7 @@ from ..._core import to_numpy
 from .._bases._exponentials import Exponentials
 from .._batch._outcome import Outcome
 from .._statistics._errors import Errors
+from .._statistics._identification import column_names
 from ._base import Solution
 from ._form import Form
 
@@ -85,9 +86,7 @@ def judge_fit(
             + _remedy(form, runs_off)
         )
     elif cancels.any():
-        names = [
-            int(j) if j < n_basis else "intercept" for j in np.flatnonzero(cancels)
-        ]
+        names = column_names(np.flatnonzero(cancels), n_basis)
         message = (
             f"The terms of columns {names} are far larger than the data and cancel "
             "each other, so their values mean nothing. Use fewer components, or "

@@ -174,7 +174,7 @@ class EachSetup:
         """Return the curves under weights that do not depend on the fit."""
         if not self.noise.follows_fit:
             return curves
-        weights = curves.weigh(torch.ones_like(curves.Y[:1]))
+        weights = curves.cell_weights()
         first = self.noise.first_weights(curves.Y, weights, order_of(self.form.X))
         return curves._replace(weights=weights * first)
 
@@ -211,7 +211,7 @@ class EachSetup:
 
     def _nearest(self, examples: Tensor, curves: Curves) -> Tensor:
         """Return for each curve the example whose columns take up the most of it."""
-        root = curves.weigh(torch.ones_like(curves.Y[:1])).mean(0).sqrt()
+        root = curves.cell_weights().mean(0).sqrt()
         spans = torch.linalg.qr((self.fitter.model(examples).columns * root).mT).Q
         parts = curves.Y[:, 0] @ (spans.mT * root).flatten(0, 1).T
         taken = parts.square().unflatten(1, (len(examples), -1)).sum(2)
@@ -239,7 +239,7 @@ class EachSetup:
         left = budget - int(n_steps.max())
         state, more = fitter.minimise(steady, state, left, tol, self.observer)
         n_steps = n_steps + more
-        weights = curves.weigh(torch.ones_like(curves.Y[:1]))
+        weights = curves.cell_weights()
         for _ in range(noise.n_rounds * noise.follows_fit):
             fitter = replace(fitter, noise=noise)
             residual = curves.Y

@@ -1,6 +1,7 @@
 """What a function or a built-in basis makes of theta: its blocks, bounds and start."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +17,6 @@ from .._bases._mixture import Mixture
 from .._batch._models import Mapped
 from .._batch._search import StartSearch
 from .._batch._solver import Curves
-from .._problem._linear import Rules
 from .._problem._parameters import Layout, Region, Theta, as_theta
 from ._base import Settings, check_inside
 
@@ -56,12 +56,7 @@ class Form:
         if floors is not None and np.isfinite(floors).any():
             self.region.add_floors(floors)
         signed = () if self.mixture is None else self.mixture.signed()
-        self.rules = Rules(
-            settings.alpha or 0.0,
-            settings.fit_intercept,
-            settings.positive,
-            signed=signed,
-        )
+        self.rules = replace(settings.rules, signed=signed)
 
     def labels(self) -> Iterator[str]:
         """Yield a name for each entry of theta."""
@@ -120,8 +115,9 @@ class Form:
         self.function, self.origin = basis._framed(x)
         self.inputs = self.X - self.origin
         self.mixture = Mixture(self.function._parts)
+        floors = {part: part._floors(x) for part in self.mixture.parts}
         return np.array(
-            [part._floors(x).get(name, -np.inf) for part, name in self.mixture.names()]
+            [floors[part].get(name, -np.inf) for part, name in self.mixture.names()]
         )
 
     def _laid_out(

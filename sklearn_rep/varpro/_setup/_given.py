@@ -71,7 +71,8 @@ class GivenSetup(Setup):
         equality = checked_equality(
             settings.coef_constraint, self.n_basis, settings.positive, X.device
         )
-        self.order = order_of(X)
+        if NOISES[settings.noise].follows_fit:
+            self.order = order_of(X)
         self.problem = Problem(
             lambda flat: self.function(inputs, unflatten(flat)),
             torch.from_numpy(self.data.Y).to(X.device),
@@ -119,11 +120,7 @@ class ModuleSetup(GivenSetup):
                 stacklevel=2,
             )
         self.start = self.region.project(start)
-        self._pose(
-            X,
-            X,
-            Rules(settings.alpha or 0.0, settings.fit_intercept, settings.positive),
-        )
+        self._pose(X, X, settings.rules)
 
 
 class FunctionSetup(GivenSetup):

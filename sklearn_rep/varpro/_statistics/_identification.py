@@ -15,6 +15,11 @@ from ._errors import Errors
 _MAX_NAMED = 20  # columns in one message
 
 
+def column_names(columns: np.ndarray, n_basis: int) -> list[int | str]:
+    """Return columns of the design as a message lists them."""
+    return [int(j) if j < n_basis else "intercept" for j in columns]
+
+
 def warn_unless_identified(
     point: Point, errors: Errors, labels: Iterable[str], n_basis: int, is_known: bool
 ) -> None:
@@ -29,7 +34,7 @@ def warn_unless_identified(
             "towards 0, or change theta0)"
         )
     elif len(lost):
-        names = [int(j) if j < n_basis else "intercept" for j in lost[:_MAX_NAMED]]
+        names = column_names(lost[:_MAX_NAMED], n_basis)
         causes.append(
             f"the basis is rank-deficient, as columns {names} depend on each other"
         )

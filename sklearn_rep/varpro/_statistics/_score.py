@@ -21,8 +21,8 @@ def masked_score(
     if len(Y) != len(predicted) or Y.size != predicted.size:
         raise ValueError(f"y must have the shape {predicted.shape}, got {Y.shape}.")
     targets = Targets.checked(Y.reshape(len(Y), -1), seen, sample_weight)
-    if not targets.has_cells:
-        weights = targets.row_weights()
+    if not targets.has_cells and (column := targets.weights_of()) is not None:
+        weights = column[:, 0]
         rows = weights > 0
         return float(metric(Y[rows], predicted[rows], sample_weight=weights[rows]))
     chunks = row_slices(*Y.shape[::-1])
