@@ -1,21 +1,15 @@
-"""PMH under each kind of nuisance, with its defaults, beside its peers.
+"""PMH under simulated nuisances, with its defaults, beside its peers.
 
 Run ``python -m benchmarks.pmh [case ...]``. Figures are means over three seeds.
 """
 
-import itertools
-import warnings
-from collections import defaultdict
 from functools import cache
 
 import numpy as np
 import torch
-from skada import CORALAdapter, SubspaceAlignmentAdapter
-from sklearn.linear_model import RidgeCV
-from sklearn.metrics import r2_score
 from sklearn.neural_network import MLPClassifier
-from sklearn.preprocessing import StandardScaler, normalize
-from torch.nn.functional import cross_entropy
+from sklearn.preprocessing import StandardScaler
+from torch.nn.functional import affine_grid, cross_entropy, grid_sample
 
 from sklearn_rep import (
     D2Isotropic,
@@ -23,62 +17,13 @@ from sklearn_rep import (
     D5Compositional,
     D7Adversarial,
     PMHRobustClassifier,
-    PMHRobustRegressor,
 )
-from sklearn_rep.pmh import NuisanceAdapter
 
 from ._common import load, main, table, timed
+from ._pmh import SEEDS, Results, linear_classifiers, plain, skada_features
 
-SEEDS = range(3)
 _COSINES = np.cos(np.pi * np.arange(3)[:, None] * (np.arange(28) + 0.5) / 28)
 _PATTERNS = np.einsum("ai,bj->abij", _COSINES, _COSINES).reshape(9, 784)
-
-
-class Results(defaultdict):
-    """Figures by row and column, shown as their means."""
-
-    def __init__(self):
-        super().__init__(lambda: defaultdict(list))
-
-    def add(self, row, **figures):
-        for name, value in figures.items():
-            self[row][name.replace("_", " ")].append(value)
-
-    def show(self, heading="method"):
-        table(
-            [
-                {heading: row} | {name: np.mean(v) for name, v in figures.items()}
-                for row, figures in self.items()
-            ]
-        )
-
-
-def plain(seed, **params):
-    return PMHRobustClassifier(strength=0, random_state=seed, **params)
-
-
-def stacked(X, y, X_target):
-    """Return source and unlabelled target rows as X, y and sample_domain."""
-    domain = np.repeat([1, -1], [len(X), len(X_target)])
-    return np.vstack([X, X_target]), np.r_[y, np.full(len(X_target), -1)], domain
-
-
-def skada_features(X, X_target):
-    """Yield each of skada's adapters by name, with the source rows and a target map."""
-    rows, _, domain = stacked(X, np.zeros(len(X)), X_target)
-    adapters = {
-        "CORAL": CORALAdapter(),
-        "subspace alignment": SubspaceAlignmentAdapter(
-            min(100, X.shape[1] // 4, len(X_target)), random_state=0
-        ),
-    }
-    for name, adapter in adapters.items():
-        source = adapter.fit_transform(rows, sample_domain=domain)[: len(X)]
-
-        def target(new, adapter=adapter):
-            return adapter.transform(new, sample_domain=np.full(len(new), -1))
-
-        yield name, source, target
 
 
 @cache
@@ -93,6 +38,24 @@ def mnist(seed):
 @cache
 def plain_on_mnist(seed):
     return timed(plain(seed).fit, *mnist(seed)[:2])
+
+
+@cache
+def linear_on_mnist(seed):
+    return linear_classifiers(*mnist(seed)[:2])
+
+
+def turn(X, rng):
+    """Turn each image by up to 0.6 radians, and move it by up to a tenth."""
+    angle = rng.uniform(-0.6, 0.6, len(X))
+    across, down = rng.uniform(-0.2, 0.2, (2, len(X)))  # The grid spans -1 to 1.
+    cos, sin = np.cos(angle), np.sin(angle)
+    maps = np.stack([cos, -sin, across, sin, cos, down], axis=1).reshape(-1, 2, 3)
+    images = torch.from_numpy(X).float().view(-1, 1, 28, 28)
+    grid = affine_grid(
+        torch.from_numpy(maps).float(), images.shape, align_corners=False
+    )
+    return grid_sample(images, grid, align_corners=False).flatten(1).double().numpy()
 
 
 def add_lighting(X, rng):
@@ -118,6 +81,9 @@ def _on_images(nuisance, models):
         for name, (model, seconds) in fits.items():
             clean, shifted = (model.score(Z, y_test) for Z in (X_test, X_shifted))
             results.add(name, clean=clean, shifted=shifted, seconds=seconds)
+        for name, model in linear_on_mnist(seed).items():
+            clean, shifted = (model.score(Z, y_test) for Z in (X_test, X_shifted))
+            results.add(name, clean=clean, shifted=shifted)
         for name, source, target in skada_features(X, nuisance(X, rng)):
             model = plain(seed).fit(source, y)
             clean, shifted = (
@@ -142,6 +108,19 @@ def lighting():
     _on_images(add_lighting, models)
 
 
+def turned():
+    """D3: accuracy on mnist10k, turned and moved."""
+    _on_images(
+        turn,
+        lambda seed: {
+            "D3": PMHRobustClassifier(D3Augmentation(turn), random_state=seed),
+            "D3, adaptive=False": PMHRobustClassifier(
+                D3Augmentation(turn, adaptive=False), random_state=seed
+            ),
+        },
+    )
+
+
 def noise():
     """D2: accuracy on mnist10k under white noise of deviation 0.5."""
     _on_images(
@@ -153,98 +132,6 @@ def noise():
             "D2, default": PMHRobustClassifier(random_state=seed),
         },
     )
-
-
-def _ridge():
-    return RidgeCV(np.logspace(-8, 2, 41), alpha_per_target=True)
-
-
-def _direct_standardisation(old, new):
-    """Return the least-squares affine map from the new instrument to the old."""
-    matrix = np.linalg.pinv(new - new.mean(axis=0), 1e-10) @ (old - old.mean(axis=0))
-    return lambda X: (X - new.mean(axis=0)) @ matrix + old.mean(axis=0)
-
-
-def corn():
-    """D4 with 20 pairs: R^2 on the new instrument, over six moves and four targets."""
-    data, results = load("corn"), Results()
-    spectra, targets = data["X"].reshape(3, 80, -1), data["y"][:80]
-    for seed, (old, new) in itertools.product(
-        SEEDS, itertools.permutations(range(3), 2)
-    ):
-        train, test = np.split(np.random.default_rng(seed).permutation(80), [55])
-        X, y, X_pairs = spectra[old, train], targets[train], spectra[new, train[:20]]
-        X_test, rows = spectra[new, test], np.vstack([X, X_pairs])
-        known = np.vstack([y, np.full((20, 4), np.nan)])
-        metadata = np.repeat([0, -1], [55, 20]), np.r_[:55, :20]
-        ours = PMHRobustRegressor("D4", encoder="linear").fit(rows, known, *metadata)
-        adapter = NuisanceAdapter(_ridge(), "D4").fit(rows, known, *metadata)
-        ridge = _ridge().fit(X, y)
-        pooled = _ridge().fit(rows, np.vstack([y, y[:20]]))
-        standardise = _direct_standardisation(X[:20], X_pairs)
-        predictions = {
-            "ridge, on the first instrument": ridge.predict(spectra[old, test]),
-            "ridge": ridge.predict(X_test),
-            "PMH, linear": ours.predict(X_test),
-            "NuisanceAdapter(ridge)": adapter.predict(X_test),
-            "ridge, pairs added as rows": pooled.predict(X_test),
-            "direct standardisation": ridge.predict(standardise(X_test)),
-        }
-        for name, source, target in skada_features(X, X_pairs):
-            predictions[name] = _ridge().fit(source, y).predict(target(X_test))
-        for name, predicted in predictions.items():
-            results.add(name, R2=r2_score(targets[test], predicted))
-    results.show()
-
-
-def _domain_sets():
-    """Yield each data set with domains: its name, X, y and the domain of each row."""
-    for name in ("office_caltech_surf", "office_caltech_googlenet", "gas_drift"):
-        data = load(name)
-        X = normalize(data["X"], "l1") if name.endswith("surf") else data["X"]
-        yield name, X, data["y"], data["domain"]
-
-
-def unlabelled():
-    """D4 with an unlabelled target: all moves of Office-Caltech, gas batch to batch."""
-    results = Results()
-    for name, X_all, y_all, domain in _domain_sets():
-        domains = np.unique(domain)
-        in_time = name == "gas_drift"
-        moves = (
-            itertools.pairwise(domains)
-            if in_time
-            else itertools.permutations(domains, 2)
-        )
-        for old, new in moves:
-            scaler = StandardScaler().fit(X_all[np.isin(domain, [old, new])])
-            X, X_new = (scaler.transform(X_all[domain == d]) for d in (old, new))
-            y, y_new = y_all[domain == old], y_all[domain == new]
-            peers = {n: (Z, to(X_new)) for n, Z, to in skada_features(X, X_new)}
-            for seed in SEEDS:
-                ours = PMHRobustClassifier("D4", random_state=seed)
-                scores = {"PMH": ours.fit(*stacked(X, y, X_new)).score(X_new, y_new)}
-                for peer, (Z, Z_new) in ({"plain": (X, X_new)} | peers).items():
-                    scores[peer] = plain(seed).fit(Z, y).score(Z_new, y_new)
-                results.add(name, **scores)
-    results.show("data")
-
-
-def left_out():
-    """D1: accuracy on each domain in turn, trained on all the others."""
-    results = Results()
-    for name, X_all, y, domain in _domain_sets():
-        for new, seed in itertools.product(np.unique(domain), SEEDS):
-            train, test = domain != new, domain == new
-            X = StandardScaler().fit(X_all[train]).transform(X_all)
-            pooled = plain(seed).fit(X[train], y[train]).score(X[test], y[test])
-            with warnings.catch_warnings(action="ignore"):  # The gap is reported.
-                model = PMHRobustClassifier("D1", random_state=seed)
-                model.fit(X[train], y[train], sample_domain=domain[train])
-            score, sigma = model.score(X[test], y[test]), model.sigma_
-            results.add(name, pooled=pooled, PMH=score, gain=score - pooled)
-            results.add(name, rank=sigma.n_components_, eigengap=sigma.eigengap_)
-    results.show("data")
 
 
 def _satimage():
@@ -279,7 +166,7 @@ def columns():
             "plain": plain(seed).fit(rows, y),
             "PMH": ours.fit(rows, y),
             "augmented rows": plain(seed).fit(np.vstack([rows, shuffled]), np.r_[y, y]),
-        }
+        } | linear_classifiers(rows, y)
         for name, model in models.items():
             results.add(name, shifted=model.score(shifted, y_test))
         results.add(dropped, shifted=plain(seed).fit(X, y).score(X_test, y_test))
@@ -315,7 +202,7 @@ def _drifting(draw_patterns):
             "augmented rows": plain(seed).fit(
                 np.r_[rows, moved], np.r_[labels, labels]
             ),
-        }
+        } | linear_classifiers(rows, labels)
         for name, model in models.items():
             scores = (model.score(Z, y_test) for Z in (X_test, shifted))
             results.add(name, **dict(zip(("clean", "shifted"), scores, strict=True)))
@@ -351,6 +238,11 @@ def _adversarial_training(X, y, seed, n_steps=1550):
     return network
 
 
+def _as_layer(model):
+    weight, bias = (torch.tensor(a).float() for a in (model.coef_, model.intercept_))
+    return lambda x: x @ weight.T + bias
+
+
 def adversarial():
     """D7: accuracy on 1,000 mnist10k images under a 40-step attack, L-infinity 0.1."""
     results = Results()
@@ -367,6 +259,8 @@ def adversarial():
         }
         networks = {name: (m.get_network(), time) for name, (m, time) in fits.items()}
         networks["adversarial training"] = timed(_adversarial_training, X, y, seed)
+        for name, model in linear_on_mnist(seed).items():
+            networks[name] = _as_layer(model), None
         x = torch.tensor(X_test[:1000], dtype=torch.float32)
         labels = torch.tensor(y_test[:1000]).long()
         for name, (network, seconds) in networks.items():
@@ -375,7 +269,9 @@ def adversarial():
                 (network(z).argmax(dim=1) == labels).double().mean()
                 for z in (x, attacked)
             )
-            results.add(name, clean=clean, attacked=robust, seconds=seconds)
+            results.add(name, clean=clean, attacked=robust)
+            if seconds:
+                results.add(name, seconds=seconds)
     results.show()
 
 
@@ -426,10 +322,8 @@ def wide():
 if __name__ == "__main__":
     main(
         lighting,
+        turned,
         noise,
-        corn,
-        unlabelled,
-        left_out,
         columns,
         sequences,
         adversarial,

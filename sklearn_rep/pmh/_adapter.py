@@ -24,8 +24,10 @@ from .._core import (
     fitting,
 )
 from ._data._metadata import METADATA, Metadata
+from ._data._sample import Sample
 from ._data._targets import Targets, checked_labels, labelled_score
 from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, inner_copy
+from ._sigma._erased import warn_if_erased
 
 # The damped rows are dense, and the estimator may copy them several times. With a
 # sparse X, this many cells keep that within 4 GB.
@@ -143,12 +145,17 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         self.estimator_ = clone(self.estimator).fit(
             sigma._damp(labelled.rows(X)), labels
         )
+        if targets is not None and sigma._is_shift_of_mean_:
+            warn_if_erased(Sample(X, targets, known), self._applying("predict"))
         return self
+
+    def _applying(self, method: str) -> Callable[[Any], np.ndarray]:
+        function = getattr(self.estimator_, method)
+        return lambda rows: function(self.sigma_._damp(rows))
 
     def _call(self, method: str, X: Any) -> np.ndarray:
         X = check_predict_input(self, X)
-        function = getattr(self.estimator_, method)
-        return by_chunks(lambda rows: function(self.sigma_._damp(rows)), X, X.shape[1])
+        return by_chunks(self._applying(method), X, X.shape[1])
 
     @property
     def classes_(self) -> np.ndarray:

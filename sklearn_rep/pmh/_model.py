@@ -29,6 +29,7 @@ from .._core import (
     to_tensor,
 )
 from ._data._metadata import METADATA, Metadata
+from ._data._sample import Sample
 from ._data._targets import Targets, checked_labels, labelled_score
 from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, inner_copy
 from ._training import _plan
@@ -135,22 +136,15 @@ class PMHModel(
         rows, encoder = self._start(X_labelled, None, random, encoder=kind)
         # With draws of its own, so that all arms share their start and their batches.
         noise = Random(random.seed(), random.device)
-        sigma = inner_copy(self.sigma, self, noise)
-        self.sigma_ = sigma._fit_for(self, X, targets.spread(labelled), known)
+        data = Sample(X, targets.spread(labelled), known)
+        self.sigma_ = inner_copy(self.sigma, self, noise)._fit_for(self, *data)
 
-        nuisance = self._matched(X, known, noise)
+        matched = self._matched(self.sigma_, data, noise)
         self.strength_ = float(
-            nuisance.strength if self.strength == "auto" else self.strength
+            matched.strength if self.strength == "auto" else self.strength
         )
-        if self.control == "isotropic":
-            nuisance = nuisance.isotropic_control()
-        elif self.control == "wrong":
-            nuisance = nuisance.wrong_control(noise.numpy)
-        elif self.control == "signal":
-            nuisance = nuisance.signal_control(X_labelled, targets)
-        nuisance = nuisance.scaled(rows.preprocessor.scale)
-        group = None if known.group is None else labelled.rows(known.group)
-        self._minimise(rows, encoder, targets, group, nuisance, random, noise)
+        nuisance = self._of_arm(matched, X_labelled, targets, noise)
+        self._minimise(rows, encoder, targets, data, nuisance, random, noise)
         return self
 
     def _fit_targets(self, y: np.ndarray, X: Any) -> Targets:
@@ -162,19 +156,33 @@ class PMHModel(
         """The number of logits or of targets."""
         raise NotImplementedError
 
-    def _matched(self, X: Any, known: Metadata, noise: Random) -> Nuisance:
-        """Return what the fitted Sigma asks the model to be penalised along."""
-        nuisance = self.sigma_._nuisance(X, known, noise.numpy)
+    def _matched(self, sigma: Any, data: Sample, noise: Random) -> Nuisance:
+        """Return what a fitted Sigma asks the model to be penalised along."""
+        nuisance = sigma._nuisance(data.X, data.known, noise.numpy)
         if nuisance.pairs is not None and self.encoder != "mlp":
             raise ValueError("D4DomainShift(per_layer=True) needs encoder='mlp'.")
         return nuisance
+
+    def _of_arm(
+        self, nuisance: Nuisance, X: Any, targets: Targets, noise: Random
+    ) -> Nuisance:
+        """Return the nuisance or its control, in the units of the preprocessed rows."""
+        if self.control is not None:
+            nuisance = nuisance.without_changes()
+        if self.control == "isotropic":
+            nuisance = nuisance.isotropic_control()
+        elif self.control == "wrong":
+            nuisance = nuisance.wrong_control(noise.numpy)
+        elif self.control == "signal":
+            nuisance = nuisance.signal_control(X, targets)
+        return nuisance.scaled(self._preprocessor.scale)
 
     def _minimise(
         self,
         rows: Rows,
         encoder: nn.Module,
         targets: Targets,
-        group: Any,
+        data: Sample,
         nuisance: Nuisance,
         random: Random,
         noise: Random,
@@ -182,7 +190,10 @@ class PMHModel(
         """Train the encoder and a head on the preprocessed rows."""
         with self._seeded(random):
             head = linear(output_width(encoder, rows.width), self._n_outputs, random)
-        schedule = _plan.plan_schedule(self.max_epochs, len(rows), self.batch_size)
+        has_changes = bool(self.strength_ and nuisance.changes)
+        schedule = _plan.plan_schedule(
+            self.max_epochs, len(rows), self.batch_size, has_changes=has_changes
+        )
         warmup = 0.0 if self._continuing else self.warmup
         objective = PMHObjective(
             encoder,

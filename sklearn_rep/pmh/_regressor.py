@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin, clone
 from torch import nn
 
 from .._core import (
@@ -17,11 +19,17 @@ from .._core import (
     check_predict_input,
     column_moments,
 )
-from ._data._metadata import Metadata
+from ._data._sample import Sample
+from ._data._splits import trial_splits
 from ._data._targets import Targets
 from ._model import PMHModel
+from ._sigma._erased import warn_if_erased
 from ._training import _closed_form, _plan
 from ._training._nuisance import Nuisance
+
+# What "auto" is for white noise that nobody has measured. A classifier's margins absorb
+# such noise, but it flattens a regression function wherever that is steep.
+_STRENGTH_OF_GUESS = 0.03
 
 
 class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
@@ -193,30 +201,71 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     def _n_outputs(self) -> int:
         return len(self._y_mean_)
 
-    def _matched(self, X: Any, known: Metadata, noise: Random) -> Nuisance:
-        nuisance = super()._matched(X, known, noise)
-        if self.encoder == "linear" and nuisance.epsilon:  # No training to adapt to.
-            return Nuisance(self.sigma_._factor(), self.sigma_.isotropic_variance_)
-        return nuisance
+    def _matched(self, sigma: Any, data: Sample, noise: Random) -> Nuisance:
+        nuisance = super()._matched(sigma, data, noise)
+        is_closed = self.encoder == "linear"
+        if sigma._is_guess_:  # In the closed form, white noise is a part of alpha.
+            return replace(nuisance, strength=0.0 if is_closed else _STRENGTH_OF_GUESS)
+        if is_closed and nuisance.epsilon:  # No training to adapt to.
+            return Nuisance(sigma._factor(), sigma.isotropic_variance_)
+        return nuisance.without_changes() if is_closed else nuisance
 
     def _minimise(
         self,
         rows: Rows,
         encoder: nn.Module,
         targets: Targets,
-        group: Any,
+        data: Sample,
         nuisance: Nuisance,
         random: Random,
         noise: Random,
     ) -> None:
-        if self.encoder != "linear":
-            super()._minimise(rows, encoder, targets, group, nuisance, random, noise)
-            return
+        if self.encoder == "linear":
+            self._solve(rows, targets, data, nuisance, noise)
+        else:
+            super()._minimise(rows, encoder, targets, data, nuisance, random, noise)
+        if self.sigma_._is_shift_of_mean_ and self.strength_ and self.control is None:
+            warn_if_erased(data, self._outputs, self._y_scale_)
+
+    def _solve(
+        self,
+        rows: Rows,
+        targets: Targets,
+        data: Sample,
+        nuisance: Nuisance,
+        noise: Random,
+    ) -> None:
         alpha = None if isinstance(self.alpha, str) else self.alpha
+        group, labelled = data.known.group, data.known.labelled
+        folds: Iterable[_closed_form.Fold] = ()
+        if self.strength_ and self.sigma_._ties_rows(data.X, data.known):
+            folds = self._folds(data, noise)
         coef, self.alpha_, self.history_ = _closed_form.fit_linear(
-            rows, targets.values, group, nuisance, self.strength_, alpha
+            _closed_form.Problem(rows, targets.values, nuisance, self.strength_),
+            alpha,
+            None if group is None else labelled.rows(group),
+            folds,
         )
         self._heads_ = {"head.weight": coef, "head.bias": np.zeros(len(coef))}
+
+    def _folds(self, data: Sample, noise: Random) -> Iterator[_closed_form.Fold]:
+        """Yield problems that lack some rows, in Sigma too, each with those rows."""
+        for train, test in trial_splits(data.known):
+            part = data.of_rows(train)
+            sigma = clone(self.sigma_)
+            sigma._is_trial = True
+            try:
+                sigma._fit_for(self, *part)
+            except ValueError:  # The rows that are left lack what Sigma needs.
+                continue
+            X, targets, _ = part.labelled()
+            matched = self._matched(sigma, part, noise)
+            nuisance = self._of_arm(matched, X, targets, noise)
+            offset, centre = column_moments(X)[0], targets.values.mean(axis=0)
+            rows = Rows(X, replace(self._preprocessor, offset=offset), noise.device)
+            y = targets.values - centre
+            problem = _closed_form.Problem(rows, y, nuisance, self.strength_)
+            yield problem, data.X[test], data.targets.values[test] - centre
 
     @property
     def _continuing(self) -> bool:

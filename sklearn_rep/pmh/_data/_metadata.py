@@ -83,6 +83,15 @@ class Metadata(NamedTuple):
         group = encode(sample_group, "sample_group", n_samples)
         return cls(domain, group, labelled_by(domain, n_samples))
 
+    @property
+    def n_labelled_domains(self) -> int:
+        return 1 if self.domain is None else len(set(self.labelled.rows(self.domain)))
+
+    def of_rows(self, rows: np.ndarray) -> Self:
+        """Return what is known of some of the rows."""
+        domain, group = (None if c is None else c[rows] for c in self[:2])
+        return type(self)(domain, group, labelled_by(domain, len(rows)))
+
     def require_labelled(self) -> Labelled:
         """Return the labelled rows, of which there must be some."""
         if len(self.labelled) == 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from numbers import Integral
 
 import numpy as np
@@ -9,7 +10,11 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
 from ..._core import as_array
-from ._metadata import Codes, encode, encode_named
+from ._metadata import Codes, Metadata, encode, encode_named
+
+# Each trial costs a fit. So many tested rows tell errors apart to a few per cent.
+_TRIAL_SPLITS = 10
+_TRIAL_ROWS = 1000
 
 
 def domain_splits(
@@ -66,16 +71,37 @@ def domain_splits(
             )
         testable = domain == names.index(test_domain)
 
-    unit = np.arange(n_samples)
-    group = encode(sample_group, "sample_group", n_samples)
-    if group is not None:
-        unit = np.where(group >= 0, group, n_samples + unit)
-    tested = np.unique(unit[testable])
-    if len(tested) < n_splits:
+    unit = _units(encode(sample_group, "sample_group", n_samples), n_samples)
+    if (n_units := len(np.unique(unit[testable]))) < n_splits:
         raise ValueError(
-            f"n_splits={n_splits} exceeds the {len(tested)} labelled rows or groups "
+            f"n_splits={n_splits} exceeds the {n_units} labelled rows or groups "
             "that can be tested."
         )
+    return _splits(unit, testable, n_splits)
+
+
+def trial_splits(known: Metadata) -> list[tuple[Codes, Codes]]:
+    """Return splits of the same kind for a choice inside `fit`; none of one group."""
+    n_rows, n_labelled = known.labelled.n_rows, len(known.labelled)
+    unit = _units(known.group, n_rows)
+    n_splits = min(_TRIAL_SPLITS, len(np.unique(known.labelled.rows(unit))))
+    if n_splits < 2:
+        return []
+    testable = known.labelled.spread(np.ones(n_labelled, bool), False)
+    n_needed = math.ceil(n_splits * _TRIAL_ROWS / n_labelled)
+    return _splits(unit, testable, n_splits)[:n_needed]
+
+
+def _units(group: Codes | None, n_samples: int) -> Codes:
+    """Return a code for each group, and one for each row that is in none."""
+    rows = np.arange(n_samples)
+    return rows if group is None else np.where(group >= 0, group, n_samples + rows)
+
+
+def _splits(
+    unit: Codes, testable: np.ndarray, n_splits: int
+) -> list[tuple[Codes, Codes]]:
+    tested = np.unique(unit[testable])
     # A fresh order in each round, or labels that cycle would fill whole folds.
     rounds = np.tile(np.arange(n_splits), (-(-len(tested) // n_splits), 1))
     fold = np.random.default_rng(0).permuted(rounds, axis=1).ravel()[: len(tested)]

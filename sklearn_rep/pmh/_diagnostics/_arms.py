@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from numbers import Integral
 from typing import Any
 
@@ -56,7 +57,8 @@ def compare_arms(
         Held-out rows without the nuisance, and their targets.
     X_shifted : array-like, default=None
         Held-out rows under the nuisance. By default, `X_test` plus Gaussian draws from
-        the estimated Sigma, which cannot show that Sigma itself is wrong.
+        the estimated Sigma. Those favour "matched" even if Sigma is wrong or holds a
+        real change of y, and a warning says so.
     y_shifted : array-like, default=None
         Their targets; by default, `y_test`.
     sample_domain, sample_group : array-like of shape (n_samples,), default=None
@@ -103,6 +105,16 @@ def compare_arms(
         )
         for arm in _ARMS.values()
     )
+    if X_shifted is None:
+        warnings.warn(
+            "With no X_shifted, shifted_score is measured under a simulated shift: "
+            "draws from the estimated Sigma, with y left as it is. That favours the "
+            "matched arm, and cannot show that Sigma is wrong, or that the real shift "
+            "changes y too. Pass labelled rows from after the shift as X_shifted and "
+            "y_shifted.",
+            UserWarning,
+            stacklevel=2,
+        )
     columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     return {"arm": np.array(list(_ARMS)), **columns}
 

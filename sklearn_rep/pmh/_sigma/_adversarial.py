@@ -126,6 +126,10 @@ class D7Adversarial(SigmaTaskEstimator):
             Random(int(rng.integers(2**31 - 1)), self._fit_device(X)),
         )
 
+    def _ties_rows(self, X: Any, known: Metadata) -> bool:
+        # Worst cases are no sums of rows, and each trial would train a network.
+        return self.epsilon_ is None and super()._ties_rows(X, known)
+
     def _nuisance(self, X: Any, known: Metadata, rng: Any) -> Nuisance:
         if not self.adaptive or self.epsilon_ is None:
             return super()._nuisance(X, known, rng)

@@ -12,7 +12,18 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from ..._core import RowsToImages, as_float64, augmented, checked_image_shape
+from ..._core import (
+    AddedLater,
+    Random,
+    RowsToImages,
+    StrOptions,
+    as_float64,
+    augmented,
+    checked_image_shape,
+)
+from .._data._metadata import Metadata
+from .._data._targets import Targets
+from .._training._nuisance import Change, Nuisance
 from ._base import SigmaTaskEstimator
 from ._spectrum import max_displacements
 from ._structure import DEFAULT_NOISE
@@ -23,6 +34,10 @@ _MAX_DRAWS = 4096
 _GAIN_DEVIATION = 0.1  # slight, as the default noise is
 # Baselines and light are smooth: they have this many of the lowest patterns a side.
 _N_PATTERNS = 3
+# One Sigma describes a change if the row decides less than this share of its square,
+# as so many rows show.
+_ROW_SHARE = 0.1
+_PROBED_ROWS = 256
 
 
 def _noise(X: np.ndarray, rng: Generator, scale: float) -> np.ndarray:
@@ -64,6 +79,32 @@ _ON_ROWS = {"noise": _noise, "offset": _offset, "gain": _gain, "baseline": _base
 _ON_IMAGES = {"lighting": _lighting, "shift": _shift}
 
 
+def _depends_on_row(
+    function: Callable[..., Any], X: np.ndarray, random: Random
+) -> bool:
+    """Tell whether the same random draws displace other rows in another way."""
+    seed = random.seed()
+    first, second = (
+        augmented(function, rows, np.random.default_rng(seed)) - rows
+        for rows in (X, random.numpy.permutation(X))
+    )
+    return bool(
+        np.square(first - second).sum() > 2 * _ROW_SHARE * np.square(first).sum()
+    )
+
+
+def _by_one_of(
+    functions: list[Callable[..., Any]], X: np.ndarray, rng: Generator
+) -> np.ndarray:
+    """Change each row by one of the functions, as Sigma is the mean over them."""
+    changed = np.empty_like(X)
+    parts = np.array_split(rng.permutation(len(X)), len(functions))
+    for position, rows in zip(rng.permutation(len(functions)), parts, strict=True):
+        if len(rows):
+            changed[rows] = augmented(functions[position], X[rows], rng)
+    return changed
+
+
 class D3Augmentation(SigmaTaskEstimator):
     r"""A nuisance that can be simulated.
 
@@ -90,6 +131,12 @@ class D3Augmentation(SigmaTaskEstimator):
         defaults to the model's.
     channels_last : bool, default=False
         Whether a row is laid out as (height, width, channels).
+    adaptive : bool or "auto", default="auto"
+        Inside a PMH network, draw a changed copy of each row at every step, train on
+        both, and penalise the drift between their outputs. False penalises along the
+        fixed Sigma, as published. "auto" is True for a change that depends on the
+        row, such as a rotation, a warp or a gain. `transform`, the controls and the
+        closed-form regressor always use the fixed Sigma.
     n_components : int or "auto", default="auto"
         The largest rank to keep. "auto" cuts only at a flat floor of noise.
     damping : float or "auto", default="auto"
@@ -98,6 +145,11 @@ class D3Augmentation(SigmaTaskEstimator):
         Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
         Seeds the augmentations.
+
+    Attributes
+    ----------
+    adaptive_ : bool
+        Whether a network is penalised along each row's own changes.
 
     Examples
     --------
@@ -113,9 +165,13 @@ class D3Augmentation(SigmaTaskEstimator):
         "augmentations": [str, callable, list, tuple],
         "input_shape": ["array-like", None],
         "channels_last": ["boolean"],
+        "adaptive": [StrOptions({"auto"}), "boolean"],
     }
+    _earlier_defaults: ClassVar = {"adaptive": False}
     _takes_raw_rows: ClassVar[bool] = True
     _reads_y: ClassVar[bool] = False
+
+    adaptive_ = AddedLater()
 
     def __init__(
         self,
@@ -123,6 +179,7 @@ class D3Augmentation(SigmaTaskEstimator):
         *,
         input_shape: Any = None,
         channels_last: bool = False,
+        adaptive: bool | str = "auto",
         n_components: int | str = "auto",
         damping: float | str = "auto",
         device: str = "auto",
@@ -134,22 +191,45 @@ class D3Augmentation(SigmaTaskEstimator):
         self.augmentations = augmentations
         self.input_shape = input_shape
         self.channels_last = channels_last
+        self.adaptive = adaptive
 
     def displacements(
         self, X: Any, y: Any, sample_domain: Any, sample_group: Any, rng: Any
     ) -> np.ndarray:
         """Return each augmented row minus the row."""
-        given = self.augmentations
-        given = given if isinstance(given, list | tuple) else [given]
-        if not given:
-            raise ValueError("augmentations is empty: give a name or a callable.")
-        functions = [self._function(item, X.shape[1]) for item in given]
-        size = min(_MAX_DRAWS, max(1, max_displacements(X.shape[1]) // len(given)))
+        functions = self._functions(X.shape[1])
+        size = min(_MAX_DRAWS, max(1, max_displacements(X.shape[1]) // len(functions)))
         rows = as_float64(X[np.sort(rng.permutation(X.shape[0])[:size])])
         n_rounds = max(1, min(_MIN_DRAWS, size) // len(rows))
         return np.vstack(
             [augmented(f, rows, rng) - rows for f in functions for _ in range(n_rounds)]
         )
+
+    def _estimate(
+        self, X: Any, targets: Targets | None, known: Metadata, random: Random
+    ) -> None:
+        super()._estimate(X, targets, known, random)
+        if self.adaptive == "auto":
+            rows = as_float64(X[random.subset(X.shape[0], _PROBED_ROWS)])
+            self.adaptive_ = any(
+                _depends_on_row(f, rows, random) for f in self._functions(X.shape[1])
+            )
+        else:
+            self.adaptive_ = bool(self.adaptive)
+
+    def _nuisance(self, X: Any, known: Metadata, rng: Any) -> Nuisance:
+        fixed = super()._nuisance(X, known, rng)
+        if not self.adaptive_:
+            return fixed
+        change = Change(partial(_by_one_of, self._functions(X.shape[1])), fixed)
+        return Nuisance(fixed.factor[:0], changes=(change,))
+
+    def _functions(self, n_features: int) -> list[Callable[..., Any]]:
+        given = self.augmentations
+        given = given if isinstance(given, list | tuple) else [given]
+        if not given:
+            raise ValueError("augmentations is empty: give a name or a callable.")
+        return [self._function(item, n_features) for item in given]
 
     def _function(self, item: Any, n_features: int) -> Callable[..., Any]:
         if callable(item):

@@ -42,6 +42,8 @@ _MAX_DENSE_OUTPUT = MAX_COVARIANCE_FEATURES**2  # cells of a sparse X in `transf
 # one would take too much signal with it, and is damped instead.
 _COLUMNS_PER_PROJECTED = 10
 _AUTO_DAMPING = 10.0
+# How much too low a leave-one-out error may look, for the row's part in Sigma.
+LEAKED_SHARE = 0.1
 _OPEN = ("auto", None)
 # For the estimators that have no rank to choose.
 RANKLESS_CONSTRAINTS = {
@@ -124,6 +126,12 @@ class SigmaTaskEstimator(
     # The built-in estimators read the rows that they need from X as it was validated.
     _takes_raw_rows: ClassVar[bool] = False
     _reads_y: ClassVar[bool] = True
+    # Set on a copy that is fitted to a part of the rows, and must not warn.
+    _is_trial = False
+    # Whether Sigma holds the shift of the mean to rows whose numeric y is unknown.
+    _is_shift_of_mean_ = False
+    # Whether neither the user nor the data told anything of the nuisance.
+    _is_guess_ = False
     # What `+` makes. It is a subclass, and enters itself here.
     _sum_class: ClassVar[Any]
 
@@ -213,6 +221,8 @@ class SigmaTaskEstimator(
         """Fit on input that `owner` has validated and encoded."""
         self._validate_params()
         self.n_features_in_ = owner.n_features_in_
+        if vars(owner).get("_is_trial"):
+            self._is_trial = True
         for name in {"feature_names_in_", "_fences_"} & vars(owner).keys():
             setattr(self, name, getattr(owner, name))
         return self._fit_validated(X, targets, known)
@@ -226,8 +236,11 @@ class SigmaTaskEstimator(
 
         small = 0 < _COLUMNS_PER_PROJECTED * self.n_components_ <= n_features
         auto = np.inf if small else _AUTO_DAMPING
-        self.damping_ = auto if self.damping == "auto" else float(self.damping)
-        if self.eigengap_ < _spectrum.IDENTIFIED_GAP:
+        if self.damping == "auto":
+            self.damping_ = min(auto, self._most_damping(X, known))
+        else:
+            self.damping_ = float(self.damping)
+        if self.eigengap_ < _spectrum.IDENTIFIED_GAP and not self._is_trial:
             warnings.warn(
                 f"{type(self).__name__}: the nuisance subspace is not identified. The "
                 f"eigengap at rank {self.n_components_} is {self.eigengap_:.2f}, under "
@@ -237,6 +250,21 @@ class SigmaTaskEstimator(
                 stacklevel=2,
             )
         return self
+
+    def _ties_rows(self, X: Any, known: Metadata) -> bool:
+        """Tell whether Sigma may give away the target of a row that is left out.
+
+        A displacement may be a weighted sum of the rows whose targets sum to zero, as
+        a difference of means is. A model that ignores it then reads one row's target
+        from the others, unless there are many more rows than columns.
+        """
+        n_spare = len(known.labelled) - X.shape[1]
+        rank = self.n_components_
+        return self._reads_y and rank > max(0, LEAKED_SHARE * n_spare)
+
+    def _most_damping(self, X: Any, known: Metadata) -> float:
+        """Return a bound on the damping that "auto" stands for."""
+        return np.inf
 
     def _estimate(
         self, X: Any, targets: Targets | None, known: Metadata, random: Random
@@ -293,12 +321,13 @@ class SigmaTaskEstimator(
 
     def _no_nuisance(self, X: Any, remedy: str) -> np.ndarray:
         """Warn that nothing is known of the nuisance, and return no displacements."""
-        warnings.warn(
-            f"{type(self).__name__} sees no nuisance and acts as the identity: "
-            f"{remedy}.",
-            UserWarning,
-            stacklevel=2,
-        )
+        if not self._is_trial:
+            warnings.warn(
+                f"{type(self).__name__} sees no nuisance and acts as the identity: "
+                f"{remedy}.",
+                UserWarning,
+                stacklevel=2,
+            )
         return np.empty((0, X.shape[1]))
 
     def _factor(self) -> np.ndarray:

@@ -134,10 +134,17 @@ class SigmaSum(SigmaTaskEstimator):
             for term in (self.first, self.second)
         ]
         self.isotropic_variance_ = sum(t.isotropic_variance_ for t in self.terms_)
+        self._is_shift_of_mean_ = any(t._is_shift_of_mean_ for t in self.terms_)
         rows = self.displacements(X, None, None, None, random.numpy)
         self._decompose(rows, random, None)
         self.spectrum_ = self.spectrum_ + self.isotropic_variance_
         self.explained_variance_ = self.explained_variance_ + self.isotropic_variance_
+
+    def _ties_rows(self, X: Any, known: Metadata) -> bool:
+        return any(term._ties_rows(X, known) for term in self.terms_)
+
+    def _most_damping(self, X: Any, known: Metadata) -> float:
+        return min(term._most_damping(X, known) for term in self.terms_)
 
     def _nuisance(self, X: Any, known: Metadata, rng: Any) -> Nuisance:
         first, second = (t._nuisance(X, known, rng) for t in self.terms_)

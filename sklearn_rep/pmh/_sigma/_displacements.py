@@ -9,6 +9,8 @@ import numpy as np
 from ..._core import as_float64
 from .._data._moments import cell_means, weighted_sums
 from .._data._targets import Targets
+from ._evidence import domains_differ
+from ._matching import class_shifts
 from ._spectrum import max_displacements
 
 
@@ -70,10 +72,22 @@ def same_domain_signal(X: Any, targets: Targets, domain: np.ndarray) -> np.ndarr
     return _regress_on_targets(X, targets.values, domain)[1]
 
 
-def mean_shifts(X: Any, domain: np.ndarray) -> np.ndarray:
-    """Return each unlabelled domain's mean minus that of the labelled rows.
+def beyond_noise(
+    shifts: np.ndarray, X: Any, domain: np.ndarray, targets: Targets | None = None
+) -> np.ndarray:
+    """Return the shifts between domains, or none if sampling noise explains them."""
+    return shifts if len(shifts) and domains_differ(X, domain, targets) else shifts[:0]
 
-    With no labelled row, return the differences between the domains.
-    """
-    means = cell_means(X, np.where(domain >= 0, 0, -domain))[1]
-    return means[1:] - means[0] if (domain >= 0).any() else spread(means)
+
+def shift_to_unlabelled(X: Any, targets: Targets, in_target: np.ndarray) -> np.ndarray:
+    """Return the shifts from the labelled rows: of each class, or else of the mean."""
+    if targets.are_classes:
+        return class_shifts(X, targets.values, in_target)
+    side = np.where(in_target, 1, np.where(np.isnan(targets.values[:, 0]), -1, 0))
+    return beyond_noise(np.diff(cell_means(X, side)[1], axis=0), X, side)
+
+
+def mean_shifts(X: Any, domain: np.ndarray) -> np.ndarray:
+    """Return the differences between all domains, where no row has a label."""
+    domain = np.unique(domain, return_inverse=True)[1]
+    return beyond_noise(spread(cell_means(X, domain)[1]), X, domain)

@@ -6,27 +6,57 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.linalg import svdvals
 
-from ..._core import Random
+from ..._core import Random, as_float64
 from .._data._metadata import Metadata
 from .._data._pairs import find_pairs, require_pairs
 from .._data._targets import Targets
 from .._training._nuisance import FIRM_STRENGTH, Nuisance
-from ._base import SigmaTaskEstimator
+from ._base import LEAKED_SHARE, SigmaTaskEstimator
 from ._displacements import (
+    beyond_noise,
     differences,
     mean_shifts,
     same_domain_signal,
     same_label_shifts,
     sample,
+    shift_to_unlabelled,
 )
-from ._spectrum import rank_at_widest_gap
+from ._spectrum import (
+    EXACT_SIZE,
+    max_displacements,
+    rank_at_widest_gap,
+    zero_rounding_error,
+)
 
 # The automatic strength for a subspace that holds all the signal: next to nothing.
 _STRENGTH_ON_SIGNAL = 1e-4
 
 
-class D1Subspace(SigmaTaskEstimator):
+class _BetweenDomains(SigmaTaskEstimator):
+    """What D1 and D4 share: Sigma may come from the means of labelled rows."""
+
+    _takes_raw_rows: ClassVar[bool] = True
+
+    def _most_damping(self, X: Any, known: Metadata) -> float:
+        """Keep the damped rows independent, for a model that tunes itself on them.
+
+        A row's leverage goes with the sum of the inverse eigenvalues of the Gram
+        matrix, so the damped directions may add only a small share to that sum.
+        """
+        if known.n_labelled_domains < 2 or not self._ties_rows(X, known):
+            return np.inf
+        n_rows, allowed = len(known.labelled), self.n_components_ / LEAKED_SHARE
+        size = min(EXACT_SIZE, max_displacements(X.shape[1]))
+        rows = as_float64(X[known.labelled.index[Random(0).subset(n_rows, size)]])
+        values = zero_rounding_error(svdvals(rows - rows.mean(axis=0)) ** 2)
+        inverses = n_rows / len(rows) * (1 / values[values > 0]).sum()
+        # Two domains that are damped by d lie sqrt(unit / d) apart.
+        return float(n_rows / 4 * self._unit_ * inverses / allowed)
+
+
+class D1Subspace(_BetweenDomains):
     r"""The subspace in which labelled domains differ.
 
     .. math:: \Sigma = \bar{l} \, U U^T
@@ -65,25 +95,25 @@ class D1Subspace(SigmaTaskEstimator):
     array([[0., 1.]])
     """
 
-    _takes_raw_rows: ClassVar[bool] = True
-
     def displacements(
         self, X: Any, y: Any, sample_domain: Any, sample_group: Any, rng: Any
     ) -> np.ndarray:
         """Return same-class mean differences between domains, and pair differences."""
-        parts = []
+        shifts = pairs = np.empty((0, X.shape[1]))
         if y is not None and sample_domain is not None:
-            parts.append(same_label_shifts(X, Targets.of(y), sample_domain))
+            shifts = same_label_shifts(X, Targets.of(y), sample_domain)
         if sample_group is not None:
             # Groups may be there only to keep the splits whole.
-            pairing = find_pairs if sum(map(len, parts)) else require_pairs
-            pairs = pairing(sample_group, sample_domain)
-            parts.append(differences(X, sample(pairs, X.shape[1], rng)))
-        if not sum(map(len, parts)):
+            pairing = find_pairs if len(shifts) else require_pairs
+            rows = pairing(sample_group, sample_domain)
+            pairs = differences(X, sample(rows, X.shape[1], rng))
+        if len(shifts):
+            shifts = beyond_noise(shifts, X, sample_domain, Targets.of(y))
+        elif not len(pairs):
             return self._no_nuisance(
                 X, "pass y and a sample_domain in which labelled domains share a class"
             )
-        return np.vstack(parts)
+        return np.vstack([shifts, pairs])
 
     def _estimate(
         self, X: Any, targets: Targets | None, known: Metadata, random: Random
@@ -111,7 +141,7 @@ class D1Subspace(SigmaTaskEstimator):
         self.isotropic_variance_ = 0.0
 
 
-class D4DomainShift(SigmaTaskEstimator):
+class D4DomainShift(_BetweenDomains):
     r"""The shift from one instrument or site to another.
 
     .. math:: \Sigma = \mathrm{mean} \, (x_T - x_S)(x_T - x_S)^T
@@ -154,7 +184,6 @@ class D4DomainShift(SigmaTaskEstimator):
         **SigmaTaskEstimator._parameter_constraints,
         "per_layer": ["boolean"],
     }
-    _takes_raw_rows: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -183,17 +212,30 @@ class D4DomainShift(SigmaTaskEstimator):
                 "pass a sample_domain with two or more domains, and sample_group if "
                 "rows are paired",
             )
-        if y is None:  # Without labels, all domains are unlabelled alike.
-            return mean_shifts(X, ~np.unique(sample_domain, return_inverse=True)[1])
-        shifts = [
-            same_label_shifts(X, Targets.of(y), sample_domain),
-            mean_shifts(X, sample_domain),
-        ]
-        if not sum(map(len, shifts)):
+        if y is None:
+            return mean_shifts(X, sample_domain)
+        targets = Targets.of(y)
+        shifts = same_label_shifts(X, targets, sample_domain)
+        unlabelled = np.unique(sample_domain[sample_domain < 0])
+        if not len(shifts) + len(unlabelled):
             return self._no_nuisance(
                 X, "no class occurs in two domains; pass pairs in sample_group"
             )
-        return np.vstack(shifts)
+        return np.vstack(
+            [beyond_noise(shifts, X, sample_domain, targets)]
+            + [shift_to_unlabelled(X, targets, sample_domain == d) for d in unlabelled]
+        )
+
+    def _estimate(
+        self, X: Any, targets: Targets | None, known: Metadata, random: Random
+    ) -> None:
+        super()._estimate(X, targets, known, random)
+        self._is_shift_of_mean_ = (
+            known.group is None
+            and targets is not None
+            and not targets.are_classes
+            and len(known.labelled) < X.shape[0]
+        )
 
     def _nuisance(self, X: Any, known: Metadata, rng: Any) -> Nuisance:
         nuisance = super()._nuisance(X, known, rng)
@@ -203,7 +245,6 @@ class D4DomainShift(SigmaTaskEstimator):
                 raise ValueError("per_layer=True needs true pairs: pass sample_group.")
             pairs = sample(find_pairs(group, domain), X.shape[1], rng)
             return replace(nuisance, pairs=(X[pairs[:, 0]], X[pairs[:, 1]]))
-        # With no pairs and one labelled domain, only the shift of the mean is known.
-        if group is None and domain is not None and len(set(domain[domain >= 0])) < 2:
+        if self._is_shift_of_mean_ and known.n_labelled_domains < 2:
             return replace(nuisance, strength=FIRM_STRENGTH)
         return nuisance

@@ -80,6 +80,7 @@ class D2Isotropic(SigmaTaskEstimator):
     def _estimate(
         self, X: Any, targets: Targets | None, known: Metadata, random: Random
     ) -> None:
+        self._is_guess_ = self.noise_std is None and known.group is None
         if self.noise_std is not None:
             variance = float(self.noise_std) ** 2
         elif known.group is not None:

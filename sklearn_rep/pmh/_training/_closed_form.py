@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from .._data._moments import group_means, second_moment
 from ._nuisance import Nuisance
 
 Chunks = Callable[[], Iterator[tuple[Tensor, Tensor]]]
-Units = Iterator[tuple[Tensor, Tensor, Tensor]]
 
 # In float64, a matrix of this side takes half a gigabyte, and so many cells one.
 MAX_SIDE = 8192
@@ -30,44 +30,93 @@ class LinearFit(NamedTuple):
     history: History
 
 
+@dataclass(frozen=True)
+class Problem:
+    """Centred rows and targets, and a nuisance in the units of those rows."""
+
+    rows: Rows
+    y: np.ndarray
+    nuisance: Nuisance
+    strength: float
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return to_tensor(array, self.rows.device, torch.float64)
+
+    def chunks(self) -> Iterator[tuple[Tensor, Tensor]]:
+        for part, x in self.rows.preprocessor.chunks(self.rows.source):
+            yield self.tensor(x), self.tensor(self.y[part])
+
+
+# A problem that lacks some rows; those rows in the units of X; and their targets.
+Fold = tuple[Problem, Any, np.ndarray]
+
+
+class _Path:
+    """The minima of |y - X w|^2 + 2 s n w^T Sigma w + alpha |w|^2, for many alphas."""
+
+    def __init__(self, problem: Problem, alphas: np.ndarray) -> None:
+        self.problem = problem
+        rows, nuisance = problem.rows, problem.nuisance
+        weight = 2 * problem.strength * len(rows)
+        extra = problem.tensor(np.sqrt(weight) * nuisance.factor)
+        ridges = alphas / rows.preprocessor.scale**2 + weight * nuisance.isotropic
+        values, self.vectors = _eigenbasis(problem.chunks, extra, len(rows))
+        products = torch.stack([x.T @ y for x, y in problem.chunks()]).sum(dim=0)
+        self.projected = self.vectors.T @ products
+        self.inverse = 1 / (values + problem.tensor(ridges)[:, None])
+
+    def errors(self, X: Any, y: np.ndarray, size: np.ndarray | None = None) -> Tensor:
+        """Return the squared error on some rows, for each alpha and target.
+
+        With `size`, each is the mean of so many training rows, which are left out.
+        """
+        rows, tensor = self.problem.rows, self.problem.tensor
+        scores, targets = tensor(rows.preprocessor(X)) @ self.vectors, tensor(y)
+        weights = self.inverse.new_ones(len(self.inverse), len(y))
+        if size is not None:
+            leverage = tensor(size) * (1 / len(rows) + self.inverse @ scores.square().T)
+            weights = tensor(size) / (1 - leverage).clamp(min=1e-12).square()
+        residuals = (
+            targets - scores @ (self.inverse[i, :, None] * self.projected)
+            for i in range(len(self.inverse))
+        )
+        return torch.stack([weights[i] @ r.square() for i, r in enumerate(residuals)])
+
+    def weights(self, choice: Tensor) -> Tensor:
+        """Return a row of weights for each target, given the position of its alpha."""
+        return (
+            self.inverse.index_select(0, choice) * self.projected.T
+        ) @ self.vectors.T
+
+
 def fit_linear(
-    rows: Rows,
-    y: np.ndarray,
-    group: Any,
-    nuisance: Nuisance,
-    strength: float,
-    alpha: float | None,
+    problem: Problem, alpha: float | None, group: Any, folds: Iterable[Fold]
 ) -> LinearFit:
-    """Fit centred targets in float64. An `alpha` of None is chosen for each target.
+    """Fit in float64. An `alpha` of None is chosen for each target.
 
-    `nuisance` is in the units of `rows`.
+    It has the least error over `folds`, or if there are none, with each row or
+    `group` left out in turn.
     """
-    X = rows.source
+    rows, nuisance = problem.rows, problem.nuisance
     n = len(rows)
-    unit = rows.preprocessor.scale**2
-
-    def tensor(array: np.ndarray) -> Tensor:
-        return to_tensor(array, rows.device, torch.float64)
-
-    def chunks() -> Iterator[tuple[Tensor, Tensor]]:
-        for part, x in rows.preprocessor.chunks(X):
-            yield tensor(x), tensor(y[part])
-
-    alphas = n * unit * _RIDGES if alpha is None else np.array([alpha], np.float64)
-    weight = 2 * strength * n
-    extra = tensor(np.sqrt(weight) * nuisance.factor)
-    ridges = tensor(alphas / unit + weight * nuisance.isotropic)
-    units = (
-        (tensor(rows.preprocessor(x)), tensor(mean), tensor(size))
-        for x, mean, size in group_means(X, y, group)
-    )
-    w, best = _solve(chunks, n, extra, ridges, units)
+    if alpha is None:
+        alphas = n * rows.preprocessor.scale**2 * _RIDGES
+        errors = [_Path(part, alphas).errors(X, y) for part, X, y in folds]
+        path = _Path(problem, alphas)
+        units = group_means(rows.source, problem.y, group)
+        errors = errors or [path.errors(*unit) for unit in units]
+        best = torch.stack(errors).sum(dim=0).argmin(dim=0)
+    else:
+        alphas = np.array([alpha], np.float64)
+        path = _Path(problem, alphas)
+        best = torch.zeros(problem.y.shape[1], dtype=torch.int64, device=rows.device)
+    w = path.weights(best)
 
     coef = to_numpy(w)
-    task = sum(float((t - x @ w.T).square().sum()) for x, t in chunks()) / (2 * n)
+    task = sum(float((t - x @ w.T).square().sum()) for x, t in problem.chunks())
     drift = np.square(nuisance.factor @ coef.T).sum()
     drift += nuisance.isotropic * np.square(coef).sum()
-    terms = np.array([task, strength * drift]) / len(coef)
+    terms = np.array([task / (2 * n), problem.strength * drift]) / len(coef)
     history = {
         "loss": terms.sum(keepdims=True),
         "task": terms[:1],
@@ -101,29 +150,3 @@ def _eigenbasis(chunks: Chunks, extra: Tensor, n_rows: int) -> tuple[Tensor, Ten
         vectors = vectors.flip(1)
     rank = int((values > 1e-14 * values[0]).sum())
     return values[:rank], vectors[:, :rank]
-
-
-def _solve(
-    chunks: Chunks, n_rows: int, extra: Tensor, ridges: Tensor, units: Units
-) -> tuple[Tensor, Tensor]:
-    """Minimise |y - X w|^2 + |extra w|^2 + ridge |w|^2, for centred X and y.
-
-    Each target takes the one of `ridges` with the least error on `units`, each left
-    out in turn. A unit is the mean x and y of some rows, and their number. Return
-    the weights, a row for each target, and the position of each target's ridge.
-    """
-    values, vectors = _eigenbasis(chunks, extra, n_rows)
-    projected = vectors.T @ torch.stack([x.T @ y for x, y in chunks()]).sum(dim=0)
-    inverse = 1 / (values + ridges[:, None])
-    errors = projected.new_zeros(len(ridges), projected.shape[1])
-    for x, y, size in units if len(ridges) > 1 else ():
-        scores = x @ vectors
-        leverage = size * (1 / n_rows + inverse @ scores.square().T)
-        free = (1 - leverage).clamp(min=1e-12)
-        residuals = (
-            (y - scores @ (inverse[i, :, None] * projected)) / free[i, :, None]
-            for i in range(len(ridges))
-        )
-        errors = errors + torch.stack([size @ r.square() for r in residuals])
-    best = errors.argmin(dim=0)
-    return (inverse.index_select(0, best) * projected.T) @ vectors.T, best

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import orth
@@ -15,13 +16,21 @@ from .._data._targets import Targets
 FIRM_STRENGTH = 10.0
 
 
+class Change(NamedTuple):
+    """A change that differs by row, and the one Sigma that comes nearest to it."""
+
+    function: Callable[[np.ndarray, np.random.Generator], np.ndarray]
+    fixed: Nuisance
+
+
 @dataclass(frozen=True)
 class Nuisance:
     """Sigma = factor.T @ factor + isotropic * I, and the parts that follow training.
 
     `epsilon` is the size of each row's own worst-case perturbation. `pairs` holds
     two arrays of rows, in the user's units, whose hidden activations are compared.
-    `strength` is what ``strength="auto"`` stands for.
+    `strength` is what ``strength="auto"`` stands for. `changes` are applied in turn to
+    rows in the user's units, and are no part of Sigma or its trace.
     """
 
     factor: np.ndarray
@@ -29,6 +38,7 @@ class Nuisance:
     epsilon: float = 0.0
     pairs: tuple[Any, Any] | None = None
     strength: float = 1.0
+    changes: tuple[Change, ...] = ()
 
     @property
     def trace(self) -> float:
@@ -43,7 +53,12 @@ class Nuisance:
             float(np.hypot(self.epsilon, other.epsilon)),
             self.pairs or other.pairs,
             min(self.strength, other.strength),
+            self.changes + other.changes,
         )
+
+    def without_changes(self) -> Nuisance:
+        """Return it with each of `changes` as its Sigma."""
+        return sum((c.fixed for c in self.changes), replace(self, changes=()))
 
     def scaled(self, scale: float) -> Nuisance:
         """Return the same nuisance for X / scale."""

@@ -16,6 +16,7 @@ from ..._core import (
     Objective,
     Random,
     Rows,
+    as_float64,
     lay_out_by_column,
     linear_beside,
     to_tensor,
@@ -35,6 +36,10 @@ from ._penalty import (
 
 # With this many, even a Sigma of low rank gives a batch varied directions.
 _MIN_POOL = 64
+
+
+def _total(terms: list[Tensor]) -> Tensor:
+    return sum(terms[1:], terms[0])
 
 
 class Directions:
@@ -68,7 +73,7 @@ class Directions:
         parts = [self._rows_of(self.pool, len(x))] if self.rank else []
         if self.block is not None:
             parts.append(self.block[: len(x)] * self.random.normal(x.shape[1]).sign())
-        return sum(parts[1:], parts[0]) if parts else torch.zeros_like(x)
+        return _total(parts) if parts else torch.zeros_like(x)
 
     def after(self, layer: nn.Linear, x: Any) -> tuple[Tensor, Tensor]:
         """Return a layer's output, and directions that are drawn behind it."""
@@ -138,7 +143,8 @@ class PlainObjective(Objective):
 class PMHObjective(PlainObjective):
     """The task loss and the penalty.
 
-    `nuisance` is in the units of `rows`.
+    `nuisance` is in the units of `rows`. If it has changes, each row is joined by a
+    changed copy. Both count in the task loss, and the drift between them is penalised.
     """
 
     def __init__(
@@ -156,6 +162,8 @@ class PMHObjective(PlainObjective):
         self.nuisance = nuisance
         self.penalty = penalty
         self.random = random
+        self.rows = rows
+        self.changes = nuisance.changes if penalty.strength > 0 else ()
         self.layers = [*flat_layers(encoder), head]
         self.hidden = hidden_positions(self.layers)
         self.active = penalty.strength > 0 and nuisance.trace > 0
@@ -170,35 +178,44 @@ class PMHObjective(PlainObjective):
         if self.enters_late and is_wide:
             lay_out_by_column(first)
         if self.active:  # A batch may hold one odd row more than batch_size.
-            n_rows = None if self.enters_late else batch_size + 1
-            self.directions = Directions(nuisance, n_rows, random)
+            n_rows = (batch_size + 1) * (2 if self.changes else 1)
+            self.directions = Directions(
+                nuisance, None if self.enters_late else n_rows, random
+            )
         # A user's module may do anything with its input, so it gets dense rows.
         is_ours = all(
             is_plain(m, nn.Linear) or is_plain(m, nn.ReLU) for m in encoder.children()
         )
-        if is_ours and (self.enters_late or not self.active):
+        if is_ours and not self.changes and (self.enters_late or not self.active):
             self.batch = rows.feeding(first)
         if nuisance.pairs is not None:
             self.pairs = [rows.convert(side) for side in nuisance.pairs]
 
     def forward(self, batch: Tensor) -> dict[str, Tensor]:
-        if not self.active:
+        if not (self.active or self.changes):
             return super().forward(batch)
         x = self.batch(batch)
         y = self._targets(batch)
+        if self.changes:
+            x, y = torch.cat([x, self._changed(batch)]), torch.cat([y, y])
         shifts = self._hidden_shifts(x)
         tangent = x
         energies = []
         for position, layer in enumerate(self.layers):
-            x, tangent = push(layer, x, tangent) if position else self._enter(x, y)
+            if self.active:
+                x, tangent = push(layer, x, tangent) if position else self._enter(x, y)
+            else:
+                x = layer(x)
             if position in shifts:
                 tangent = tangent + shifts[position]
             if self.penalty.on_layers and position in self.hidden:
-                energies.append(relative_energy(tangent, x))
+                drifts = self._drifts(x, tangent)
+                energies.append(_total([relative_energy(d, x) for d in drifts]))
         task = task_loss(x, y)
-        energy = (
-            (tangent if y.is_floating_point() else centred(tangent)).square().mean()
-        )
+        drifts = self._drifts(x, tangent)
+        if not y.is_floating_point():
+            drifts = [centred(drift) for drift in drifts]
+        energy = _total([drift.square().mean() for drift in drifts])
         if energies:
             energy = energy + torch.stack(energies).mean()
 
@@ -208,6 +225,21 @@ class PMHObjective(PlainObjective):
         if self.penalty.cap is not None:
             penalty = cap_penalty(penalty, task, self.penalty.cap)
         return {"loss": task + penalty, "task": task, "penalty": penalty}
+
+    def _changed(self, batch: Tensor) -> Tensor:
+        """Draw a changed copy of each row, in the user's units, and preprocess it."""
+        X = as_float64(self.rows.source[batch.numpy()])
+        for change in self.changes:
+            X = change.function(X, self.random.numpy)
+        return self.rows.convert(X)
+
+    def _drifts(self, output: Tensor, tangent: Tensor) -> list[Tensor]:
+        """Return how a layer's output moves: along Sigma, and to the changed rows."""
+        drifts = [tangent] if self.active else []
+        if self.changes:
+            n_rows = len(output) // 2
+            drifts.append(output[n_rows:] - output[:n_rows])
+        return drifts
 
     def _enter(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """Draw a direction for each row, and take both through the first layer."""

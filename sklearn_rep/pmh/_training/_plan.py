@@ -13,6 +13,8 @@ BATCH_SIZE = 128
 _STEPS_PER_ROOT_OF_ROWS = 20
 _STEPS_PER_ROW = 1 / 4
 _MAX_STEPS = 8000
+# Rows that are changed anew at each step are more to learn. A third share adds nothing.
+_STEPS_FOR_CHANGES = 2
 # Adam moves each weight by about the rate, so these are over the root of the columns.
 # A linear model is convex, and can take a higher rate.
 _LINEAR_RATE = 0.3
@@ -29,9 +31,12 @@ _MAX_DECAY = 1.0
 LIGHT_DECAY = 0.01
 
 
-def plan_schedule(max_epochs: int | str, n_rows: int, batch_size: int) -> Schedule:
+def plan_schedule(
+    max_epochs: int | str, n_rows: int, batch_size: int, *, has_changes: bool = False
+) -> Schedule:
     """Return the length of a run on `n_rows` labelled rows."""
     wanted = max(_STEPS_PER_ROOT_OF_ROWS * math.sqrt(n_rows), _STEPS_PER_ROW * n_rows)
+    wanted *= _STEPS_FOR_CHANGES if has_changes else 1
     return Schedule.plan(max_epochs, n_rows, batch_size, round(min(wanted, _MAX_STEPS)))
 
 

@@ -1,0 +1,64 @@
+"""The warning that a shift which was taken for nuisance may be a change of y."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import RidgeCV
+
+from .._data._sample import Sample
+from ._scores import leading_scores, some_rows
+
+# In deviations of y. If y has truly moved so far, ignoring it costs 0.02 of R^2.
+_LARGE_CHANGE = 0.15
+# Over the number of rows. Spectra have their signal in very weak directions.
+_RIDGES = np.logspace(-8, 2, 21)
+
+
+def warn_if_erased(
+    data: Sample, predict: Callable[[Any], np.ndarray], units: Any = 1.0
+) -> None:
+    """Warn if a model ignores a large move of a ridge's mean to an unlabelled domain.
+
+    `predict` takes validated rows, and gives the targets of `data` times `units`,
+    plus any constant.
+    """
+    X, targets, (domain, _, _) = data
+    assert domain is not None
+    source = some_rows(X, domain >= 0)
+    y = targets.values[source] * units
+    spread = np.where(y.std(axis=0) > 0, y.std(axis=0), np.inf)
+    found = []
+    for code in np.unique(domain[domain < 0]) if len(source) > 1 else ():
+        rows = X[np.r_[source, some_rows(X, domain == code)]]
+        scores = leading_scores(rows)
+        ridge = RidgeCV(len(y) * _RIDGES, alpha_per_target=True).fit(
+            scores[: len(y)], y
+        )
+        plain, ours = (
+            _change_of_mean(p, len(y)) for p in (ridge.predict(scores), predict(rows))
+        )
+        erased = (np.abs(plain) - np.abs(ours)) / spread
+        j = erased.argmax()
+        found.append((erased[j], plain[j], ours[j], j))
+    if found and max(found)[0] > _LARGE_CHANGE:
+        erased, plain, ours, j = max(found)
+        name = "y" if y.shape[1] == 1 else f"column {j} of y"
+        warnings.warn(
+            f"The penalty erases a change of the mean prediction of {erased:.2f} "
+            f"standard deviations of {name}. From the labelled rows to an unlabelled "
+            f"domain, a plain ridge's mean moves by {plain:+.3g}, and this model's by "
+            f"{ours:+.3g}. That is right if only X has shifted, and wrong if the mean "
+            "of y has, which unlabelled rows cannot show. Check on a few labelled "
+            "rows of that domain, or pass pairs in sample_group.",
+            UserWarning,
+            stacklevel=2,
+        )
+
+
+def _change_of_mean(predicted: np.ndarray, n_source: int) -> np.ndarray:
+    columns = np.reshape(predicted, (len(predicted), -1))
+    return columns[n_source:].mean(axis=0) - columns[:n_source].mean(axis=0)
