@@ -95,7 +95,7 @@ def moves(name):
 
 
 def _adapt(results, column, X, y, X_new, y_new, seeds=SEEDS):
-    """Add PMH's accuracy on an unlabelled target, and that of models which ignore it."""
+    """Add PMH's accuracy on an unlabelled target, and that of models that ignore it."""
     models = [*linear_classifiers(X, y).items()]
     for seed in seeds:
         ours = PMHRobustClassifier("D4", random_state=seed).fit(*stacked(X, y, X_new))

@@ -32,9 +32,9 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         names to add up. The default assumes only slight white noise.
     strength : float or "auto", default="auto"
         The weight of the penalty; 0 is plain training. It has no units. "auto" is 1,
-        or 10 where Sigma tells the nuisance's directions but not its size: for D5,
-        and for D4 from the shift of the mean alone. It is lower for a D1 that overlaps
-        the signal.
+        or 10 for D5, which tells the nuisance's directions but not its size. It is
+        lower for a D1 that overlaps the signal, and for a D2 of unknown size on
+        columns in different units.
     encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
         The network before the linear head. A module is copied.
     penalty_on : {"output", "layers"}, default="output"
@@ -54,8 +54,8 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
     channels_last : bool, default=False
         Whether a row is laid out as (height, width, channels).
     max_epochs : int or "auto", default="auto"
-        Passes over the labelled rows. "auto" takes more steps for more rows, up to
-        8,000.
+        Passes over the labelled rows. "auto" takes more steps for more rows, and
+        for an adaptive D3, up to 8,000.
     batch_size : int, default=128
         Rows in a step.
     learning_rate : float or "auto", default="auto"

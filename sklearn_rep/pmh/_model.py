@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -161,6 +162,9 @@ class PMHModel(
         nuisance = sigma._nuisance(data.X, data.known, noise.numpy)
         if nuisance.pairs is not None and self.encoder != "mlp":
             raise ValueError("D4DomainShift(per_layer=True) needs encoder='mlp'.")
+        if sigma._is_guess_:
+            strength = _plan.strength_of_guess(data.X, data.targets.are_classes)
+            return replace(nuisance, strength=strength)
         return nuisance
 
     def _of_arm(

@@ -27,10 +27,6 @@ from ._sigma._erased import warn_if_erased
 from ._training import _closed_form, _plan
 from ._training._nuisance import Nuisance
 
-# What "auto" is for white noise that nobody has measured. A classifier's margins absorb
-# such noise, but it flattens a regression function wherever that is steep.
-_STRENGTH_OF_GUESS = 0.03
-
 
 class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     r"""A regressor that keeps its accuracy under a known nuisance.
@@ -55,7 +51,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         The weight of the penalty; 0 is plain training. It has no units. "auto" is 1,
         or 10 where Sigma tells the nuisance's directions but not its size: for D5,
         and for D4 from the shift of the mean alone. It is lower for a D1 that overlaps
-        the signal.
+        the signal. For a D2 of unknown size it is at most 0.03, and 0 in closed form.
     encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
         The network before the linear head. A module is copied. "linear" is solved in
         closed form, for at most 8,192 columns or rows, and ignores what concerns
@@ -73,7 +69,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     alpha : float or "auto", default="auto"
         With ``encoder="linear"``, the penalty of :class:`~sklearn.linear_model.Ridge`.
         "auto" chooses one for each target by leaving out each row, or each
-        `sample_group`, in turn.
+        `sample_group`, in turn. Where the rows are few for the columns and Sigma
+        depends on them, it is estimated again in each of ten folds.
     hidden_layer_sizes : tuple of int, default=(128, 128)
         The widths of the dense hidden layers of "mlp" and "cnn".
     input_shape : tuple of (channels, height, width), default=None
@@ -81,8 +78,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     channels_last : bool, default=False
         Whether a row is laid out as (height, width, channels).
     max_epochs : int or "auto", default="auto"
-        Passes over the labelled rows. "auto" takes more steps for more rows, up to
-        8,000.
+        Passes over the labelled rows. "auto" takes more steps for more rows, and
+        for an adaptive D3, up to 8,000.
     batch_size : int, default=128
         Rows in a step.
     learning_rate : float or "auto", default="auto"
@@ -204,8 +201,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     def _matched(self, sigma: Any, data: Sample, noise: Random) -> Nuisance:
         nuisance = super()._matched(sigma, data, noise)
         is_closed = self.encoder == "linear"
-        if sigma._is_guess_:  # In the closed form, white noise is a part of alpha.
-            return replace(nuisance, strength=0.0 if is_closed else _STRENGTH_OF_GUESS)
+        if is_closed and sigma._is_guess_:  # White noise is a part of alpha.
+            return replace(nuisance, strength=0.0)
         if is_closed and nuisance.epsilon:  # No training to adapt to.
             return Nuisance(sigma._factor(), sigma.isotropic_variance_)
         return nuisance.without_changes() if is_closed else nuisance

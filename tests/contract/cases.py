@@ -96,6 +96,7 @@ MODES = {
         {"encoder": "linear"},
         {"penalty_on": "layers"},
         *({"sigma": f"D{number}"} for number in (1, 3, 4, 5, 6, 7)),
+        {"sigma": rep.D3Augmentation("gain")},
     ],
     "PMHRobustRegressor": [{"encoder": "linear"}],
 }

@@ -159,7 +159,8 @@ def test_arms_are_the_models_they_name():
         pd.DataFrame(X, columns=list("abcd")),
         classifier(D5Compositional("b")),
     )
-    arms = pd.DataFrame(compare_arms(model, frame, Y, frame, Y)).set_index("arm")
+    with pytest.warns(UserWarning, match="simulated shift.*cannot show"):
+        arms = pd.DataFrame(compare_arms(model, frame, Y, frame, Y)).set_index("arm")
     assert list(arms.index) == ["plain", "matched", "isotropic", "wrong", "signal"]
     assert arms["linearized_drift"].idxmin() == "matched"
     wrong = model.set_params(control="wrong").fit(frame, Y)

@@ -118,8 +118,10 @@ def test_d4_finds_the_planted_sigma_from_shuffled_pairs(rng):
     assert sigma.eigengap_ == np.inf
 
 
-def test_d4_without_pairs_takes_only_the_shift_of_the_mean(rng):
-    X, y = rng.normal(size=(60, D)), np.arange(60) % 2
+@pytest.mark.parametrize("y", [None, np.linspace(0, 1, 60)])
+def test_d4_without_pairs_or_classes_takes_only_the_shift_of_the_mean(rng, y):
+    X = rng.normal(size=(60, D))
+    X[30:] += 5 * BASIS[0]
     sigma = D4DomainShift().fit(X, y, sample_domain=np.repeat([3, -1], 30))
     shift = X[30:].mean(axis=0) - X[:30].mean(axis=0)
     assert_allclose(sigma.get_covariance(), np.outer(shift, shift))
@@ -127,6 +129,7 @@ def test_d4_without_pairs_takes_only_the_shift_of_the_mean(rng):
 
 def test_d4_with_labels_takes_the_shifts_of_the_class_means(rng):
     X, y, site = rng.normal(size=(60, D)), np.arange(60) % 2, np.repeat(["a", "b"], 30)
+    X[30:] += 5 * BASIS[y[30:]]
     shifts = np.array([X[30 + c :: 2].mean(0) - X[c:30:2].mean(0) for c in (0, 1)])
     sigma = D4DomainShift().fit(X, y, sample_domain=site)
     assert_allclose(sigma.get_covariance(), shifts.T @ shifts / 2)

@@ -74,7 +74,9 @@ class SigmaTaskEstimator(
         floor of noise under a clear gap is kept as one number.
     damping : float or "auto", default="auto"
         How hard `transform` damps. ``numpy.inf`` projects `components_` out. "auto"
-        does that if they are at most a tenth of the columns, and else is 10.
+        does that if they are at most a tenth of the columns, and else is 10. Between
+        labelled domains of wide data it may be less: a model behind it that leaves
+        out rows to tune itself would read their targets from the others.
     device : str, default="auto"
         Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None

@@ -64,7 +64,8 @@ class D1Subspace(_BetweenDomains):
     U holds the top directions of the same-class mean differences between domains,
     and of the differences within `sample_group`, if it has pairs. Sigma is the
     projector on them, times their mean eigenvalue to put it in the units of X. With
-    a continuous y, the domains are compared at equal targets by a linear fit.
+    a continuous y, the domains are compared at equal targets by a linear fit. Mean
+    differences that sampling noise explains are left out, so the rank may be 0.
 
     `fit` needs y and a `sample_domain` with two or more labelled domains. See
     :class:`SigmaTaskEstimator` for the other attributes.
@@ -148,8 +149,12 @@ class D4DomainShift(_BetweenDomains):
 
     over true pairs: rows of one `sample_group` in different domains. Unpaired rows
     are never subtracted, as that would estimate the signal. Without `sample_group`,
-    the displacements are the class means' shifts between labelled domains, and the
-    shift of the mean to each unlabelled one.
+    the displacements are each class's own shift between domains. The classes of an
+    unlabelled domain are guessed, and may be missing or differently frequent there.
+    With a continuous y, or none, only the shift of its mean is known.
+
+    A difference that sampling noise or other class shares explain is no nuisance:
+    `n_components_` is then 0, and a model trains as with ``strength=0``.
 
     See :class:`SigmaTaskEstimator` for the attributes.
 
