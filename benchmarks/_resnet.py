@@ -60,3 +60,14 @@ def resnet18(pretrained: bool) -> nn.Sequential:
         network.load_state_dict(weights)
         network.eval()
     return network
+
+
+def as_encoder(side: int) -> dict:
+    """Return the parameters that give it cifar10_5k's rows, enlarged to `side`."""
+    enlarge = nn.Upsample(side, mode="bilinear")
+    return {
+        "encoder": nn.Sequential(enlarge, *resnet18(pretrained=True)),
+        "input_shape": (3, 32, 32),
+        "channels_last": True,
+        "input_scaling": ([255 * m for m in MEAN], [255 * s for s in STD]),
+    }

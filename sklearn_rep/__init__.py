@@ -1,6 +1,7 @@
 """Representation learning for scikit-learn, on a torch backend."""
 
 from . import _old_paths
+from ._core import data_parallel
 from .ddcl import DDCLClusterer
 from .deep_lda import DeepLDATransformer
 from .kernel_vicreg import KernelVICRegEmbedder
@@ -38,4 +39,5 @@ __all__ = [
     "PMHRobustClassifier",
     "PMHRobustRegressor",
     "SigmaTaskEstimator",
+    "data_parallel",
 ]

@@ -1,9 +1,10 @@
-"""What the methods share. Nothing here is public.
+"""What the methods share. Nothing here is public but `data_parallel`.
 
 Imports point from `_estimator` to `_network` to `_data`, and from all three to the
 modules beside this one.
 """
 
+from ._data._blocks import keep_at_hand, read_ahead
 from ._data._chunks import (
     as_float64,
     by_chunks,
@@ -43,13 +44,23 @@ from ._data._views import (
     checked_augmentations,
 )
 from ._data._wild import fences_within, find_fences
-from ._estimator._base import Estimator, FloatTransformerMixin, fitting, forget
+from ._estimator._base import (
+    Estimator,
+    FloatTransformerMixin,
+    fitting,
+    forget,
+    on_device,
+)
 from ._estimator._neural import NeuralEstimator
 from ._estimator._saving import AddedLater, Attributes, Saved
 from ._network._building import linear, mlp, output_width, set_weights
+from ._network._derivatives import ExactDerivatives
 from ._network._frozen import Frozen, _Slot
-from ._network._inference import built_once, restore_encoder
+from ._network._inference import batch_rows, built_once, restore_encoder
+from ._network._sharing import Part, shared, summed_over_ranks
 from ._network._training import History, Objective, Schedule, joined_histories, train
+from ._network._units import UnitsLayer
 from ._random import Random
 from ._sklearn import HasMethods, Interval, StrOptions, validate_params
+from ._team import data_parallel
 from ._tensors import CPU, from_tensor, identity_like, to_numpy, to_tensor

@@ -10,6 +10,7 @@ import torch
 from sklearn.utils import check_random_state
 from torch import Tensor
 
+from ._team import current_team
 from ._tensors import CPU
 
 _GLOBAL_GENERATOR_LOCK = threading.RLock()
@@ -30,6 +31,8 @@ class Random:
     ) -> None:
         # check_random_state(None) would advance numpy's global generator.
         entropy = None
+        if random_state is None and (team := current_team()):
+            random_state = int(team.seeds.integers(2**31 - 1))
         if random_state is not None:
             entropy = [check_random_state(random_state).randint(2**31 - 1), stream]
         self.device = device
@@ -65,14 +68,14 @@ class Random:
         return np.sort(self.numpy.choice(n, size, replace=False))
 
     @contextmanager
-    def as_global(self) -> Iterator[None]:
+    def as_global(self, rank: int = 0) -> Iterator[None]:
         """Seed torch's global generator for a user's module, and restore it after.
 
         Dropout and lazy layers accept no private generator. The lock keeps fits in
-        other threads from drawing in between.
+        other threads from drawing in between. Each `rank` gets other draws.
         """
         gpus = [self.device] if self.device.type == "cuda" else []
-        seed = self.seed()
+        seed = self.seed() + rank
         with _GLOBAL_GENERATOR_LOCK, torch.random.fork_rng(gpus):
             torch.default_generator.manual_seed(seed)
             for gpu in gpus:

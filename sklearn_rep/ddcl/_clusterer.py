@@ -100,6 +100,10 @@ class DDCLClusterer(
         (channels, height, width), to which rows are reshaped for "cnn" or a module.
     channels_last : bool, default=False
         Whether the rows of X hold images as (height, width, channels).
+    input_scaling : "auto", None or (mean, std), default="auto"
+        What a network gets. "auto" is X centred, over one scale for all columns. None
+        is X as it is. For a pretrained network, give the mean and the deviation that it
+        expects, in the units of X: a number each, or one for each channel.
     max_epochs : int or "auto", default="auto"
         The passes over the rows. "auto" is a number of steps that grows with the
         rows, up to a bound. With views, two thirds go to learning the features.
@@ -199,6 +203,7 @@ class DDCLClusterer(
         hidden_layer_sizes: tuple[int, ...] = (96, 96, 96),
         input_shape: tuple[int, int, int] | None = None,
         channels_last: bool = False,
+        input_scaling: Any = "auto",
         max_epochs: int | str = "auto",
         batch_size: int = 256,
         learning_rate: float | str = "auto",
@@ -222,6 +227,7 @@ class DDCLClusterer(
         self.hidden_layer_sizes = hidden_layer_sizes
         self.input_shape = input_shape
         self.channels_last = channels_last
+        self.input_scaling = input_scaling
         self.max_epochs = max_epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -251,6 +257,7 @@ class DDCLClusterer(
         """
         X = _core.check_fit_input(self, X)
         self._check_settings(X.shape[0])
+        self._scheduled_ = None
         random = self._random(X)
         rows, encoder = self._prepare(X, random)
         data = self._training_set(rows, rows.preprocessor.cosine, True, random)
@@ -288,6 +295,7 @@ class DDCLClusterer(
             The fitted estimator.
         """
         X = _core.check_fit_input(self, X)
+        self._scheduled_ = self._scheduled_ or []
         is_first = not self._continuing
         self._check_settings(X.shape[0] if is_first else self._n_seen_)
         random = self._random(X)
@@ -403,6 +411,7 @@ class DDCLClusterer(
         scores = _novelty.resemblance(X, self._reference_, self._preprocessor)
         return scores.astype(_core.output_dtype(X), copy=False)
 
+    @_core.on_device
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the modularity of the predicted labels on a neighbour graph of X.
 
@@ -689,7 +698,7 @@ class DDCLClusterer(
             rate = _plan.automatic_rate(self.encoder, objective.data)
         if stream:
             rate /= _plan.STREAM_SLOWDOWN
-        batches = objective.data.batches(schedule.batch_size, random)
+        batches = objective.data.batches(schedule, random)
         self._train(
             objective,
             batches,

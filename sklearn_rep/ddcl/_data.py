@@ -18,7 +18,7 @@ _MAX_ROWS = 100_000
 _MAX_EDGES = 20_000_000  # about a gigabyte, while the graph is built
 # Of very few distinct rows, a smaller batch could be all one row, and have no variance.
 _MIN_EPOCH_ROWS = 32
-_EMBED_ROWS = 1024  # bounds the memory of a network's activations
+_EMBED_ROWS = 1024  # at most, for the memory of a network's activations
 
 # A few steps, where an edge is one, tell the encoder more about the cluster and less
 # about the noise in the graph. Long walks would leave the cluster. Views vary enough.
@@ -79,6 +79,7 @@ class TrainingSet:
             rank_decay=_BROAD_DECAY if is_cosine else _SHARP_DECAY,
             n_axes=_core.graph_axes(is_cosine),
         )
+        _core.keep_at_hand(rows.source, graph.sample)
         return cls(rows, graph, graph.edges(), n_neighbors, is_cosine, is_cosine)
 
     def relinked(self, trunk: nn.Module, random: _core.Random) -> Self:
@@ -124,8 +125,15 @@ class TrainingSet:
     def _positions(self, index: Tensor | np.ndarray) -> Tensor:
         return torch.from_numpy(self.graph.sample[np.asarray(index)])
 
-    def batches(self, batch_size: int, random: _core.Random) -> Iterator[Tensor]:
+    def batches(
+        self, schedule: _core.Schedule, random: _core.Random
+    ) -> Iterator[Tensor]:
         """Yield indices. A partner is where a random walk ends, or the row itself."""
+        batches = self._batches(schedule.batch_size, random)
+        source = self.rows.source
+        return _core.read_ahead(source, batches, schedule.n_steps, self._positions)
+
+    def _batches(self, batch_size: int, random: _core.Random) -> Iterator[Tensor]:
         if self.edges is not None:
             length = _WALK_LENGTH if self.views is None else 1
             return walks(self.edges, batch_size, length, random)
@@ -141,7 +149,8 @@ class TrainingSet:
     ) -> np.ndarray:
         """Return the features of some rows, each chunk put through `head`."""
         encoder = encoder.to(self.rows.device).eval()
-        parts = (index[part] for part in gen_batches(len(index), _EMBED_ROWS))
+        size = min(_EMBED_ROWS, _core.batch_rows(self.rows.width))
+        parts = (index[part] for part in gen_batches(len(index), size))
         with torch.no_grad():
             chunks = [head(_core.to_numpy(encoder(self.take(p)))) for p in parts]
         return np.concatenate(chunks)

@@ -129,7 +129,7 @@ class JointObjective(_core.Objective):
 
     def _encoded(self, inputs: Tensor, n_rows: int) -> tuple[Tensor, Tensor]:
         """Return the features, and those of the batch that the pair term acts on."""
-        features = self.encoder(inputs)
+        features = _core.shared(self.encoder, inputs)
         return features, features[:n_rows]
 
     def _pair_term(self, batch: Tensor) -> Tensor:
@@ -178,7 +178,7 @@ class FeatureObjective(JointObjective):
         self.projector = _core.mlp(width, [hidden], n_outputs, random, batch_norm=True)
 
     def _encoded(self, inputs: Tensor, n_rows: int) -> tuple[Tensor, Tensor]:
-        hidden = self.encoder[: self.depth](inputs)
+        hidden = _core.shared(self.encoder[: self.depth], inputs)
         return self.encoder[self.depth :](hidden), hidden[:n_rows]
 
     def _pair_term(self, batch: Tensor) -> Tensor:

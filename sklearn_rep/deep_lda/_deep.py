@@ -16,6 +16,7 @@ from .._core import (
     Rows,
     Schedule,
     joined_histories,
+    read_ahead,
     to_numpy,
     train,
 )
@@ -93,9 +94,10 @@ class DeepDiscriminant(FittedDiscriminant):
             batch = jittered(rows, jitter, random)
         else:
             batch = rows.feeding(encoder[0] if self._kind == "mlp" else None)
+        batches = stratified_batches(training, labels, schedule.batch_size, random)
         self._train(
             EigenvalueObjective(encoder, batch, self.shrinkage_),
-            stratified_batches(training, labels, schedule.batch_size, random),
+            read_ahead(rows.source, batches, schedule.n_steps),
             schedule,
             random,
             learning_rate=or_auto(self.learning_rate, NETWORK_RATE),
@@ -162,10 +164,11 @@ class DeepDiscriminant(FittedDiscriminant):
             stratified_batches(training[half], labels, schedule.batch_size // 2, random)
             for half in two_halves(labels[training], random.numpy)
         )
+        halves = zip(*batches, strict=True)
         with self._seeded(random):
-            history, _ = train(
+            run = train(
                 objective,
-                zip(*batches, strict=True),
+                read_ahead(rows.source, halves, schedule.n_steps, np.concatenate),
                 schedule,
                 learning_rate=or_auto(self.learning_rate, NETWORK_RATE),
                 device=random.device,
@@ -176,7 +179,7 @@ class DeepDiscriminant(FittedDiscriminant):
         gates = to_numpy(objective.gates(objective.u)).astype(np.float64)
         self.feature_importances_ = np.zeros(X.shape[1])
         self.feature_importances_[tried] = gates / gates.sum()
-        return history
+        return run.history
 
     def _check_same_selection(self, groups: np.ndarray) -> None:
         kept = self._columns_

@@ -89,6 +89,10 @@ default="gated"
         The image in each row, for "cnn" and for modules that take images.
     channels_last : bool, default=False
         Whether a row's values are in the order (height, width, channels).
+    input_scaling : "auto", None or (mean, std), default="auto"
+        What a network gets. "auto" is X centred, over one scale for all columns. None
+        is X as it is. For a pretrained network, give the mean and the deviation that it
+        expects, in the units of X: a number each, or one for each channel.
     max_epochs : int or "auto", default="auto"
         For networks, the passes over the data; "auto" is 50 to 2,000 steps, by the
         number of rows. A gate before it takes as many again, and at least 100 steps.
@@ -190,6 +194,7 @@ default="gated"
         hidden_layer_sizes: Sequence[int] = (256, 256),
         input_shape: Sequence[int] | None = None,
         channels_last: bool = False,
+        input_scaling: Any = "auto",
         max_epochs: int | str = "auto",
         batch_size: int = 256,
         learning_rate: float | str = "auto",
@@ -210,6 +215,7 @@ default="gated"
         self.hidden_layer_sizes = hidden_layer_sizes
         self.input_shape = input_shape
         self.channels_last = channels_last
+        self.input_scaling = input_scaling
         self.max_epochs = max_epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate

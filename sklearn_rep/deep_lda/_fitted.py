@@ -26,6 +26,7 @@ from .._core import (
     check_weights,
     fences_within,
     linear,
+    on_device,
     output_dtype,
     plain,
     set_weights,
@@ -235,6 +236,7 @@ class FittedDiscriminant(
         panel.__dict__ = copy.deepcopy(state)
         return panel
 
+    @on_device
     def get_encoder(self) -> nn.Sequential:
         """Return :meth:`transform` as a torch module.
 

@@ -16,6 +16,7 @@ from tqdm.auto import tqdm
 from .._core import (
     History,
     Random,
+    keep_at_hand,
     to_numpy,
     to_tensor,
 )
@@ -71,6 +72,7 @@ class LinearProblem:
         self.scatter = self.data.scatter()
         max_rows = min(MAX_HELD_OUT_ROWS, MAX_HELD_OUT_SCORES // self.data.n_classes)
         self.folds = stratified_folds(labels, N_FOLDS, max_rows, random.numpy)
+        keep_at_hand(X, np.concatenate(self.folds))
         self.verbose = verbose
 
     def cross_validate(

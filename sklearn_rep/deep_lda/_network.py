@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._core import CPU, Objective, Random, Rows, identity_like, to_tensor
+from .._core import CPU, Objective, Random, Rows, identity_like, shared, to_tensor
 from ._calibration import calibrate
 from ._data import Standardised
 from ._discriminant import shrinkage_discriminants
@@ -99,7 +99,7 @@ class EigenvalueObjective(Objective):
         self.shrinkage = shrinkage
 
     def forward(self, batch: Tensor) -> dict[str, Tensor]:
-        features = self.encoder(self.rows(batch.flatten()))
+        features = shared(self.encoder, self.rows(batch.flatten()))
         labels = batch_labels(batch, features.device)
         loss = eigenvalue_loss(features, labels, len(batch), shrinkage=self.shrinkage)
         return {"loss": loss}

@@ -11,7 +11,16 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from .._core import CPU, Objective, Preprocessor, Random, to_numpy, to_tensor
+from .._core import (
+    CPU,
+    Objective,
+    Preprocessor,
+    Random,
+    shared,
+    summed_over_ranks,
+    to_numpy,
+    to_tensor,
+)
 from ._columns import Columns, column_trust
 from ._network import batch_labels
 from ._scatter import TINY
@@ -113,9 +122,10 @@ class GatedObjective(Objective):
         labels = batch_labels(halves[0], u.device)
 
         def loss(first: Tensor, second: Tensor) -> Tensor:
-            logits = torch.cat([self.encoder(first), self.twin(second)])
+            logits = torch.cat([shared(self.encoder, first), shared(self.twin, second)])
             return nn.functional.cross_entropy(logits, labels.repeat(2))
 
-        self.descend(*torch.autograd.grad(loss(*inputs[::-1]), u))
+        (gradient,) = torch.autograd.grad(loss(*inputs[::-1]), u)
+        self.descend(summed_over_ranks(gradient))
         own = loss(*(x.detach() for x in inputs))
         return {"loss": own, "quasi_norm": self.u.square().sum()}

@@ -124,6 +124,10 @@ class KernelVICRegEmbedder(
         (channels, height, width), if the rows are images.
     channels_last : bool, default=False
         Whether a row holds each pixel's channels side by side.
+    input_scaling : "auto", None or (mean, std), default="auto"
+        What a network gets. "auto" is X centred, over one scale for all columns. None
+        is X as it is. For a pretrained network, give the mean and the deviation that it
+        expects, in the units of X: a number each, or one for each channel.
     max_epochs : int or "auto", default="auto"
         The number of passes over the rows. "auto" is a number of steps that grows with
         the rows, up to 3,000.
@@ -211,6 +215,7 @@ class KernelVICRegEmbedder(
         projector_sizes: Sequence[int] = (128, 32),
         input_shape: Sequence[int] | None = None,
         channels_last: bool = False,
+        input_scaling: Any = "auto",
         max_epochs: int | str = "auto",
         batch_size: int = 64,
         learning_rate: float = 3e-3,
@@ -235,6 +240,7 @@ class KernelVICRegEmbedder(
         self.projector_sizes = projector_sizes
         self.input_shape = input_shape
         self.channels_last = channels_last
+        self.input_scaling = input_scaling
         self.max_epochs = max_epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -261,7 +267,7 @@ class KernelVICRegEmbedder(
             The fitted estimator.
         """
         X = _core.check_fit_input(self, X, ensure_min_samples=2)
-        self._recent_ = None
+        self._recent_ = self._scheduled_ = None
         return self._fit(X, self.max_epochs, X.shape[0], stream=False)
 
     @_core.fitting
@@ -287,6 +293,7 @@ class KernelVICRegEmbedder(
         X = _core.check_fit_input(
             self, X, ensure_min_samples=1 if self._continuing else 2
         )
+        self._scheduled_ = self._scheduled_ or []
         window, self._recent_ = with_recent_rows(X, getattr(self, "_recent_", None))
         if window.shape[0] < 2:  # one row after `fit`: it waits for the next call
             return self
@@ -324,6 +331,7 @@ class KernelVICRegEmbedder(
                 n_distinct = math.ceil(n_new * len(graph.sample) / len(graph.drawn))
                 pairs = _core.neighbor_pairs(graph, size, random)
                 schedule = self._plan(n_epochs, n_distinct, size)
+        pairs = _core.read_ahead(X, pairs, schedule.n_steps)
         objective = TwoViews(views, encoder, projector, loss)
         self._train(objective, pairs, schedule, random, stream=stream)
 
@@ -357,6 +365,9 @@ class KernelVICRegEmbedder(
         """The metric, given or chosen."""
         return _core.metric_name(self._preprocessor.cosine)
 
+    def _code(self) -> list[Any]:
+        return [self.encoder, self.kernel]
+
     def _make_loss(self, random: _core.Random) -> KernelVICRegLoss:
         params = {name: getattr(self, name) for name in LOSS_CONSTRAINTS}
         if isinstance(self.kernel, nn.Module):  # training must not change the user's
@@ -373,6 +384,7 @@ class KernelVICRegEmbedder(
         is_default = (
             self.encoder == "mlp"
             and self.n_components is None
+            and isinstance(self.input_scaling, str)
             and isinstance(self.hidden_layer_sizes, str)
         )
         return self._start(
@@ -398,7 +410,7 @@ class KernelVICRegEmbedder(
         self, rows: _core.Rows, schedule: _core.Schedule, random: _core.Random
     ) -> _core.NeighborGraph:
         # Rows that a short run on large data will never visit need no neighbours.
-        n_visits = schedule.n_epochs * schedule.steps_per_epoch * schedule.batch_size
+        n_visits = schedule.n_steps * schedule.batch_size
         return _core.NeighborGraph.build(
             rows,
             self.n_neighbors,
@@ -423,6 +435,7 @@ class KernelVICRegEmbedder(
         X = _core.check_predict_input(self, X)
         return self._encode(X, dtype=_core.output_dtype(X))
 
+    @_core.on_device
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the accuracy of a linear probe on groups that X itself suggests.
 

@@ -23,7 +23,7 @@ class TwoViews(_core.Objective):
         self.loss = loss
 
     def forward(self, pairs: Tensor) -> dict[str, Tensor]:
-        features = self.encoder(self.views(pairs))
+        features = _core.shared(self.encoder, self.views(pairs))
         # Any columns beyond the projector's width are inputs that were passed on.
         projections = self.projector(features[:, : self.projector[0].in_features])
         half = len(pairs) // 2

@@ -53,6 +53,10 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         The image that a row holds, for "cnn" or a module.
     channels_last : bool, default=False
         Whether a row is laid out as (height, width, channels).
+    input_scaling : "auto", None or (mean, std), default="auto"
+        What a network gets. "auto" is X centred, over one scale for all columns. None
+        is X as it is. For a pretrained network, give the mean and the deviation that it
+        expects, in the units of X: a number each, or one for each channel.
     max_epochs : int or "auto", default="auto"
         Passes over the labelled rows. "auto" takes more steps for more rows, and
         for an adaptive D3, up to 8,000.

@@ -24,8 +24,10 @@ from .._core import (
     check_predict_input,
     fitting,
     linear,
+    on_device,
     output_dtype,
     output_width,
+    read_ahead,
     shuffled_batches,
     to_tensor,
 )
@@ -73,6 +75,7 @@ class PMHModel(
         hidden_layer_sizes: Any = _plan.HIDDEN_LAYER_SIZES,
         input_shape: Any = None,
         channels_last: bool = False,
+        input_scaling: Any = "auto",
         max_epochs: int | str = "auto",
         batch_size: int = _plan.BATCH_SIZE,
         learning_rate: float | str = "auto",
@@ -92,6 +95,7 @@ class PMHModel(
         self.hidden_layer_sizes = hidden_layer_sizes
         self.input_shape = input_shape
         self.channels_last = channels_last
+        self.input_scaling = input_scaling
         self.max_epochs = max_epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -218,6 +222,7 @@ class PMHModel(
         if self._kind in ("mlp", "cnn"):
             decay = _plan.fading_decay(rate, schedule)
         batches = shuffled_batches(len(rows), schedule.batch_size, random)
+        batches = read_ahead(rows.source, batches, schedule.n_steps)
         self._train(
             objective, batches, schedule, random, learning_rate=rate, weight_decay=decay
         )
@@ -292,6 +297,7 @@ class PMHModel(
         """
         return self._network(torch.float32)
 
+    @on_device
     def _network(self, dtype: torch.dtype) -> nn.Sequential:
         network = super().get_encoder()
         weight, bias = self._head()

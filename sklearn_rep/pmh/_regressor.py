@@ -77,6 +77,10 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         The image that a row holds, for "cnn" or a module.
     channels_last : bool, default=False
         Whether a row is laid out as (height, width, channels).
+    input_scaling : "auto", None or (mean, std), default="auto"
+        What a network gets. "auto" is X centred, over one scale for all columns. None
+        is X as it is. For a pretrained network, give the mean and the deviation that it
+        expects, in the units of X: a number each, or one for each channel.
     max_epochs : int or "auto", default="auto"
         Passes over the labelled rows. "auto" takes more steps for more rows, and
         for an adaptive D3, up to 8,000.
@@ -142,6 +146,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         hidden_layer_sizes: Any = _plan.HIDDEN_LAYER_SIZES,
         input_shape: Any = None,
         channels_last: bool = False,
+        input_scaling: Any = "auto",
         max_epochs: int | str = "auto",
         batch_size: int = _plan.BATCH_SIZE,
         learning_rate: float | str = "auto",
@@ -162,6 +167,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
             hidden_layer_sizes=hidden_layer_sizes,
             input_shape=input_shape,
             channels_last=channels_last,
+            input_scaling=input_scaling,
             max_epochs=max_epochs,
             batch_size=batch_size,
             learning_rate=learning_rate,

@@ -26,6 +26,7 @@ from .._core import (
     check_predict_input,
     describe_wild_cells,
     find_fences,
+    on_device,
     output_dtype,
     to_numpy,
     to_tensor,
@@ -92,6 +93,7 @@ class SeparableEstimator(
     }
     _migrations: ClassVar = {1: copy_basis_from_parameters}
     basis: Any
+    constraint: Any
     verbose: int
 
     theta_: Any
@@ -106,6 +108,13 @@ class SeparableEstimator(
     @property
     def _scales_each_column(self) -> bool:
         return self.basis is None
+
+    def _code(self) -> list[Any]:
+        return [self.basis, getattr(self, "offset", None), self.constraint]
+
+    def _fitted_code(self) -> list[Any]:
+        frozen = self._basis_["function"], self._basis_["offset"]
+        return [each.skeleton for each in frozen if each is not None]
 
     def _screened(self, X: Any) -> Any:
         """A function gets its x as it is: a far one may be a point of the curve."""
@@ -204,6 +213,7 @@ class SeparableEstimator(
             return {name: to_tensor(b, device, torch.float64) for name, b in blocks}
         return to_tensor(self.theta_, device, torch.float64)
 
+    @on_device
     def _scores(self, X: Any, dtype: Any) -> np.ndarray:
         """Return the (n_samples, n_targets) fitted values for a validated X."""
         basis = self._fitted_basis(X)
@@ -220,6 +230,7 @@ class SeparableEstimator(
 
         return by_chunks(score, X, X.shape[1] + sum(coef.shape), dtype)
 
+    @on_device
     def transform(self, X: Any) -> np.ndarray:
         """Return the fitted basis.
 

@@ -16,6 +16,7 @@ from .._core import (
     AddedLater,
     by_chunks,
     check_predict_input,
+    on_device,
     output_dtype,
     row_slices,
     to_numpy,
@@ -59,6 +60,7 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
     _unknown_: np.ndarray | None = None
     _is_shared_ = True
 
+    @on_device
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the fitted values.
 
@@ -116,6 +118,7 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
         with torch.inference_mode(False):
             return by_chunks(std, X, X.shape[1] + derivatives, np.float64)
 
+    @on_device
     def summary(self) -> str:
         """Return a table of the parameters with their standard errors, to print.
 
@@ -132,6 +135,7 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
             return summary(self, self._derived())
         return summary_of_curves(self, self._maps())
 
+    @on_device
     def propagate(self, f: Callable[[Any, Tensor], Tensor]) -> tuple[Any, Any]:
         """Return a function of the parameters, with its standard error.
 

@@ -267,10 +267,7 @@ class CRVarProRegressor(FittedRegressor):
                 setattr(self, name, values if shape else float(values))
 
     def _form(self, X: Any, targets: Targets, n_targets: int | None) -> Form:
-        # "auto" leaves a user's function on the CPU, where its own tensors may be.
-        is_ours = isinstance(self.basis, BuiltInBasis) and self.offset is None
-        device = self._fit_device(targets.Y if is_ours else targets.Y[:0])
-        random = Random(self.random_state, device)
+        random = Random(self.random_state, self._fit_device(targets.Y))
         return Form(self._settings(), X, random, n_targets)
 
     def _fit_each(self, X: Any, targets: Targets) -> None:

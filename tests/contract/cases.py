@@ -104,7 +104,11 @@ MODES = {
 # Modes that are tied to data of N_FEATURES columns.
 FIXED_WIDTH_MODES = {
     **{
-        name: [{"encoder": "cnn", "input_shape": (1, 2, 3)}, {"encoder": user_module()}]
+        name: [
+            {"encoder": "cnn", "input_shape": (1, 2, 3)},
+            {"encoder": user_module()},
+            {"encoder": "mlp", "input_scaling": (2.0, 3.0)},
+        ]
         for name in NEURAL
     },
     "CRVarProRegressor": [

@@ -28,6 +28,13 @@ from .test_saving import run_in_new_process
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
+@pytest.fixture(autouse=True)
+def _whole_float32():
+    """By default cuDNN rounds a convolution's inputs to TF32, which has 3 digits."""
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        yield
+
+
 def has_device(estimator):
     return "device" in estimator.get_params(deep=False)
 

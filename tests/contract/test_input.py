@@ -2,6 +2,7 @@
 
 import io
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -45,6 +46,7 @@ FORMS = {
     "tensor": lambda X: torch.tensor(X, requires_grad=True),
     "bfloat16 tensor": lambda X: torch.tensor(X).bfloat16(),
     "sparse tensor": lambda X: torch.tensor(X).to_sparse(),
+    "dask": lambda X: da.from_array(X, chunks=(20, 4)),
     "csr": sparse.csr_matrix,
     "integer coo": lambda X: sparse.coo_array(X.astype(np.uint8)),
     "uint8": lambda X: X.astype(np.uint8),

@@ -1,7 +1,9 @@
 """The optimiser, the loop and its callbacks."""
 
+import pickle
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -9,9 +11,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from skorch import callbacks
 from torch import nn
 
+from sklearn_rep import DDCLClusterer, KernelVICRegEmbedder
 from sklearn_rep._core import Random, Schedule, linear, shuffled_batches
 from sklearn_rep._core._network._optimizer import AdamW
 
@@ -106,3 +110,69 @@ def test_a_changed_module_cannot_continue():
     model = Autoencoder(encoder=nn.Linear(16, 5), warm_start=True).fit(X)
     with pytest.raises(ValueError, match="warm_start=False"):
         model.set_params(encoder=nn.Linear(16, 6)).fit(X)
+
+
+class Writer:
+    """Like TensorBoard's, it holds a lock, and so cannot be copied."""
+
+    def __init__(self):
+        self.lock, self.scalars = threading.Lock(), []
+
+    def add_scalar(self, tag, scalar_value, global_step):
+        self.scalars.append((tag, scalar_value))
+
+    def close(self):
+        pass
+
+
+def test_tensorboard_writes_to_the_users_log_also_from_a_clone():
+    writer = Writer()
+    model = clone(Autoencoder(max_epochs=3, callbacks=[callbacks.TensorBoard(writer)]))
+    losses = model.fit(X).history_["loss"]
+    logged = [value for tag, value in writer.scalars if tag == "Loss/train_loss"]
+    assert logged == pytest.approx(losses)
+
+
+@pytest.mark.parametrize("kind", [callbacks.EpochScoring, callbacks.BatchScoring])
+def test_a_scoring_callback_is_refused_with_a_remedy(kind):
+    with pytest.raises(ValueError, match=f"{kind.__name__} needs.*train_loss"):
+        Autoencoder(callbacks=[kind("accuracy", on_train=True)]).fit(X)
+
+
+RATES = []
+
+
+class Rates(callbacks.Callback):
+    def on_batch_begin(self, net, **_):
+        RATES.append(net.optimizer_.param_groups[0]["lr"])
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        callbacks.LRScheduler("StepLR", step_size=2, gamma=0.5),
+        callbacks.LRScheduler("CosineAnnealingLR", T_max=20, step_every="batch"),
+        callbacks.LRScheduler("WarmRestartLR", base_period=3, max_lr=0.01),
+        callbacks.LRScheduler("ReduceLROnPlateau", patience=1, threshold=0.9),
+    ],
+)
+def test_a_schedule_goes_on_from_one_partial_fit_to_the_next(schedule):
+    model = KernelVICRegEmbedder(max_epochs=5, callbacks=[schedule, Rates()])
+    RATES.clear()
+    whole = model.fit(X) and list(RATES)
+    RATES.clear()
+    model = clone(model)
+    for _ in range(5):
+        model = pickle.loads(pickle.dumps(model.partial_fit(X)))
+    assert len(set(whole)) > 1
+    assert pytest.approx(whole) == RATES
+
+
+def test_a_clusterers_schedule_goes_on_through_its_restarts():
+    halving = callbacks.LRScheduler("StepLR", step_size=1, gamma=0.9)
+    model = DDCLClusterer(2, max_epochs=2, callbacks=[halving, Rates()], random_state=0)
+    firsts = []
+    for _ in range(2):  # The stream doubles, so both calls train in full.
+        RATES.clear()
+        firsts.append(model.partial_fit(X) and RATES[0])
+    assert firsts[1] == pytest.approx(0.9**2 * firsts[0])

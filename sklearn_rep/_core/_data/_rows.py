@@ -70,7 +70,10 @@ class Rows:
         `layer` is the network's first, if that is a linear layer of ours. Wide sparse
         rows then stay sparse, and the layer is laid out for them.
         """
-        if layer is None or not stays_sparse(self.source, self.preprocessor):
+        if not (
+            isinstance(layer, nn.Linear)
+            and stays_sparse(self.source, self.preprocessor)
+        ):
             return self.__getitem__
         lay_out_by_column(layer)
         return lambda index: SparseBatch(self.source[index.numpy()], self.preprocessor)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .._sklearn import check_sample_weight
 from .._tensors import from_tensor
+from ._blocks import Blocks, is_dask_array
 
 # An array keeps its dtype, so that a memory map is never copied as a whole.
 # Everything else becomes the first of the list.
@@ -21,7 +22,8 @@ MAX_DENSIFIED = 2**27
 
 
 def plain(data: Any, name: str) -> Any:
-    """Return a tensor or a masked array as numpy or scipy data; refuse masked cells."""
+    """Return a tensor, Dask or masked array as numpy or scipy data, with no mask."""
+    data = data.compute() if is_dask_array(data) else data
     if not np.ma.isMaskedArray(data):
         return from_tensor(data)
     if np.ma.is_masked(data):
@@ -37,9 +39,9 @@ def check_fit_input(
 ) -> Any:
     """Validate the input of `fit` or `partial_fit`; return X, or X and y if given.
 
-    X comes back dense or CSR in any numeric dtype and layout, possibly read-only:
-    read it through `dense_chunks`, `Rows` or `as_float64`. A fit that continues
-    must bring the columns of the first. `options` go to `validate_data`.
+    X comes back dense, CSR or as `Blocks`, in any numeric dtype and layout, possibly
+    read-only: read it through `dense_chunks`, `Rows` or `as_float64`. A fit that
+    continues must bring the columns of the first. `options` go to `validate_data`.
     """
     reset = not hasattr(estimator, "n_features_in_")
     checked = _validate(estimator, X, y=plain(y, "y"), reset=reset, **options)
@@ -99,6 +101,10 @@ def output_dtype(X: Any) -> type:
 
 
 def _validate(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
+    if is_dask_array(X):
+        if X.ndim == 2 and X.dtype in _NUMBERS and not sparse.issparse(X._meta):
+            return _validate_blocks(estimator, X, **options)
+        X = X.compute()
     X = from_tensor(X)
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)
@@ -115,6 +121,16 @@ def _validate(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
         if str(error).startswith("could not convert string"):
             raise ValueError(f"The input holds text, not numbers: {error}") from error
         raise
+
+
+def _validate_blocks(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
+    """Validate a stand-in of the same shape. Values are checked as they are read."""
+    if np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+    stand_in = np.broadcast_to(np.zeros((), X.dtype), X.shape)
+    checked = _validate(estimator, stand_in, **options | {"ensure_all_finite": False})
+    blocks = Blocks.of_dask(X, lambda block: plain(block, "X"))
+    return (blocks, checked[1]) if isinstance(checked, tuple) else blocks
 
 
 def _refuse_times(frame: Any) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from .._random import Random
 from .._tensors import to_tensor
+from ._blocks import Blocks
 from ._chunks import as_float64, by_chunks, row_slices, sparse_chunks
 from ._moments import column_moments
 
@@ -38,6 +39,8 @@ _MANY_COLUMNS = 50
 # Medians come from a sample: of these many rows, by the width of X.
 _SAMPLE_CELLS = 2**19
 _SAMPLE_ROWS = (200, 1000)
+# Whole columns are taken out so many values at a time, as each time is a pass over X.
+_COLUMN_CELLS = 2**24
 
 
 class Fences(TypedDict):
@@ -133,9 +136,11 @@ def wild_cells(X: Any, fences: Fences) -> tuple[np.ndarray, np.ndarray, np.ndarr
 
 def filled(X: Any, fences: Fences) -> Any:
     """Return a copy of X with each wild cell at its column's median."""
+    dtype = np.float32 if X.dtype == np.float32 else np.float64
+    if isinstance(X, Blocks):
+        return X.mapped(lambda block: filled(block, fences), X.shape[1], dtype)
     row, fence, value = wild_cells(X, fences)
     cells = row, fences["columns"][fence]
-    dtype = np.float32 if X.dtype == np.float32 else np.float64
     if not sparse.issparse(X):
         X = np.array(X, dtype=dtype)
         X[cells] = fences["centre"][fence]
@@ -174,6 +179,8 @@ def _column_scales(X: Any, share: float) -> np.ndarray:
     if sparse.issparse(X):  # in the others, all three are 0
         stored = np.bincount(sample.indices, minlength=X.shape[1])
         columns = columns[stored >= n - top]
+    else:
+        sample = np.asarray(sample)
 
     def scales(part: np.ndarray) -> np.ndarray:
         values = as_float64(sample[:, part].T)
@@ -189,9 +196,10 @@ def _column_scales(X: Any, share: float) -> np.ndarray:
 
 def _ranges(X: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's least and greatest value."""
-    if not sparse.issparse(X):
-        return as_float64(X.min(axis=0)), as_float64(X.max(axis=0))
-    parts = (chunk.tocsc() for _, chunk in sparse_chunks(X))
+    if sparse.issparse(X):
+        parts = (chunk.tocsc() for _, chunk in sparse_chunks(X))
+    else:
+        parts = (np.asarray(X[rows]) for rows in row_slices(*X.shape))
     ends = [as_float64(end).ravel() for p in parts for end in (p.min(0), p.max(0))]
     return np.min(ends, axis=0), np.max(ends, axis=0)
 
@@ -230,8 +238,12 @@ def _row_deviations(X: Any, centre: np.ndarray) -> np.ndarray:
 def _columns(X: Any, mask: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Yield the position and the float64 values of each column in a mask."""
     chosen = np.flatnonzero(mask)
-    for part in row_slices(len(chosen), X.shape[0]) if len(chosen) else ():
-        yield from zip(chosen[part], as_float64(X[:, chosen[part]].T), strict=True)
+    size = max(1, _COLUMN_CELLS // X.shape[0])
+    for start in range(0, len(chosen), size):
+        part = chosen[start : start + size]
+        values = X[:, part]
+        values = values.toarray() if sparse.issparse(values) else np.asarray(values)
+        yield from zip(part, map(as_float64, values.T), strict=True)
 
 
 def _dense_width(X: Any, columns: np.ndarray) -> int:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, ClassVar, TypeVar, cast
 
 import torch
@@ -12,8 +12,10 @@ from sklearn.utils import Tags
 from .._data._preprocessor import Preprocessor, ScalingLayer
 from .._data._screening import warn_of_drowning_columns, without_wild_cells
 from .._data._wild import Fences, FillingLayer, find_fences, joined_fences
-from .._network._device import choose_device
+from .._network._device import can_move, choose_device, is_users_code
 from .._sklearn import fit_context
+from .._team import current_team
+from .._tensors import CPU
 from ._saving import Saved
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -30,6 +32,8 @@ class Estimator(Saved):
     random_state: Any
     # An attribute of the model only if its training rows had wild cells.
     _fences_: Fences | None = None
+    # Whether code of the user's has run in a fit on an accelerator.
+    _has_left_host_ = False
 
     @property
     def _scales_each_column(self) -> bool:
@@ -61,13 +65,36 @@ class Estimator(Saved):
         filling = FillingLayer(self._fences_, len(preprocessor.offset))
         return torch.nn.Sequential(filling, scaling)
 
+    def _code(self) -> list[Any]:
+        """Return the parameters that `fit` calls on the device."""
+        return []
+
+    def _fitted_code(self) -> list[Any]:
+        """Return those of the fitted state that prediction calls on the device."""
+        return []
+
     def _fit_device(self, X: Any) -> torch.device:
-        """Return the device to fit a validated X on."""
-        return choose_device(self.device, X.shape[0] * X.shape[1])
+        """Return the device to fit a validated X on.
+
+        "auto" leaves a user's function on the CPU, where its own tensors may be.
+        """
+        code = self._code()
+        n_cells = X.shape[0] * X.shape[1] * all(map(can_move, code))
+        device = choose_device(self.device, n_cells)
+        if device != CPU and any(map(is_users_code, code)):
+            self._has_left_host_ = True
+        return device
 
     def _predict_device(self, X: Any) -> torch.device:
-        """Return the device to predict on: the CPU if the chosen one is absent."""
-        return choose_device(self.device, X.shape[0] * X.shape[1], fall_back=True)
+        """Return the device to predict on: the CPU if the chosen one is absent.
+
+        "auto" runs a user's code only where it has worked before.
+        """
+        stays = not self._has_left_host_ and any(
+            map(is_users_code, self._fitted_code())
+        )
+        n_cells = 0 if stays else X.shape[0] * X.shape[1]
+        return choose_device(self.device, n_cells, fall_back=True)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -103,14 +130,37 @@ def _plain_torch() -> Iterator[None]:
         yield
 
 
+def on_device(method: Method) -> Method:
+    """Decorate a method that works with tensors.
+
+    Those that it puts on no device are on the host, whatever torch's default device
+    is. If the device runs out of memory, the error names a remedy.
+    """
+
+    @functools.wraps(method)
+    def placed(self: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            with nullcontext() if torch.get_default_device() == CPU else CPU:
+                return method(self, *args, **kwargs)
+        except torch.OutOfMemoryError as error:
+            raise MemoryError(
+                f"{type(self).__name__} ran out of memory on device={self.device!r}. "
+                "Free some, train a smaller model or with a smaller batch_size, or use "
+                "set_params(device='cpu')."
+            ) from error
+
+    return cast(Method, placed)
+
+
 def fitting(method: Method) -> Method:
     """Decorate `fit` or `partial_fit`.
 
     The parameters are validated, and `fit` starts without fitted attributes unless
     `warm_start`. If the method fails or is interrupted, the estimator is left as it was
     before. For that, the method must replace fitted attributes and never change them
-    in place.
+    in place. Any ranks that share the fit then fail too.
     """
+    validated = fit_context(prefer_skip_nested_validation=True)(on_device(method))
 
     @functools.wraps(method)
     def all_or_nothing(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -119,16 +169,12 @@ def fitting(method: Method) -> Method:
             if method.__name__ == "fit" and not getattr(self, "warm_start", False):
                 forget(self)
             with _plain_torch():
-                return method(self, *args, **kwargs)
-        except BaseException as error:
+                return validated(self, *args, **kwargs)
+        except BaseException:
             forget(self)
             vars(self).update(before)
-            if isinstance(error, torch.OutOfMemoryError):
-                raise MemoryError(
-                    f"{type(self).__name__} ran out of memory on device="
-                    f"{self.device!r}. Use a smaller batch_size or model, or "
-                    "device='cpu'."
-                ) from error
+            if team := current_team():
+                team.leave()
             raise
 
-    return cast(Method, fit_context(prefer_skip_nested_validation=True)(all_or_nothing))
+    return cast(Method, all_or_nothing)

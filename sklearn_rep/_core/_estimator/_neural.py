@@ -1,15 +1,17 @@
 """The base of the estimators that train an encoder."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from .._data._chunks import as_float64
 from .._data._images import checked_image_shape
 from .._data._metric import calls_for_cosine, metric_name
 from .._data._preprocessor import Preprocessor
@@ -24,13 +26,19 @@ from .._network._building import (
     plan_convolutions,
     set_weights,
 )
+from .._network._callbacks import SchedulerState, check_callbacks, copied
 from .._network._inference import EncoderState, encode, restore_encoder
 from .._network._optimizer import Moments
+from .._network._sharing import take_first_ranks_weights
 from .._network._training import History, Objective, Schedule, joined_histories, train
+from .._network._units import checked_units, reversible, units_layer
 from .._random import Random
 from .._sklearn import Interval, StrOptions
-from ._base import Estimator
+from .._team import Team, current_team
+from ._base import Estimator, on_device
 from ._migrations import describe_whole_encoder
+
+_COMPARED_ROWS = 32  # of X, between the ranks of a team
 
 
 class NeuralEstimator(Estimator):
@@ -56,6 +64,7 @@ class NeuralEstimator(Estimator):
         ],
         "input_shape": ["array-like", None],
         "channels_last": ["boolean"],
+        "input_scaling": [StrOptions({"auto"}), "array-like", None],
         "max_epochs": [
             StrOptions({"auto"}),
             Interval(Integral, 1, None, closed="left"),
@@ -71,6 +80,7 @@ class NeuralEstimator(Estimator):
     hidden_layer_sizes: Any
     input_shape: Any
     channels_last: bool
+    input_scaling: Any = "auto"  # for a subclass whose constructor leaves it out
     max_epochs: int | str
     batch_size: Any
     learning_rate: Any
@@ -82,6 +92,25 @@ class NeuralEstimator(Estimator):
     _encoder_: EncoderState
     _heads_: dict[str, np.ndarray]
     _moments_: Moments | None
+    # A list while `partial_fit` trains, whose schedules go on from call to call.
+    _scheduled_: list[SchedulerState] | None = None
+
+    def __sklearn_clone__(self) -> Self:
+        """Clone it, even if a callback holds something that cannot be copied."""
+        bare = object.__new__(type(self))
+        bare.__dict__ = vars(self) | {"callbacks": None}
+        twin: Any = super(NeuralEstimator, bare).__sklearn_clone__()
+        twin.callbacks = callbacks = self.callbacks
+        if isinstance(callbacks, list | tuple):
+            twin.callbacks = type(callbacks)(map(copied, callbacks))
+        return twin
+
+    def _code(self) -> list[Any]:
+        return [self.encoder]
+
+    def _fitted_code(self) -> list[Any]:
+        module = self._encoder_["module"]
+        return [] if module is None else [module.skeleton]
 
     @property
     def _continuing(self) -> bool:
@@ -106,6 +135,7 @@ class NeuralEstimator(Estimator):
     def _uses_cosine(self, X: Any, metric: str, may_choose: bool) -> bool:
         """Resolve a `metric`. "auto" looks at X only if `may_choose`, and only once."""
         if not self._continuing:
+            may_choose = may_choose and isinstance(self.input_scaling, str)
             is_chosen = metric == "auto" and may_choose and calls_for_cosine(X)
             return is_chosen or metric == "cosine"
         if metric not in ("auto", metric_name(self._preprocessor.cosine)):
@@ -144,13 +174,23 @@ class NeuralEstimator(Estimator):
             placement = self._encoder_["architecture"].get("placement")
         n_features = placement["width"] if placement else X.shape[1]
         asked = self._asked_shape(kind, n_features, n_outputs)
+        check_callbacks(self.callbacks)
+        if team := current_team():
+            _require_same_start(X, random, team)
         if self._continuing:
             preprocessor = self._preprocessor
             network, module = self._trained_encoder(encoder, asked)
             architecture = self._encoder_["architecture"]
         else:
-            preprocessor = preprocessor or Preprocessor.fit(X, cosine)
-            if n_principal is not None and kind in ("mlp", "identity"):
+            if (units := asked["units"]) and cosine:
+                raise ValueError(
+                    "metric='cosine' scales each row to length 1, so it needs "
+                    "input_scaling='auto'."
+                )
+            if preprocessor is None:
+                preprocessor = Preprocessor.fit(X, cosine)
+                preprocessor = reversible(preprocessor) if units else preprocessor
+            if n_principal is not None and kind in ("mlp", "identity") and not units:
                 preprocessor = preprocessor.with_pca(X, n_principal, random)
             stages = []
             if kind == "cnn":
@@ -174,6 +214,14 @@ class NeuralEstimator(Estimator):
                 module, width = adopt_module(encoder, architecture, random)
                 architecture["module_width"] = width
             network = build_encoder(architecture, module, random)
+            if units:
+                columns = placement["columns"] if placement else slice(None)
+                is_last = asked["channels_last"]
+                network[0] = units_layer(
+                    preprocessor, units, columns, n_features, is_last
+                )
+        if team:  # Each rank's module may have been drawn with a seed of its own.
+            take_first_ranks_weights(network, team)
         self._encoder_ = EncoderState(
             scaling=preprocessor.state,
             architecture=architecture,
@@ -200,6 +248,8 @@ class NeuralEstimator(Estimator):
             raise ValueError(
                 "encoder='cnn' needs input_shape=(channels, height, width)."
             )
+        units = checked_units(self.input_scaling, n_features, asked["input_shape"])
+        asked["units"] = None if kind == "identity" else units
         if not isinstance(sizes := self.hidden_layer_sizes, str):
             asked["hidden"] = positive_integers(sizes, "hidden_layer_sizes")
         return asked
@@ -227,8 +277,10 @@ class NeuralEstimator(Estimator):
 
     def _seeded(self, random: Random) -> AbstractContextManager[None]:
         """Return the context in which a user's module may run in training mode."""
-        is_module = isinstance(self.encoder, nn.Module)
-        return random.as_global() if is_module else nullcontext()
+        if not isinstance(self.encoder, nn.Module):
+            return nullcontext()
+        team = current_team()
+        return random.as_global(team.rank if team else 0)
 
     def _resume(self, objective: Objective) -> None:
         """Load the last call's weights outside the encoder into `objective`."""
@@ -261,7 +313,7 @@ class NeuralEstimator(Estimator):
         if resume:
             self._resume(objective)
         with self._seeded(random):
-            history, optimizer = train(
+            history, optimizer, scheduled = train(
                 objective,
                 batches,
                 schedule,
@@ -271,6 +323,7 @@ class NeuralEstimator(Estimator):
                 decay=not stream,
                 moments=self._moments_ if resume and stream else None,
                 callbacks=self.callbacks,
+                scheduled=self._scheduled_ or (),
                 verbose=self.verbose,
             )
         self.history_ = (
@@ -279,7 +332,10 @@ class NeuralEstimator(Estimator):
         self._encoder_ = {**self._encoder_, "weights": get_weights(objective.encoder)}
         self._heads_ = _outside_encoder(get_weights(objective))
         self._moments_ = optimizer.moments() if stream else None
+        if self._scheduled_ is not None:
+            self._scheduled_ = scheduled
 
+    @on_device
     def _encode(self, X: Any, head: Any = None, dtype: Any = None) -> np.ndarray:
         """Return the encoder's output for a validated X, in float64 or `dtype`.
 
@@ -288,6 +344,7 @@ class NeuralEstimator(Estimator):
         """
         return encode(self, self._encoder_, X, self._predict_device(X), head, dtype)
 
+    @on_device
     def get_encoder(self) -> nn.Sequential:
         """Return the trained network with its preprocessing.
 
@@ -300,6 +357,13 @@ class NeuralEstimator(Estimator):
         check_is_fitted(self)
         network = restore_encoder(self._encoder_)
         return nn.Sequential(self._input_layer(self._preprocessor), *network).eval()
+
+
+def _require_same_start(X: Any, random: Random, team: Team) -> None:
+    """Refuse ranks that were each given their own rows or seed, as for torch's DDP."""
+    sample = as_float64(X[np.linspace(0, X.shape[0] - 1, _COMPARED_ROWS, dtype=int)])
+    team.require_equal("X", [*X.shape, zlib.crc32(sample.tobytes())], rtol=0)
+    team.require_equal("random_state", [random.torch.initial_seed()], rtol=0)
 
 
 def _outside_encoder(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -14,6 +14,7 @@ from .._data._images import RowsToImages
 from .._random import Random
 from .._tensors import to_numpy, to_tensor
 from ._frozen import Frozen
+from ._units import UnitsLayer
 
 _ACTIVATIONS = {"relu": nn.ReLU, "silu": nn.SiLU, "gelu": nn.GELU, "tanh": nn.Tanh}
 # Each stage of a new CNN halves the sides, which is cheaper on a CPU than pooling.
@@ -38,6 +39,7 @@ class Architecture(TypedDict):
     activation: str
     batch_norm: bool
     shortcut: NotRequired[bool]  # whether the inputs follow the outputs of an "mlp"
+    units: NotRequired[list[list[float]] | None]  # a mean and a deviation by channel
     # The inputs are these "columns" of a row of this "width". A "cnn" or a module gets
     # the whole row, with 0 in the others.
     placement: NotRequired[dict[str, Any]]
@@ -210,6 +212,8 @@ def build_encoder(
     layers = nn.Sequential()
     if kind == "identity":
         return layers
+    if architecture.get("units"):  # Its values are among the weights.
+        layers.append(UnitsLayer(*np.zeros((2, architecture["n_inputs"]))))
     if kind != "mlp" and "placement" in architecture:
         layers.append(PlacingLayer(**architecture["placement"]))
     if kind != "mlp" and shape is not None:

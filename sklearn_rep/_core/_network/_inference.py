@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from .._data._chunks import by_chunks, stored_width
+from .._data._chunks import CHUNK_CELLS, by_chunks, stored_width
 from .._data._preprocessor import Preprocessor
 from .._data._sparse import WIDE, SparseBatch, lay_out_by_column, stays_sparse
 from .._random import Random
@@ -19,6 +19,10 @@ Built = TypeVar("Built")
 
 # How many times larger than an image its feature maps are taken to be.
 _IMAGE_GROWTH = 8
+# Large images still go so many at a time, within so many values: 32 of 224 x 224 take
+# about 0.3 GB in a ResNet-18.
+_IMAGE_BATCH = 32
+_IMAGE_BATCH_CELLS = 5_000_000
 
 # Kept beside the estimators, so that predicting changes no attribute of theirs.
 _BUILT: WeakKeyDictionary[Any, tuple[Any, dict[torch.device, Any]]] = (
@@ -58,6 +62,12 @@ def restore_encoder(state: EncoderState) -> nn.Sequential:
     return network
 
 
+def batch_rows(width: int) -> int:
+    """Return how many rows a "cnn" or a module is given at a time, outside training."""
+    few = min(_IMAGE_BATCH, _IMAGE_BATCH_CELLS // width)
+    return max(CHUNK_CELLS // (_IMAGE_GROWTH * width), few, 1)
+
+
 def encode(
     owner: Any,
     state: EncoderState,
@@ -74,6 +84,7 @@ def encode(
     is_dense = architecture["kind"] in ("identity", "mlp")
     precision = torch.float64 if is_dense else torch.float32
     has_layer = architecture["kind"] == "mlp" and bool(state["weights"])
+    has_layer = has_layer and not architecture.get("units")
 
     def build() -> nn.Module:
         network = restore_encoder(state).to(device, precision).eval()
@@ -96,5 +107,6 @@ def encode(
 
     width = stored_width(X) if is_sparse else preprocessor.cells_per_row(X)
     if not is_dense:
-        width = architecture.get("placement", {}).get("width", width) * _IMAGE_GROWTH
+        width = architecture.get("placement", {}).get("width", width)
+        width = CHUNK_CELLS // batch_rows(width)
     return by_chunks(features, X, max([width, *architecture["hidden"]]), dtype)

@@ -1,23 +1,31 @@
-"""The training loop, and the one module that touches skorch."""
+"""The training loop, and skorch under it."""
 
-import copy
 import itertools
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import astuple, dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from sklearn.exceptions import ConvergenceWarning
 from skorch import NeuralNet
-from skorch.callbacks import EarlyStopping, LRScheduler
+from skorch.callbacks import EarlyStopping
 from torch import nn
 from tqdm.auto import tqdm
 
 from .._data._rows import count_batches
+from .._team import current_team
+from ._callbacks import (
+    SchedulerState,
+    callback_options,
+    resume_schedulers,
+    scheduler_states,
+    schedulers,
+)
 from ._optimizer import AdamW, Moments
+from ._sharing import average_gradients, take_first_ranks_weights
 
 History = dict[str, np.ndarray]
 
@@ -32,6 +40,8 @@ _RECOVERY = 0.1
 # A loss that ignores the scale of the features cannot grow as far. It shows by ending
 # this many times above its start.
 _WORSE_END = 1.5
+# The ranks of a team compute one loss, but perhaps on different hardware.
+_LOSS_TOLERANCE = 1e-3
 
 
 class Objective(nn.Module):
@@ -55,6 +65,10 @@ class Schedule:
     steps_per_epoch: int
     batch_size: int
 
+    @property
+    def n_steps(self) -> int:
+        return self.n_epochs * self.steps_per_epoch
+
     @classmethod
     def plan(
         cls, max_epochs: int | str, n_rows: int, batch_size: int, auto_steps: int
@@ -72,6 +86,14 @@ class Schedule:
         return cls(round(auto_steps / steps), steps, batch_size)
 
 
+class Run(NamedTuple):
+    """Each term's mean by epoch, and what a stream needs to go on."""
+
+    history: History
+    optimizer: AdamW
+    schedulers: list[SchedulerState]
+
+
 def train(
     objective: Objective,
     batches: Iterator[Any],
@@ -83,9 +105,10 @@ def train(
     decay: bool = True,
     moments: Moments | None = None,
     callbacks: Sequence[Any] | None = None,
+    scheduled: Sequence[SchedulerState] = (),
     verbose: int = 0,
-) -> tuple[History, AdamW]:
-    """Minimise `objective` with AdamW; return each term's mean by epoch, and AdamW.
+) -> Run:
+    """Minimise `objective` with AdamW, from any `moments` and `scheduled` states.
 
     With `decay` the rate warms up and then falls along a cosine, unless a callback
     schedules it. skorch owns the optimiser, the callbacks and their history. The steps
@@ -106,9 +129,15 @@ def train(
         train_split=None,
         device=device,
         verbose=verbose,
-        **_callback_options(callbacks),
+        **callback_options(callbacks),
     ).initialize()
-    decay = decay and not any(isinstance(c, LRScheduler) for _, c in net.callbacks_)
+    decay = decay and not schedulers(net)
+    if team := current_team():
+        n_weights = sum(p.numel() for p in objective.parameters())
+        plan = [*astuple(schedule), learning_rate, n_weights]
+        team.require_equal("their plans of training", plan, rtol=0)
+        take_first_ranks_weights(objective, team)
+        verbose = verbose and team.rank == 0
 
     epochs: list[dict[str, float]] = []
     openings = []
@@ -116,24 +145,29 @@ def train(
         "dataset_train": np.empty((schedule.steps_per_epoch * schedule.batch_size, 0)),
         "dataset_valid": None,
     }  # callbacks only ask for its length
-    objective.train()
+    _set_training_mode(objective)
     net.notify("on_train_begin")
+    resume_schedulers(net, scheduled)
     with tqdm(range(schedule.n_epochs), unit="epoch", disable=not verbose) as bar:
         for epoch in bar:
             net.notify("on_epoch_begin", **data)
             opening, means = _run_epoch(net, batches, schedule, epoch, decay)
             openings.append(opening[objective.watched])
             epochs.append(means)
+            if team:
+                team.require_equal("their loss", [means["loss"]], _LOSS_TOLERANCE)
             bar.set_postfix(loss=epochs[-1]["loss"], refresh=False)
             if _end_epoch(net, data):
                 break
     net.notify("on_train_end")
     if not all(p.isfinite().all() for p in objective.parameters()):
         raise _diverged(len(epochs), learning_rate)
+    if team:  # Instance normalisation has seen only this rank's rows.
+        take_first_ranks_weights(objective, team)
     objective.eval()
     history = {name: np.array([e[name] for e in epochs]) for name in epochs[0]}
     _warn_if_exploded(history[objective.watched], openings[0], learning_rate)
-    return history, net.optimizer_
+    return Run(history, net.optimizer_, scheduler_states(net))
 
 
 def joined_histories(first: History, second: History) -> History:
@@ -145,19 +179,13 @@ def joined_histories(first: History, second: History) -> History:
     }
 
 
-def _callback_options(callbacks: Sequence[Any] | None) -> dict[str, Any]:
-    if not callbacks:
-        return {"callbacks": "disable"}
-    for item in callbacks:
-        callback = item[1] if isinstance(item, tuple) else item
-        if str(getattr(callback, "monitor", "")).startswith("valid_"):
-            raise ValueError(
-                f"callbacks: {type(callback).__name__} monitors {callback.monitor!r}, "
-                "but there is no validation split. Set its monitor to "
-                f"{callback.monitor.replace('valid_', 'train_')!r}."
-            )
-    # skorch changes the callbacks that it is given.
-    return {"callbacks": copy.deepcopy(list(callbacks)), "callbacks__print_log": None}
+def _set_training_mode(objective: Objective) -> None:
+    """Leave out a normalisation whose weights are frozen: its statistics are too."""
+    objective.train()
+    for module in objective.modules():
+        is_frozen = {p.requires_grad for p in module.parameters(False)} == {False}
+        if is_frozen and getattr(module, "track_running_stats", False):
+            module.eval()
 
 
 def _rate_factor(step: int, n_steps: int) -> float:
@@ -175,7 +203,8 @@ def _run_epoch(
     objective = net.module_
     optimizer = net.optimizer_
     watched = bool(net.callbacks_)
-    n_steps = schedule.n_epochs * schedule.steps_per_epoch
+    team = current_team()
+    n_steps = schedule.n_steps
     this_epoch = itertools.islice(batches, schedule.steps_per_epoch)
     values = []
     for step, batch in enumerate(this_epoch, epoch * schedule.steps_per_epoch):
@@ -190,6 +219,8 @@ def _run_epoch(
         except torch.linalg.LinAlgError as error:
             raise _diverged(epoch + 1, net.lr) from error
         terms["loss"].backward()
+        if team:
+            average_gradients(objective, team)
         if watched:
             named = list(objective.named_parameters())
             net.notify(

@@ -14,11 +14,13 @@ from torch import Tensor, nn
 from ..._core import (
     WIDE,
     Objective,
+    Part,
     Random,
     Rows,
     as_float64,
     lay_out_by_column,
     linear_beside,
+    shared,
     to_tensor,
 )
 from ._nuisance import Nuisance
@@ -129,7 +131,7 @@ class PlainObjective(Objective):
         self.targets = targets
 
     def _predict(self, x: Tensor) -> Tensor:
-        return self.head(self.encoder(x))
+        return self.head(shared(self.encoder, x))
 
     def _targets(self, batch: Tensor) -> Tensor:
         index = batch.to(self.targets.device, non_blocking=True)
@@ -198,19 +200,7 @@ class PMHObjective(PlainObjective):
         y = self._targets(batch)
         if self.changes:
             x, y = torch.cat([x, self._changed(batch)]), torch.cat([y, y])
-        shifts = self._hidden_shifts(x)
-        tangent = x
-        energies = []
-        for position, layer in enumerate(self.layers):
-            if self.active:
-                x, tangent = push(layer, x, tangent) if position else self._enter(x, y)
-            else:
-                x = layer(x)
-            if position in shifts:
-                tangent = tangent + shifts[position]
-            if self.penalty.on_layers and position in self.hidden:
-                drifts = self._drifts(x, tangent)
-                energies.append(_total([relative_energy(d, x) for d in drifts]))
+        x, tangent, energies = self._through_layers(x, y)
         task = task_loss(x, y)
         drifts = self._drifts(x, tangent)
         if not y.is_floating_point():
@@ -225,6 +215,36 @@ class PMHObjective(PlainObjective):
         if self.penalty.cap is not None:
             penalty = cap_penalty(penalty, task, self.penalty.cap)
         return {"loss": task + penalty, "task": task, "penalty": penalty}
+
+    def _through_layers(self, x: Any, y: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """Return the output, its drift along Sigma, and any hidden layers' energies."""
+        shifts, part, energies = self._hidden_shifts(x), Part(len(y)), []
+        first: Any = self.layers[0]
+        enters_late = self.active and self.enters_late
+        if enters_late:
+            x, tangent = self.directions.after(first, x)
+        else:
+            tangent = self._direction(x, y) if self.active else x
+        x, tangent = part.of(x), part.of(tangent)
+
+        def whole() -> tuple[Tensor, Tensor]:
+            return part.joined(x), part.joined(tangent) if self.active else tangent
+
+        with part:
+            for position, layer in enumerate(self.layers):
+                if not self.active:
+                    x = layer(x)
+                elif position or not enters_late:
+                    x, tangent = push(layer, x, tangent)
+                if position in shifts:
+                    tangent = tangent + part.of(shifts[position])
+                if self.penalty.on_layers and position in self.hidden:
+                    features, moved = whole()
+                    drifts = self._drifts(features, moved)
+                    energies.append(
+                        _total([relative_energy(d, features) for d in drifts])
+                    )
+        return *whole(), energies
 
     def _changed(self, batch: Tensor) -> Tensor:
         """Draw a changed copy of each row, in the user's units, and preprocess it."""
@@ -241,17 +261,13 @@ class PMHObjective(PlainObjective):
             drifts.append(output[n_rows:] - output[:n_rows])
         return drifts
 
-    def _enter(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        """Draw a direction for each row, and take both through the first layer."""
-        first: Any = self.layers[0]
-        nuisance = self.nuisance
-        if self.enters_late:
-            return self.directions.after(first, x)
+    def _direction(self, x: Tensor, y: Tensor) -> Tensor:
+        """Draw a direction for each row."""
         tangent = self.directions(x)
-        if nuisance.epsilon:
+        if epsilon := self.nuisance.epsilon:
             attack = ascent_signs(self._predict, x, y)
-            tangent = tangent + nuisance.epsilon * self._signs(x) * attack
-        return push(first, x, tangent)
+            tangent = tangent + epsilon * self._signs(x) * attack
+        return tangent
 
     def _signs(self, x: Tensor) -> Tensor:
         """Draw a sign a row. It makes the parts of a direction add in second moment."""

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..._core import RowsToImages
-from ._derivatives import ExactDerivatives
+from ..._core import ExactDerivatives, RowsToImages, UnitsLayer
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
@@ -62,6 +61,8 @@ def push(layer: nn.Module, x: Tensor, tangent: Tensor) -> tuple[Tensor, Tensor]:
     if is_plain(layer, nn.ReLU):
         output = x.relu()
         return output, tangent * output.detach().sign()
+    if is_plain(layer, UnitsLayer):
+        return layer(x), tangent * layer.gain
     if type(layer) in (nn.Flatten, RowsToImages):
         return layer(x), layer(tangent)
     return _double_backward(layer, x, tangent)

@@ -61,7 +61,7 @@ def auto_rate(rows: Rows, *, is_linear: bool, are_classes: bool) -> float:
 
 def fading_decay(rate: float, schedule: Schedule) -> float:
     """Return the weight decay of a built-in network."""
-    distance = rate * schedule.n_epochs * schedule.steps_per_epoch
+    distance = rate * schedule.n_steps
     return min(_MAX_DECAY, _TOTAL_DECAY / distance)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..._core import ExactDerivatives
 from .._problem._parameters import Theta, as_theta
 
 Function = Callable[[Tensor, Any], Tensor]
@@ -33,7 +34,8 @@ class ModuleBasis:
 
     def __call__(self, X: Tensor, theta: dict[str, Tensor]) -> Tensor:
         values = {name: block.to(self.dtype) for name, block in theta.items()}
-        return torch.func.functional_call(self.module, values, X.to(self.dtype))
+        with ExactDerivatives():
+            return torch.func.functional_call(self.module, values, X.to(self.dtype))
 
 
 def working_dtype(module: nn.Module) -> torch.dtype:

@@ -11,6 +11,8 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
+from ._sharing import is_dividing
+
 # torch's choice of kernels is one setting for the process. Without the lock, two
 # threads could each restore what the other had set.
 _KERNEL_LOCK = threading.RLock()
@@ -130,6 +132,8 @@ class ExactDerivatives(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if func is functional.batch_norm and is_dividing():  # written out there
+            return func(*args, **kwargs or {})
         if func in _FUSED:
             with _plain_kernels():
                 return func(*args, **kwargs or {})

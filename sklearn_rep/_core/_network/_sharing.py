@@ -1,0 +1,167 @@
+"""A batch that the ranks of a team divide among them.
+
+Every rank draws the whole batch, runs the network on its part, joins the outputs, and
+computes the whole loss. The sum over ranks is differentiated exactly, to any order. So
+the mean of the ranks' gradients is the gradient of one process.
+"""
+
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from .._team import Team, current_team
+
+_MIN_ROWS = 2  # of a part. Of a smaller batch, each rank takes all.
+_IS_DIVIDING = ContextVar("is_dividing", default=False)
+
+
+class _Sum(torch.autograd.Function):
+    """The sum over ranks, which is its own adjoint."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, team: Team) -> Tensor:
+        context.team = team
+        return team.sum(values)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _Sum.apply(gradient, context.team), None
+
+
+class Part:
+    """This process's part of a batch, and the context to run a network on it.
+
+    Outside a team it is the whole batch.
+    """
+
+    def __init__(self, n_rows: int) -> None:
+        team = current_team()
+        self.team = team if team and n_rows >= _MIN_ROWS * team.size else None
+        self.n_rows = n_rows
+        if self.team is not None:
+            ends = self.team.rank, self.team.rank + 1
+            self.start, self.stop = (n_rows * end // self.team.size for end in ends)
+            self.mode = _WholeBatchNorm(self.team)
+
+    def of(self, x: Tensor) -> Tensor:
+        """Return this process's rows."""
+        return x if self.team is None else x[self.start : self.stop]
+
+    def joined(self, x: Tensor) -> Tensor:
+        """From each process's rows, return those of all."""
+        if self.team is None:
+            return x
+        padding = [0, 0] * (x.ndim - 1) + [self.start, self.n_rows - self.stop]
+        return _Sum.apply(functional.pad(x, padding), self.team)
+
+    def __enter__(self) -> "Part":
+        if self.team is not None:
+            self.token = _IS_DIVIDING.set(True)
+            self.mode.__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if self.team is not None:
+            self.mode.__exit__(*error)
+            _IS_DIVIDING.reset(self.token)
+
+
+def is_dividing() -> bool:
+    """Tell whether a network runs on a part of its batch."""
+    return _IS_DIVIDING.get()
+
+
+def shared(network: Callable[[Any], Tensor], x: Any) -> Tensor:
+    """Return ``network(x)``, of which each rank of a team computes a part."""
+    if current_team() is None or not isinstance(x, Tensor):
+        return network(x)
+    with Part(len(x)) as part:
+        output = network(part.of(x))
+    return part.joined(output)
+
+
+class _WholeBatchNorm(TorchFunctionMode):
+    """A context in which batch normalisation has the statistics of all parts."""
+
+    def __init__(self, team: Team) -> None:
+        super().__init__()
+        self.team = team
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        func = self._batch_norm if func is functional.batch_norm else func
+        return func(*args, **kwargs or {})
+
+    def _batch_norm(
+        self,
+        input: Tensor,
+        running_mean: Any,
+        running_var: Any,
+        weight: Any = None,
+        bias: Any = None,
+        training: bool = False,
+        momentum: float = 0.1,
+        eps: float = 1e-5,
+    ) -> Tensor:
+        if not training:
+            arguments = input, running_mean, running_var, weight, bias
+            return functional.batch_norm(*arguments, False, momentum, eps)
+        axes, shape = [0, *range(2, input.ndim)], [-1] + [1] * (input.ndim - 2)
+        # Around this part's mean, float32 keeps the digits of a small variance.
+        origin = input.detach().mean(axes)
+        centred = input - origin.view(shape)
+        first, second = (t.sum(axes).double() for t in (centred, centred * centred))
+        size, zero = first.new_full(first.shape, input[:, 0].numel()), origin.double()
+        sums = size, first + size * zero, second + zero * (2 * first + size * zero)
+        count, total, squares = _Sum.apply(torch.stack(sums), self.team)
+        mean = total / count
+        variance = (squares / count - mean.square()).clamp(min=0)
+        if running_mean is not None:
+            with torch.no_grad():
+                running_mean.lerp_(mean.to(running_mean), momentum)
+                unbiased = variance * count / (count - 1)
+                running_var.lerp_(unbiased.to(running_var), momentum)
+        gain = (variance + eps).rsqrt() * (1 if weight is None else weight)
+        shift = (zero - mean) * gain + (0 if bias is None else bias)
+        return centred * gain.to(input).view(shape) + shift.to(input).view(shape)
+
+
+def summed_over_ranks(gradient: Tensor) -> Tensor:
+    """Return a multiple of one process's gradient, for an update outside AdamW."""
+    team = current_team()
+    return gradient if team is None else team.sum(gradient)
+
+
+def average_gradients(module: nn.Module, team: Team) -> None:
+    """Give each parameter the mean of its gradient over the ranks, in one message."""
+    trained = [p for p in module.parameters() if p.requires_grad]
+    parts = [torch.zeros_like(p) if p.grad is None else p.grad for p in trained]
+    are_used = parts[0].new_tensor([p.grad is not None for p in trained])
+    *means, are_used = _summed([*parts, are_used], team)
+    for p, part, mean, is_used in zip(trained, parts, means, are_used, strict=True):
+        p.grad = torch.div(mean, team.size, out=part) if is_used else None
+
+
+@torch.no_grad()
+def take_first_ranks_weights(module: nn.Module, team: Team) -> None:
+    """Make the parameters and buffers of all ranks equal."""
+    tensors = list(module.state_dict().values())
+    own = [
+        t.double() if team.rank == 0 else torch.zeros_like(t).double() for t in tensors
+    ]
+    for tensor, values in zip(tensors, _summed(own, team), strict=True):
+        tensor.copy_(values)
+
+
+def _summed(tensors: list[Tensor], team: Team) -> Iterable[Tensor]:
+    if not tensors:
+        return []
+    flat = team.sum(torch.cat([tensor.flatten() for tensor in tensors]))
+    parts = flat.split([tensor.numel() for tensor in tensors])
+    return [part.view(t.shape) for part, t in zip(parts, tensors, strict=True)]

@@ -1,0 +1,116 @@
+"""The processes that share one fit, and the one operation that they do together."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+
+_CURRENT: ContextVar["Team | None"] = ContextVar("team", default=None)
+_N_COMPARED = 8  # Every check sends as many numbers, so that any two can meet.
+
+
+class Team:
+    """The ranks of the default process group, with connections of their own.
+
+    A rank that fails closes those. The others then raise, where they would wait.
+    """
+
+    def __init__(self) -> None:
+        self.rank = distributed.get_rank()
+        self.size = distributed.get_world_size()
+        self._group = distributed.new_group(backend="gloo")
+        fresh = np.random.default_rng().integers(2**53) * (self.rank == 0)
+        # What stands in for ``random_state=None``.
+        self.seeds = np.random.default_rng(int(self.sum(torch.tensor(fresh).cpu())))
+
+    def sum(self, values: Tensor) -> Tensor:
+        """Return the sum of a tensor over the ranks."""
+        if self._group is None:
+            raise RuntimeError(
+                "A fit has failed in this data_parallel context, which can therefore "
+                "share no other. Enter a new one on all ranks."
+            )
+        total = values.detach().clone(memory_format=torch.contiguous_format)
+        try:
+            distributed.all_reduce(total, group=self._group)
+            return total
+        except RuntimeError as error:
+            # Its traceback would keep the connections open, and a third rank waiting.
+            reason = str(error)
+        raise RuntimeError(
+            f"Rank {self.rank} has lost another rank of data_parallel, which has "
+            f"failed or left. See that rank's error. ({reason})"
+        )
+
+    def require_equal(self, what: str, values: Sequence[float], rtol: float) -> None:
+        """Raise on all ranks unless they all hold these few numbers."""
+        table = torch.zeros(self.size, _N_COMPARED, dtype=torch.float64, device="cpu")
+        table[self.rank, : len(values)] = table.new_tensor(values)
+        table = self.sum(table)
+        if not torch.allclose(table, table[:1], rtol, atol=rtol, equal_nan=True):
+            raise ValueError(
+                f"The ranks of data_parallel differ in {what}. All must make the same "
+                "calls, with the same parameters, and with all of X and y."
+            )
+
+    def leave(self) -> None:
+        """Close the connections."""
+        if self._group is not None:
+            distributed.destroy_process_group(self._group)
+            self._group = None
+
+
+def current_team() -> Team | None:
+    """Return the team of the `data_parallel` context that this thread is in, if any."""
+    return _CURRENT.get()
+
+
+@contextmanager
+def data_parallel() -> Iterator[None]:
+    """Share each fit of a network among the processes of ``torchrun``.
+
+    All ranks call `fit` with the same parameters, X and y. Each runs the encoder on its
+    part of every batch, and all end with the same model. Losses and batch
+    normalisation see the whole batch, so a step is the one that a single process
+    takes. If a rank fails inside the context, the others raise.
+
+    Raises
+    ------
+    RuntimeError
+        If ``torch.distributed.init_process_group`` has not been called.
+
+    Examples
+    --------
+    In a script for ``torchrun --nproc-per-node 2``, leave out `store`, `rank` and
+    `world_size`.
+
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_rep import PMHRobustClassifier, data_parallel
+    >>> from torch import distributed
+    >>> store = distributed.HashStore()
+    >>> distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+    >>> with data_parallel():
+    ...     model = PMHRobustClassifier(max_epochs=2).fit(*load_digits(return_X_y=True))
+    >>> distributed.destroy_process_group()
+    """
+    if not (distributed.is_available() and distributed.is_initialized()):
+        raise RuntimeError(
+            "data_parallel needs a process group. Start the script with torchrun, and "
+            "call torch.distributed.init_process_group('gloo') first."
+        )
+    if current_team() is not None or distributed.get_world_size() == 1:
+        yield
+        return
+    team = Team()
+    token: Any = _CURRENT.set(team)
+    try:
+        yield
+        if team._group is not None:
+            team.require_equal("their number of fits", [], rtol=0)
+    finally:
+        _CURRENT.reset(token)
+        team.leave()
