@@ -2,12 +2,16 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 # That scikit-learn reads column names through a protocol that polars 2 has dropped.
 OLDEST = scikit-learn==1.6.1 skorch==1.2.0 torch==2.6.0 "polars<2"
+# The newest scikit-learn needs Python 3.12. This is the first that runs, newest first.
+NEWEST_PYTHON ?= $(shell for p in python3.15 python3.14 python3.13 python3.12 \
+	$$(ls -dr "$$(pyenv root 2>/dev/null)"/versions/3.1[2-9]*/bin/python 2>/dev/null) \
+	$(PYTHON); do $$p -c "" 2>/dev/null && echo $$p && break; done)
 
 BIN = .venv/bin
 # One thread for each worker: small fits gain nothing from more.
 PYTEST = OMP_NUM_THREADS=1 MPLBACKEND=Agg $(BIN)/python -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo test test-full test-oldest test-package lint doc bench clean
+.PHONY: demo test test-full test-oldest test-newest test-package lint doc bench clean
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
@@ -23,6 +27,13 @@ test-oldest: BIN = .venv-oldest/bin
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	$(BIN)/pip install -q $(OLDEST) -e ".[test]"
+	$(PYTEST) -m "not slow"
+
+test-newest: BIN = .venv-newest/bin
+test-newest:
+	$(NEWEST_PYTHON) -m venv .venv-newest
+	$(BIN)/pip install -q --upgrade --upgrade-strategy eager -e ".[test]"
+	$(BIN)/pip list | grep -E "^(torch|scikit-learn|skorch|numpy|scipy) "
 	$(PYTEST) -m "not slow"
 
 test-package: .venv/.test

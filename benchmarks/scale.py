@@ -2,6 +2,7 @@
 
 import multiprocessing
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,60 @@ def million():
                     "GB, 1M": large[1],
                     "quality, 100k": small[2],
                     "quality, 1M": large[2],
+                }
+            )
+    table(rows)
+
+
+def fit_stored(name, folder, by_blocks):
+    X = np.load(folder / "X.npy", mmap_mode="r")
+    if by_blocks:
+        import dask
+        import dask.array as da
+
+        paths = sorted(folder.glob("block*.npy"))
+        shape, dtype = (BLOCK, X.shape[1]), X.dtype
+        parts = [da.from_delayed(dask.delayed(np.load)(p), shape, dtype) for p in paths]
+        X = da.concatenate(parts)
+    labels = [np.load(folder / f"{part}.npy") for part in ("classes", "target")]
+    start = time.perf_counter()
+    model = fit(five()[name], X, *labels)
+    seconds, peak = time.perf_counter() - start, peak_gb()
+    return seconds, peak, quality(model, *generate(20_000, 99, X.shape[1]))
+
+
+def blocks(n_blocks=40, n_features=200):
+    """Default fits on a Dask array of 3.2 GB in files, against a memory map."""
+    rows = []
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        shape = n_blocks * BLOCK, n_features
+        whole = np.lib.format.open_memmap(folder / "X.npy", "w+", np.float32, shape)
+        labels = []
+        for seed in range(n_blocks):
+            X, *known = generate(BLOCK, seed, n_features)
+            np.save(folder / f"block{seed:02}.npy", X)
+            whole[seed * BLOCK : (seed + 1) * BLOCK] = X
+            labels.append(known)
+        whole.flush()
+        for part, values in zip(
+            ("classes", "target"), zip(*labels, strict=True), strict=True
+        ):
+            np.save(folder / f"{part}.npy", np.concatenate(values))
+        for estimator in five():
+            mapped, dask = (
+                in_new_process(fit_stored, estimator, folder, by_blocks)
+                for by_blocks in (False, True)
+            )
+            rows.append(
+                {
+                    "estimator": estimator,
+                    "GB": dask[1],
+                    "s": dask[0],
+                    "s, map": mapped[0],
+                    "time ratio": dask[0] / mapped[0],
+                    "quality": dask[2],
+                    "quality, map": mapped[2],
                 }
             )
     table(rows)
@@ -130,4 +185,4 @@ def neighbors():
 
 
 if __name__ == "__main__":
-    main(million, sparse_counts, neighbors)
+    main(million, blocks, sparse_counts, neighbors)

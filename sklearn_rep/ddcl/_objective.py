@@ -92,6 +92,10 @@ class JointObjective(_core.Objective):
     ) -> None:
         super().__init__()
         self.encoder = encoder
+        # The loss centres the features: Adam would follow this bias's rounding error.
+        for last in list(encoder.children())[-1:]:
+            if isinstance(last, nn.Linear):
+                last.bias.requires_grad_(False)
         self.layer = layer
         self.register_buffer("anchors", anchors)
         self.data = data

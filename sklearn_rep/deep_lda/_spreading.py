@@ -80,8 +80,10 @@ def guesses(
     np.add.at(seeds, (rows, labels), 1)
     # scikit-learn warns where most labels differ, so few rows are given several times.
     copies = 1 + 2 * n_classes // len(rows)
-    model = LogisticRegression(C=_INVERSE_PENALTY / copies, max_iter=_MAX_ITERATIONS)
-    model.fit(points[rows.repeat(copies)], labels.repeat(copies))
+    # Weights set the penalty, whose parameter scikit-learn 1.10 has renamed.
+    weights = np.full(len(rows) * copies, _INVERSE_PENALTY / copies)
+    model = LogisticRegression(max_iter=_MAX_ITERATIONS)
+    model.fit(points[rows.repeat(copies)], labels.repeat(copies), weights)
     linear = model.predict_proba(points).astype(np.float32)
     steps = transitions(edges)
     shares = spread(edges, seeds)

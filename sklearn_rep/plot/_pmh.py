@@ -131,7 +131,8 @@ class ArmsDisplay:
     >>> from sklearn_rep.plot import ArmsDisplay
     >>> X, y = load_diabetes(return_X_y=True)
     >>> model = PMHRobustRegressor(D3Augmentation("offset"), encoder="linear")
-    >>> display = ArmsDisplay.from_estimator(model, X[:300], y[:300], X[300:], y[300:])
+    >>> tests = X[300:], y[300:], X[300:] + 0.1
+    >>> display = ArmsDisplay.from_estimator(model, X[:300], y[:300], *tests)
     >>> len(display.bars_["shifted_score"])
     5
     """

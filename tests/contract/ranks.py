@@ -49,7 +49,9 @@ class FirstGradient(Callback):
 
     def on_grad_computed(self, net, named_parameters, **_):
         if FirstGradient.values is None:
-            gradients = [p.grad.flatten() for _, p in named_parameters]
+            gradients = [
+                p.grad.flatten() for _, p in named_parameters if p.requires_grad
+            ]
             FirstGradient.values = torch.cat(gradients).numpy()
 
 

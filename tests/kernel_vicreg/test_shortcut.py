@@ -53,8 +53,8 @@ def test_word_counts_lose_nothing_beside_as_many_axes(dataset):
 
     def accuracy(reducer):
         features = reducer.fit(X[~is_new]).transform(X)
-        features /= np.sqrt(features.var(axis=0).sum())
-        probe = LogisticRegression(C=30, max_iter=500)
+        features *= np.sqrt(30 / features.var(axis=0).sum())  # a light penalty
+        probe = LogisticRegression(max_iter=500)
         probe.fit(features[~is_new], data["y"][~is_new])
         return probe.score(features[is_new], data["y"][is_new])
 

@@ -41,7 +41,8 @@ def test_nothing_to_draw_is_an_error(ax, estimator):
 
 def test_arms_show_their_scores_and_label_a_bar_that_is_cut(ax):
     model = PMHRobustRegressor(np.diag([100, 0, 0, 0]), encoder="linear")
-    results = ArmsDisplay.from_estimator(model, X, Y, X, Y, ax=ax).results
+    with pytest.warns(UserWarning, match="simulated shift"):
+        results = ArmsDisplay.from_estimator(model, X, Y, X, Y, ax=ax).results
     display = ArmsDisplay(pd.DataFrame(results)).plot(Figure().subplots())
     shifted = results["shifted_score"]
     assert shifted[0] < -1

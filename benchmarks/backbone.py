@@ -1,0 +1,88 @@
+"""A pretrained ResNet-18 as the encoder, against its own frozen features.
+
+Run ``python -m benchmarks.backbone``. It downloads ``timm/resnet18.a1_in1k``.
+"""
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from sklearn.cluster import KMeans
+from sklearn.linear_model import RidgeClassifierCV
+from sklearn.metrics import confusion_matrix
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, normalize
+
+import sklearn_rep as rep
+
+from ._common import load, main, table, timed
+from ._resnet import as_encoder
+
+SIDE, N_TRAIN = 64, 3000
+
+
+def probe(features, y):
+    """Return the test accuracy of a ridge classifier on the training rows' features."""
+    model = make_pipeline(StandardScaler(), RidgeClassifierCV(np.logspace(0, 5, 11)))
+    model.fit(features[:N_TRAIN], y[:N_TRAIN])
+    return model.score(features[N_TRAIN:], y[N_TRAIN:])
+
+
+def matched(labels, y):
+    """Return the test accuracy of clusters, each matched to one class."""
+    counts = confusion_matrix(y[N_TRAIN:], labels[N_TRAIN:])
+    return counts[linear_sum_assignment(-counts)].sum() / counts.sum()
+
+
+@torch.no_grad()
+def frozen_features(X):
+    settings = as_encoder(SIDE)
+    mean, std = settings["input_scaling"]
+    images = torch.tensor((X.reshape(-1, 32, 32, 3) - mean) / std).float()
+    parts = images.permute(0, 3, 1, 2).split(100)
+    return torch.cat([settings["encoder"](part) for part in parts]).numpy()
+
+
+def cifar():
+    """cifar10_5k at 64 x 64: 3,000 images to train for three epochs, 2,000 to test."""
+    data = load("cifar10_5k")
+    X, y = data["X"], data["y"]
+    features, seconds = timed(frozen_features, X)
+    unit = normalize(features)
+    clusterers = (
+        KMeans(10, n_init=10, random_state=0),
+        rep.DDCLClusterer(10, random_state=0),
+    )
+    k_means, ddcl = (
+        matched(c.fit(unit[:N_TRAIN]).predict(unit), y) for c in clusterers
+    )
+    rows = [
+        {
+            "model": "frozen, ridge classifier",
+            "accuracy": probe(features, y),
+            "s": seconds,
+        },
+        {"model": "frozen, KMeans", "accuracy": k_means},
+        {"model": "frozen, DDCLClusterer", "accuracy": ddcl},
+    ]
+    tuning = {"max_epochs": 3, "learning_rate": 1e-3, "random_state": 0}
+    for model in (
+        rep.DeepLDATransformer(batch_size=128),
+        rep.PMHRobustClassifier(batch_size=64),
+        rep.KernelVICRegEmbedder(),
+        rep.DDCLClusterer(10),
+    ):
+        model.set_params(**as_encoder(SIDE), **tuning)
+        seconds = timed(model.fit, X[:N_TRAIN], y[:N_TRAIN])[1]
+        if isinstance(model, rep.DDCLClusterer):
+            accuracy = matched(model.predict(X), y)
+        elif isinstance(model, rep.KernelVICRegEmbedder):
+            accuracy = probe(model.transform(X), y)
+        else:
+            accuracy = model.score(X[N_TRAIN:], y[N_TRAIN:])
+        rows.append({"model": type(model).__name__, "accuracy": accuracy, "s": seconds})
+        print(rows[-1], flush=True)
+    table(rows)
+
+
+if __name__ == "__main__":
+    main(cifar)
