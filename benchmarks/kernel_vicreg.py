@@ -1,6 +1,7 @@
 """KernelVICRegEmbedder against its peers: python -m benchmarks.kernel_vicreg [case]."""
 
 import sys
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
@@ -35,20 +36,22 @@ class SampledKernelPCA(KernelPCA):
 
 
 def _models(X):
-    """Return the models to run on X: the peers once, and ours for each seed."""
+    """Return the models to run on X: one of each kind for each seed."""
     from umap import UMAP
 
     gamma = 1 / X.var(axis=0).sum()
-    kernel_pca = SampledKernelPCA(
-        256, kernel="rbf", gamma=gamma, eigen_solver="randomized", random_state=0
-    )
-    return {
-        "raw": [FunctionTransformer()],
-        "PCA": [PCA(min(50, X.shape[1]), random_state=0)],
-        "KernelPCA": [kernel_pca],
-        "UMAP": [UMAP(n_components=10, n_jobs=1, random_state=0)],
-        "Euclidean": [KernelVICRegEmbedder(**EUCLIDEAN, random_state=s) for s in SEEDS],
-        "ours": [KernelVICRegEmbedder(random_state=s) for s in SEEDS],
+    kinds = {
+        "PCA": partial(PCA, min(50, X.shape[1])),
+        "KernelPCA": partial(
+            SampledKernelPCA, 256, kernel="rbf", gamma=gamma, eigen_solver="randomized"
+        ),
+        "UMAP": partial(UMAP, n_components=10, n_jobs=1),
+        "Euclidean": partial(KernelVICRegEmbedder, **EUCLIDEAN),
+        "ours": KernelVICRegEmbedder,
+    }
+    return {"raw": [FunctionTransformer()]} | {  # which has no seed
+        name: [kind(random_state=seed) for seed in SEEDS]
+        for name, kind in kinds.items()
     }
 
 
@@ -86,15 +89,15 @@ def tables():
 
 
 def _times(row):
-    def mean(label, key):
-        return np.mean([run[key] for run in row[label]])
+    def median(label, key):  # A first run may still compile some of UMAP's code.
+        return np.median([run[key] for run in row[label]])
 
     return {
-        "fit": mean("ours", "fit"),
-        "fit / UMAP's": mean("ours", "fit") / mean("UMAP", "fit"),
-        "fit / Euclidean": mean("ours", "fit") / mean("Euclidean", "fit"),
-        "UMAP's transform / ours": mean("UMAP", "transform")
-        / mean("ours", "transform"),
+        "fit": median("ours", "fit"),
+        "fit / UMAP's": median("ours", "fit") / median("UMAP", "fit"),
+        "fit / Euclidean": median("ours", "fit") / median("Euclidean", "fit"),
+        "UMAP's transform / ours": median("UMAP", "transform")
+        / median("ours", "transform"),
     }
 
 

@@ -68,9 +68,10 @@ def step(device="cpu"):
     ]
     turns = [[timed(run, 6)[1] - timed(run, 1)[1] for run in runs] for _ in range(16)]
     ours, bare = np.transpose(turns[1:]) / 200 * 1e3
-    low, median, high = np.percentile(ours / bare, [25, 50, 75])
-    row = {"ms a step": np.median(ours), "bare loop": np.median(bare)}
-    table([row | {"median ratio": median, "quartiles": f"{low:.2f} to {high:.2f}"}])
+    low, high = np.percentile(ours / bare, [25, 75])
+    row = {"ms a step": ours.mean(), "bare loop": bare.mean()}
+    row["ratio"] = ours.mean() / bare.mean()
+    table([row | {"quartiles of the turns' ratios": f"{low:.2f} to {high:.2f}"}])
 
 
 def mlp():
@@ -128,7 +129,7 @@ def small():
         return best(lambda: [method(X[:1]) for _ in range(1000)])
 
     peer = MLPClassifier(random_state=0)
-    peer_fit, peer_row = best(peer.fit, X, y), milliseconds(peer.predict)
+    peer_fit, peer_row = best(peer.fit, X, y, repeats=2), milliseconds(peer.predict)
     rows = []
     for name, model in five().items():
         seconds = best(fit, clone(model), X, y, y.astype(float), repeats=2)

@@ -47,6 +47,12 @@ def nist():
         "CRVarProRegressor": lambda case, start: case.fit(start),
         "least_squares": _scipy,
         "least_squares, tight": lambda case, start: _scipy(case, start, **tight),
+        "least_squares, tight, more steps": lambda case, start: _scipy(
+            case, start, max_nfev=10_000, **tight
+        ),
+        "least_squares, tight, exact Jacobian": lambda case, start: _scipy(
+            case, start, jac="cs", max_nfev=10_000, **tight
+        ),
         "lmfit": _lmfit,
     }
     rows = []
@@ -67,7 +73,7 @@ def nist():
 
 
 def many_targets():
-    """Three decays shared by 10,000 curves of 256 rows; ours is the best of three."""
+    """Three decays shared by 10,000 curves of 256 rows, as the best of three."""
     rng, start = np.random.default_rng(0), [0.3, 1.5, 12.0]
     X, Y, _ = decay_curves(rng, 256, 10_000, np.array([0.5, 2.0, 8.0]))
     Y += 0.01 * rng.normal(size=Y.shape)
@@ -81,7 +87,10 @@ def many_targets():
 
     rows = []
     for positive in (False, True):
-        peer, peer_seconds = timed(least_squares, residual, start, args=(positive,))
+        runs = [
+            timed(least_squares, residual, start, args=(positive,)) for _ in range(3)
+        ]
+        peer, peer_seconds = min(runs, key=lambda run: run[1])
         for theta0 in (start, None):
             model = CRVarProRegressor(
                 Exponentials(3), theta0, positive=positive, fit_intercept=False

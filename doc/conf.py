@@ -12,6 +12,7 @@ extensions = [
     "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",
     "sphinx.ext.mathjax",
+    "sphinx-mathjax-offline",  # so that formulas show without a network
     "numpydoc",
     "sphinx_gallery.gen_gallery",
 ]

@@ -11,8 +11,10 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-def run(script):
-    result = subprocess.run([sys.executable, script], capture_output=True, text=True)
+def run(*arguments):
+    result = subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout
 
@@ -37,6 +39,10 @@ def test_the_demo_shows_five_methods_at_least_level_with_their_baselines():
 @pytest.mark.slow
 def test_the_dask_page_runs(tmp_path):
     page = (ROOT / "doc" / "guide" / "dask.rst").read_text()
-    code = re.search(r"code-block:: python\n\n(.*?)\n(?=\S)", page, re.S)[1]
-    (tmp_path / "page.py").write_text(textwrap.dedent(code))
-    assert run(tmp_path / "page.py").strip() == "(1797, 8)"
+    scripts = tmp_path / "cluster.py", tmp_path / "ranks.py"
+    blocks = re.findall(r"code-block:: python\n\n(.*?)\n(?=\S)", page, re.S)
+    for script, code in zip(scripts, blocks, strict=True):
+        script.write_text(textwrap.dedent(code))
+    assert run(scripts[0]).strip() == "(1797, 8)"
+    torchrun = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1"
+    assert float(run(*torchrun.split(), scripts[1])) >= 0.9

@@ -144,6 +144,10 @@ class DDCLClusterer(
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
         The names of the columns, if X had string names.
 
+    References
+    ----------
+    The dual competitive layer and its loss are from [Cirrincione2026]_.
+
     Examples
     --------
     >>> from sklearn.datasets import make_moons

@@ -152,6 +152,10 @@ default="gated"
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if X had any.
 
+    References
+    ----------
+    The diagonal network is from [Li2026]_, and the eigenvalue loss from [Dorfer2016]_.
+
     Examples
     --------
     >>> from sklearn.datasets import load_wine

@@ -163,7 +163,7 @@ class KernelVICRegEmbedder(
 
     References
     ----------
-    Sepanj, Ghojogh and Fieguth, "Kernel VICReg", arXiv:2509.07289, 2025.
+    The loss is from [Sepanj2025]_, and that of ``kernel=None`` from [Bardes2022]_.
 
     Examples
     --------

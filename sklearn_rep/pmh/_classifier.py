@@ -90,6 +90,10 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if X had names that are all strings.
 
+    References
+    ----------
+    The penalty and the estimators of Sigma are from [Rajput2026]_.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

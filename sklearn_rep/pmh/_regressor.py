@@ -114,6 +114,10 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if X had names that are all strings.
 
+    References
+    ----------
+    The penalty and the estimators of Sigma are from [Rajput2026]_.
+
     Examples
     --------
     Column 1 follows y in training, but is known to be nuisance.

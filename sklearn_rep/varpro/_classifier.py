@@ -66,7 +66,8 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
     theta_ : ndarray or dict of ndarray
         The nonlinear parameters.
     coef_ : ndarray of shape (n_classes, n_basis), or (1, n_basis) for two classes
-        The coefficients of the columns that `transform` returns.
+        The coefficients of the columns that `transform` returns. With the default
+        basis the first are hidden units, so do not read them as importances of X.
     intercept_ : ndarray of shape (n_classes,) or (1,)
         The constant terms.
     alpha_ : float
@@ -81,6 +82,10 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
         Their names, if X had any.
+
+    References
+    ----------
+    The bilevel problem and the Frank-Wolfe solver are from [Zangrando2026]_.
 
     Examples
     --------

@@ -109,7 +109,8 @@ class CRVarProRegressor(FittedRegressor):
     theta_ : ndarray or dict of ndarray
         The nonlinear parameters, in the form of `theta0`.
     coef_ : ndarray of shape (n_basis,) or (n_targets, n_basis)
-        The coefficients of the columns that `transform` returns.
+        The coefficients of the columns that `transform` returns. With the default
+        basis the first are hidden units, so do not read them as importances of X.
     intercept_ : float or ndarray of shape (n_targets,)
         The constant term.
     theta_stderr_, coef_stderr_, intercept_stderr_ : like the values, or None
@@ -141,6 +142,10 @@ class CRVarProRegressor(FittedRegressor):
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
         Their names, if X had any.
+
+    References
+    ----------
+    The bilevel problem and the Frank-Wolfe solver are from [Zangrando2026]_.
 
     Examples
     --------
