@@ -54,6 +54,7 @@ ALSO_FOR_SKOPS = {
     "constraint-NuclearBall",
     "CRVarProClassifier-basis-Sequential",
     "exported-encoder",
+    "PMHRobustClassifier-encoder-mlp-input_scaling-tuple",
     "SigmaSum",
     "stream-DDCLClusterer",
 }
