@@ -51,7 +51,7 @@ def nist():
             case, start, max_nfev=10_000, **tight
         ),
         "least_squares, tight, exact Jacobian": lambda case, start: _scipy(
-            case, start, jac="cs", max_nfev=10_000, **tight
+            case, start, jac=case.jacobian, max_nfev=10_000, **tight
         ),
         "lmfit": _lmfit,
     }

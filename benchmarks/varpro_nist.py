@@ -83,6 +83,11 @@ class Case(NamedTuple):
             fitted = fitted + OFFSETS[self.name](np, x, *theta)
         return fitted - self.y
 
+    def jacobian(self, b):
+        """Take complex steps far below scipy's 1e-8, which is too long for Hahn1."""
+        steps = b + 1e-40j * np.eye(len(b))
+        return 1e40 * np.transpose([self.residual(step).imag for step in steps])
+
     def fit(self, start):
         """Return the regressor's parameters and standard errors, in NIST's order."""
         columns, offset = MODELS[self.name][1], OFFSETS.get(self.name)
