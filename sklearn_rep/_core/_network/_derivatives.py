@@ -132,7 +132,7 @@ class ExactDerivatives(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if func is functional.batch_norm and is_dividing():  # written out there
+        if func is functional.batch_norm and is_dividing():  # exact there
             return func(*args, **kwargs or {})
         if func in _FUSED:
             with _plain_kernels():

@@ -85,6 +85,30 @@ def shared(network: Callable[[Any], Tensor], x: Any) -> Tensor:
     return part.joined(output)
 
 
+def _affine(x: Tensor, origin: Tensor, gain: Tensor, shift: Any) -> Tensor:
+    """Return ``(x - origin) * gain + shift`` by channel, in one pass over x."""
+    fixed = origin.detach().to(x)
+    shift = shift + (fixed - origin) * gain
+    half = torch.full_like(fixed, 0.5)  # As variance and as eps, it divides by 1.
+    return functional.batch_norm(x, fixed, half, gain.to(x), shift.to(x), eps=0.5)
+
+
+class _Moments(torch.autograd.Function):
+    """Each channel's mean and variance, several times faster than `torch.var_mean`."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+        mean, variance = torch.batch_norm_update_stats(x, None, None, 0.0)
+        context.save_for_backward(x, mean)
+        return mean, variance
+
+    @staticmethod
+    def backward(context: Any, of_mean: Tensor, of_variance: Tensor) -> Tensor:
+        x, mean = context.saved_tensors
+        count = x[:, 0].numel()
+        return _affine(x, mean, 2 * of_variance / count, of_mean / count)
+
+
 class _WholeBatchNorm(TorchFunctionMode):
     """A context in which batch normalisation has the statistics of all parts."""
 
@@ -112,14 +136,10 @@ class _WholeBatchNorm(TorchFunctionMode):
         if not training:
             arguments = input, running_mean, running_var, weight, bias
             return functional.batch_norm(*arguments, False, momentum, eps)
-        axes, shape = [0, *range(2, input.ndim)], [-1] + [1] * (input.ndim - 2)
-        # Around this part's mean, float32 keeps the digits of a small variance.
-        origin = input.detach().mean(axes)
-        centred = input - origin.view(shape)
-        first, second = (t.sum(axes).double() for t in (centred, centred * centred))
-        size, zero = first.new_full(first.shape, input[:, 0].numel()), origin.double()
-        sums = size, first + size * zero, second + zero * (2 * first + size * zero)
-        count, total, squares = _Sum.apply(torch.stack(sums), self.team)
+        own_mean, own_variance = (t.double() for t in _Moments.apply(input))
+        moments = torch.ones_like(own_mean), own_mean, own_variance + own_mean.square()
+        sums = torch.stack(moments) * input[:, 0].numel()
+        count, total, squares = _Sum.apply(sums, self.team)
         mean = total / count
         variance = (squares / count - mean.square()).clamp(min=0)
         if running_mean is not None:
@@ -128,8 +148,7 @@ class _WholeBatchNorm(TorchFunctionMode):
                 unbiased = variance * count / (count - 1)
                 running_var.lerp_(unbiased.to(running_var), momentum)
         gain = (variance + eps).rsqrt() * (1 if weight is None else weight)
-        shift = (zero - mean) * gain + (0 if bias is None else bias)
-        return centred * gain.to(input).view(shape) + shift.to(input).view(shape)
+        return _affine(input, mean, gain, 0 if bias is None else bias)
 
 
 def summed_over_ranks(gradient: Tensor) -> Tensor:
