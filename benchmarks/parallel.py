@@ -1,8 +1,9 @@
 """`data_parallel` on two one-thread ranks against one, by the wall clock.
 
-Run ``python -m benchmarks.parallel`` on an idle machine.
+Run ``python -m benchmarks.parallel`` on an idle Linux machine.
 """
 
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -32,8 +33,12 @@ def cnn():
 
 def cases():
     """Yield each estimator and encoder, with as many rows as take some seconds."""
-    for name, encoder, n_rows in (('"cnn"', "cnn", 5000), ("module", cnn(), 640)):
-        shared = IMAGES | {"encoder": encoder, "max_epochs": 3}
+    for name, n_rows, params in (
+        ('"cnn"', 5000, {"encoder": "cnn"}),
+        ("module", 640, {"encoder": cnn()}),
+        ("module, batch 256", 1024, {"encoder": cnn(), "batch_size": 256}),
+    ):
+        shared = IMAGES | params | {"max_epochs": 3}
         yield name, n_rows, rep.DDCLClusterer(10, **shared)
         yield name, n_rows, rep.DeepLDATransformer(**shared)
         yield name, n_rows, rep.KernelVICRegEmbedder(**shared)
@@ -42,27 +47,31 @@ def cases():
 
 def run(rank, size, folder):
     torch.set_num_threads(1)
-    address = (folder / f"store{size}").as_uri()
+    # With no idle core, gloo's threads otherwise wait a clock tick for many a message.
+    os.sched_setaffinity(0, {sorted(os.sched_getaffinity(0))[rank]})
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    address = (folder / "store").as_uri()
     distributed.init_process_group("gloo", address, rank=rank, world_size=size)
     data, seconds = load("cifar10_5k"), []
     with rep.data_parallel():
         for _, n_rows, model in cases():
-            for _ in range(REPEATS):
-                start = time.perf_counter()
-                model.fit(data["X"][:n_rows], data["y"][:n_rows])
-                seconds.append(time.perf_counter() - start)
+            start = time.perf_counter()
+            model.fit(data["X"][:n_rows], data["y"][:n_rows])
+            seconds.append(time.perf_counter() - start)
     if rank == 0:
-        np.save(folder / f"{size}.npy", np.reshape(seconds, (-1, REPEATS)).min(axis=1))
+        np.save(folder / "seconds.npy", seconds)
     distributed.destroy_process_group()
+
+
+def seconds_on(size):
+    with tempfile.TemporaryDirectory() as name:
+        multiprocessing.spawn(run, (size, Path(name)), size)
+        return np.load(Path(name) / "seconds.npy")
 
 
 def ranks():
     """A whole fit of three epochs on cifar10_5k, as the best of two."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for size in (1, 2):
-            multiprocessing.spawn(run, (size, folder), size)
-        seconds = [np.load(folder / f"{size}.npy") for size in (1, 2)]
+    seconds = np.min([[seconds_on(1), seconds_on(2)] for _ in range(REPEATS)], axis=0)
     table(
         [
             {
