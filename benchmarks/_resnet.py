@@ -62,11 +62,15 @@ def resnet18(pretrained: bool) -> nn.Sequential:
     return network
 
 
-def as_encoder(side: int) -> dict:
+def as_encoder(side: int, freeze_norms: bool = False) -> dict:
     """Return the parameters that give it cifar10_5k's rows, enlarged to `side`."""
     enlarge = nn.Upsample(side, mode="bilinear")
+    encoder = nn.Sequential(enlarge, *resnet18(pretrained=True))
+    for layer in encoder.modules():
+        if freeze_norms and isinstance(layer, nn.BatchNorm2d):
+            layer.requires_grad_(False)
     return {
-        "encoder": nn.Sequential(enlarge, *resnet18(pretrained=True)),
+        "encoder": encoder,
         "input_shape": (3, 32, 32),
         "channels_last": True,
         "input_scaling": ([255 * m for m in MEAN], [255 * s for s in STD]),

@@ -42,6 +42,17 @@ def frozen_features(X):
     return torch.cat([settings["encoder"](part) for part in parts]).numpy()
 
 
+def tuned(model, X, y, **params):
+    """Return the test accuracy after three epochs, and their time."""
+    model.set_params(max_epochs=3, random_state=0, **params)
+    seconds = timed(model.fit, X[:N_TRAIN], y[:N_TRAIN])[1]
+    if isinstance(model, rep.DDCLClusterer):
+        return matched(model.predict(X), y), seconds
+    if isinstance(model, rep.KernelVICRegEmbedder):
+        return probe(model.transform(X), y), seconds
+    return model.score(X[N_TRAIN:], y[N_TRAIN:]), seconds
+
+
 def cifar():
     """cifar10_5k at 64 x 64: 3,000 images to train for three epochs, 2,000 to test."""
     data = load("cifar10_5k")
@@ -64,22 +75,16 @@ def cifar():
         {"model": "frozen, KMeans", "accuracy": k_means},
         {"model": "frozen, DDCLClusterer", "accuracy": ddcl},
     ]
-    tuning = {"max_epochs": 3, "learning_rate": 1e-3, "random_state": 0}
     for model in (
-        rep.DeepLDATransformer(batch_size=128),
         rep.PMHRobustClassifier(batch_size=64),
+        rep.DeepLDATransformer(batch_size=128),
         rep.KernelVICRegEmbedder(),
         rep.DDCLClusterer(10),
     ):
-        model.set_params(**as_encoder(SIDE), **tuning)
-        seconds = timed(model.fit, X[:N_TRAIN], y[:N_TRAIN])[1]
-        if isinstance(model, rep.DDCLClusterer):
-            accuracy = matched(model.predict(X), y)
-        elif isinstance(model, rep.KernelVICRegEmbedder):
-            accuracy = probe(model.transform(X), y)
-        else:
-            accuracy = model.score(X[N_TRAIN:], y[N_TRAIN:])
-        rows.append({"model": type(model).__name__, "accuracy": accuracy, "s": seconds})
+        accuracy, seconds = tuned(model, X, y, learning_rate=1e-3, **as_encoder(SIDE))
+        kept = tuned(model, X, y, learning_rate=1e-4, **as_encoder(SIDE, True))[0]
+        row = {"accuracy": accuracy, "s": seconds, "BatchNorm frozen": kept}
+        rows.append({"model": type(model).__name__} | row)
         print(rows[-1], flush=True)
     table(rows)
 

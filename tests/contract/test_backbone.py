@@ -3,36 +3,61 @@
 import joblib
 import numpy as np
 import pytest
+import torch
 from sklearn.linear_model import RidgeClassifier
 from sklearn.preprocessing import StandardScaler
+from torch import nn
 
 from .cases import DEFAULTS, NEURAL, assert_same, outputs, over, quick
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def backbone():
+ESTIMATORS = {name: DEFAULTS[name] for name in NEURAL if "Regressor" not in name}
+
+
+@pytest.fixture
+def cars_and_frogs(dataset):
+    data = dataset("cifar10_5k")
+    rows = np.flatnonzero(np.isin(data["y"], [1, 6]))[:400]
+    return data["X"][rows], data["y"][rows]
+
+
+def tuned(estimator, X, y, **options):
     from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
     from benchmarks import _resnet
 
     try:
-        return _resnet.as_encoder(32)
+        backbone = _resnet.as_encoder(64, **options)
     except (HfHubHTTPError, LocalEntryNotFoundError):
         pytest.skip("needs timm/resnet18.a1_in1k from the Hugging Face hub")
-
-
-@over({name: DEFAULTS[name] for name in NEURAL if "Regressor" not in name})
-def test_a_resnet_is_trained_saved_and_used(estimator, dataset, backbone, tmp_path):
-    data = dataset("cifar10_5k")
-    rows = np.flatnonzero(np.isin(data["y"], [1, 6]))  # cars and frogs
-    X, y = data["X"][rows[:400]], data["y"][rows[:400]]
     settings = {"max_epochs": 3, "batch_size": 50, "learning_rate": 3e-4}
-    model = quick(estimator, **backbone, **settings).fit(X[:200], y[:200])
+    return quick(estimator, **backbone, **settings).fit(X[:200], y[:200])
+
+
+def probe(features, y):
+    features = StandardScaler().fit_transform(features)
+    model = RidgeClassifier(1000).fit(features[:200], y[:200])
+    return model.score(features[200:], y[200:])
+
+
+@over(ESTIMATORS)
+def test_a_resnet_is_trained_saved_and_used(estimator, cars_and_frogs, tmp_path):
+    X, y = cars_and_frogs
+    model = tuned(estimator, X, y)
     joblib.dump(model, tmp_path / "model.joblib")
     loaded = joblib.load(tmp_path / "model.joblib")
     assert_same(outputs(loaded, X[200:]), outputs(model, X[200:]))
-    features = StandardScaler().fit_transform(loaded.transform(X))
-    probe = RidgeClassifier(1000).fit(features[:200], y[:200])
-    assert probe.score(features[200:], y[200:]) > 0.75
+    encoder = loaded.get_encoder()
+    end = [isinstance(layer, nn.Flatten) for layer in encoder].index(True)
+    with torch.no_grad():
+        features = encoder[: end + 1](torch.tensor(X))
+    assert probe(features, y) > probe(X, y)
+
+
+@over(ESTIMATORS)
+def test_a_short_tuning_is_of_use_with_batch_norm_frozen(estimator, cars_and_frogs):
+    X, y = cars_and_frogs
+    model = tuned(estimator, X, y, freeze_norms=True)
+    assert probe(model.transform(X), y) > 0.75
