@@ -21,6 +21,8 @@ exclude_patterns = ["_build", "_templates"]
 default_role = "literal"
 html_theme = "furo"
 html_title = "sklearn-rep"
+html_static_path = ["_static"]
+html_css_files = ["tables.css"]
 
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
