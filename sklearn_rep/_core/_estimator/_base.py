@@ -140,7 +140,8 @@ def on_device(method: Method) -> Method:
     @functools.wraps(method)
     def placed(self: Any, *args: Any, **kwargs: Any) -> Any:
         try:
-            with nullcontext() if torch.get_default_device() == CPU else CPU:
+            # In torch 2.6, get_default_device fails once the default has been reset.
+            with nullcontext() if torch.empty(0).is_cpu else CPU:
                 return method(self, *args, **kwargs)
         except torch.OutOfMemoryError as error:
             raise MemoryError(
