@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import torch
+from scipy.integrate import trapezoid
 
 from sklearn_rep import CRVarProRegressor
 from sklearn_rep.varpro import Exponentials, Polynomial, VoigtPeaks
@@ -27,7 +28,7 @@ def tcspc_by_lmfit(data, lifetimes):
 
     t, y = data["t"], data["counts"][CHANNELS].astype(float)
     step = np.diff(t).mean()
-    response = data["irf"] / np.trapezoid(data["irf"], t)
+    response = data["irf"] / trapezoid(data["irf"], t)
     start = lmfit.create_params(shift=0.09, background=1.0)
     for j, lifetime in enumerate(lifetimes):
         start.add(f"lifetime{j}", lifetime)

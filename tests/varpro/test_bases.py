@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from scipy.integrate import quad
+from scipy.integrate import quad, trapezoid
 from scipy.stats import exponnorm, norm
 
 from benchmarks.varpro_curves import BASES, random_problem
@@ -93,7 +93,7 @@ def test_measured_response_matches_quadrature():
     )
     actual = Exponentials(1, irf=(times, values))(*arguments)[:, 0]
     assert_allclose(
-        actual * np.trapezoid(values, times), list(map(integral, points)), atol=1e-10
+        actual * trapezoid(values, times), list(map(integral, points)), atol=1e-10
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.special import betainc
+from scipy.special import betaincc
 
 from .._data._targets import Targets
 from ._scores import N_AXES, leading_scores, mixing_shares, one_hot, some_rows
@@ -87,9 +87,7 @@ def _p_value(scores: np.ndarray, given: np.ndarray, cells: np.ndarray) -> float 
     sizes = np.unique(np.minimum(2 ** np.arange(most.bit_length() + 1), most))
     traces = np.square(effects.T @ axes).sum(axis=0).cumsum()[sizes - 1]
     rank, size = np.minimum(sizes, n_effects), sizes * n_effects
-    tails = betainc(
-        (rank * free - size) / 2, size / 2, np.maximum(1 - traces / rank, 0)
-    )
+    tails = betaincc(size / 2, (rank * free - size) / 2, np.minimum(traces / rank, 1))
     return float(tails.min() * len(sizes))
 
 

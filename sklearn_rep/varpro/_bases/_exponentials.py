@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.integrate import trapezoid
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
@@ -104,7 +105,7 @@ class Exponentials(ComponentBasis):
             start = -(self.period or 0) / 2
         elif self.irf is not None:
             times, values = self._response()
-            heights = x.new_tensor(values / np.trapezoid(values, times))
+            heights = x.new_tensor(values / trapezoid(values, times))
             response = partial(
                 measured_response,
                 times=x.new_tensor(times),
