@@ -20,6 +20,8 @@ _LOCALITY = 0.5
 _SAME = 1e-3
 # What lies off the axes is mostly noise, and counts only beyond this quantile.
 _USUAL_REMAINDER = 0.9
+# Of equally far points the first is taken. numpy's choice differs between processors.
+_TIE_BREAK = 1e-9
 
 
 class Reference(TypedDict):
@@ -98,7 +100,8 @@ def _nearest(queries: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.nd
     points = points.astype(np.float64)
     k = min(_AROUND + 1, len(points))
     squares = np.square(points).sum(axis=1) - 2 * queries @ points.T
+    squares += np.linspace(0, _TIE_BREAK, len(points))
     index = np.argpartition(squares, k - 1, axis=1)[:, :k]
     distances = np.linalg.norm(points[index] - queries[:, None], axis=2)
-    order = distances.argsort(axis=1)
+    order = np.take_along_axis(squares, index, axis=1).argsort(axis=1)
     return np.sort(distances, axis=1), np.take_along_axis(index, order, axis=1)

@@ -72,3 +72,10 @@ def test_a_model_saved_without_rows_says_to_fit_again():
     assert (model.n_clusters_, model.metric_) == (4, "euclidean")
     with pytest.raises(NotFittedError, match="Call fit again"):
         model.partial_fit(rows).score_samples(rows)
+
+
+def test_of_equally_far_points_the_first_are_taken():
+    points = np.vstack([np.eye(100), -np.eye(100)])
+    distances, index = _novelty._nearest(np.zeros((1, 100)), points)
+    assert (distances == 1).all()
+    assert index[0].tolist() == list(range(11))
