@@ -1,5 +1,6 @@
 """The processes that share one fit, and the one operation that they do together."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,6 +24,9 @@ class Team:
         self.rank = distributed.get_rank()
         self.size = distributed.get_world_size()
         self._group = distributed.new_group(backend="gloo")
+        # The last message of each of gloo's two threads outlives the group. A thread
+        # that freed one would need the GIL, which the closing group holds as it waits.
+        self._messages: deque[Any] = deque(maxlen=2)
         fresh = np.random.default_rng().integers(2**53) * (self.rank == 0)
         # What stands in for ``random_state=None``.
         self.seeds = np.random.default_rng(int(self.sum(torch.tensor(fresh).cpu())))
@@ -36,7 +40,10 @@ class Team:
             )
         total = values.detach().clone(memory_format=torch.contiguous_format)
         try:
-            distributed.all_reduce(total, group=self._group)
+            self._messages.append(
+                distributed.all_reduce(total, group=self._group, async_op=True)
+            )
+            self._messages[-1].wait()
             return total
         except RuntimeError as error:
             # Its traceback would keep the connections open, and a third rank waiting.
@@ -62,6 +69,7 @@ class Team:
         if self._group is not None:
             distributed.destroy_process_group(self._group)
             self._group = None
+            self._messages.clear()
 
 
 def current_team() -> Team | None:
