@@ -5,10 +5,8 @@ Run ``python -m benchmarks.backbone``. It downloads ``timm/resnet18.a1_in1k``.
 
 import numpy as np
 import torch
-from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import KMeans
 from sklearn.linear_model import RidgeClassifierCV
-from sklearn.metrics import confusion_matrix
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 
@@ -16,6 +14,7 @@ import sklearn_rep as rep
 
 from ._common import load, main, table, timed
 from ._resnet import as_encoder
+from .ddcl import matched
 
 SIDE, N_TRAIN = 64, 3000
 
@@ -25,12 +24,6 @@ def probe(features, y):
     model = make_pipeline(StandardScaler(), RidgeClassifierCV(np.logspace(0, 5, 11)))
     model.fit(features[:N_TRAIN], y[:N_TRAIN])
     return model.score(features[N_TRAIN:], y[N_TRAIN:])
-
-
-def matched(labels, y):
-    """Return the test accuracy of clusters, each matched to one class."""
-    counts = confusion_matrix(y[N_TRAIN:], labels[N_TRAIN:])
-    return counts[linear_sum_assignment(-counts)].sum() / counts.sum()
 
 
 @torch.no_grad()
@@ -47,7 +40,7 @@ def tuned(model, X, y, **params):
     model.set_params(max_epochs=3, random_state=0, **params)
     seconds = timed(model.fit, X[:N_TRAIN], y[:N_TRAIN])[1]
     if isinstance(model, rep.DDCLClusterer):
-        return matched(model.predict(X), y), seconds
+        return matched(y[N_TRAIN:], model.predict(X[N_TRAIN:])), seconds
     if isinstance(model, rep.KernelVICRegEmbedder):
         return probe(model.transform(X), y), seconds
     return model.score(X[N_TRAIN:], y[N_TRAIN:]), seconds
@@ -64,7 +57,8 @@ def cifar():
         rep.DDCLClusterer(10, random_state=0),
     )
     k_means, ddcl = (
-        matched(c.fit(unit[:N_TRAIN]).predict(unit), y) for c in clusterers
+        matched(y[N_TRAIN:], c.fit(unit[:N_TRAIN]).predict(unit[N_TRAIN:]))
+        for c in clusterers
     )
     rows = [
         {
