@@ -1,7 +1,7 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 # That scikit-learn reads column names through a protocol that polars 2 has dropped.
-# From 1.12 to 1.14, scipy's nnls fails on dependent columns.
+# The nnls of scipy 1.12 fails on dependent columns, and that of 1.15 does not.
 OLDEST = scikit-learn==1.6.1 skorch==1.2.0 torch==2.6.0 scipy==1.15.0 numpy==1.26.4 "polars<2"
 # The newest scikit-learn needs Python 3.12. This is the first that runs, newest first.
 NEWEST_PYTHON ?= $(shell for p in python3.15 python3.14 python3.13 python3.12 \
