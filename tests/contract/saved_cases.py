@@ -1,12 +1,26 @@
 """The models of which each format keeps a saved file. They use only public names."""
 
+from itertools import chain
+
 import numpy as np
 import torch
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import sklearn_rep as rep
 from sklearn_rep import pmh, varpro
 
-from .cases import DEFAULTS, ROUTES, fit, make_data, quick, waves
+from .cases import (
+    DEFAULTS,
+    EVERY_MODE,
+    OUTPUT_METHODS,
+    fit,
+    make_data,
+    outputs,
+    quick,
+    user_module,
+    waves,
+)
 
 TIMES = np.linspace(0, 10, 60)
 PULSE = np.exp(-((TIMES[:12] - 1) ** 2) / 0.1)
@@ -57,6 +71,8 @@ ALSO_FOR_SKOPS = {
     "PMHRobustClassifier-encoder-mlp-input_scaling-tuple",
     "SigmaSum",
     "stream-DDCLClusterer",
+    "map-poisson",
+    "weights-KernelVICRegEmbedder",
 }
 
 
@@ -77,8 +93,86 @@ def _with_parts():
     yield "exported-encoder", rep.PMHRobustClassifier(encoder=exported)
 
 
+def decays(X, theta):
+    return torch.exp(-X / theta["lifetime"])
+
+
+def _curve_modes():
+    """Yield each shape of a curve fit, under each noise and each constraint."""
+    decay = varpro.Exponentials()
+    modes = {
+        **{noise: {"noise": noise} for noise in ("known", "poisson", "robust")},
+        "positive": {"positive": True, "constraint": varpro.Box(0.1, 1.5)},
+        "function": {"basis": decays, "theta0": {"lifetime": [1.5]}},
+        "masked": {"basis": decay + varpro.Polynomial()},
+    }
+    for shape in ("curve", "global", "map"):
+        for name, params in modes.items():
+            model = rep.CRVarProRegressor(decay, share_theta=shape != "map")
+            yield f"{shape}-{name}", model.set_params(**params)
+    sums_to_one = [[1, 1]], [1]
+    yield (
+        "global-coef_constraint",
+        rep.CRVarProRegressor(varpro.Exponentials(2), coef_constraint=sums_to_one),
+    )
+
+
+def _other_modes():
+    """Yield the modes that the contract's own cases leave out."""
+    ddcl, lda = rep.DDCLClusterer, rep.DeepLDATransformer
+    vicreg, robust = rep.KernelVICRegEmbedder, rep.PMHRobustClassifier
+    yield "weights-DDCLClusterer", ddcl(loss_weights={"balance": 2.0})
+    yield "weights-KernelVICRegEmbedder", vicreg(loss_weights=(1.0, 2.0, 0.5))
+    yield "narrow-KernelVICRegEmbedder", vicreg(n_components=2)
+    yield "module-CRVarProRegressor", rep.CRVarProRegressor(user_module())
+    yield "function-CRVarProClassifier", rep.CRVarProClassifier(waves, [0.5, 0.3])
+    for encoder in ("gated", "mlp"):
+        yield f"unlabelled-{encoder}", lda(encoder=encoder, unlabeled=-1)
+    for control in ("signal", "wrong", "isotropic"):
+        yield f"control-{control}", robust("D5", control=control, cap=0.5)
+    yield "per-layer", robust(rep.D4DomainShift(per_layer=True))
+    yield "sigma-sum", robust(rep.D2Isotropic() + rep.D4DomainShift())
+    yield "linear-D4", rep.PMHRobustRegressor("D4", encoder="linear", alpha=1.0)
+    yield "adapter-regressor", pmh.NuisanceAdapter(Ridge(), "D4")
+    yield "adapter-probabilities", pmh.NuisanceAdapter(LogisticRegression(), "D1")
+    for kind in (ddcl, lda, vicreg, robust, rep.CRVarProRegressor):
+        yield f"sparse-{kind.__name__}", kind()
+
+
+def results(model, X, names=None):
+    """What a saved model must give again: its outputs, and what else users read."""
+    readers = {
+        "get_support": lambda: model.get_support(),
+        "get_covariance": lambda: model.get_covariance(),
+        "std": lambda: model.predict(X, return_std=True)[1],
+        "propagate": lambda: model.propagate(lambda _, coef: coef.sum()),
+        "converged": lambda: model.converged_,
+    }
+    if names is None:
+        names = [name for name in (*OUTPUT_METHODS, *readers) if hasattr(model, name)]
+        names = [name for name in names if name != "propagate"]
+        if getattr(model, "theta_stderr_", None) is not None:
+            names += ["std", "propagate", "converged"]
+    read = {name: np.asarray(readers[name]()) for name in names if name in readers}
+    return outputs(model, X, set(names) - set(readers)) | read
+
+
 def training_data(name, estimator):
     """The X and y of the model with this name."""
+    kind, _, mode = name.partition("-")
+    if kind in ("curve", "global", "map") and mode:
+        counts = np.random.default_rng(0).poisson(
+            5 + 500 * np.exp(-TIMES[:, None] / [1.8, 2, 2.2])
+        )
+        if mode == "masked":
+            counts = np.ma.masked_where(counts % 7 == 0, counts)
+        return TIMES[:, None], counts[:, 0] if kind == "curve" else counts
+    if kind == "unlabelled":
+        X, y = make_data(estimator)
+        return X, np.where(np.arange(len(y)) < 12, y, -1)
+    if kind == "sparse":
+        X, y = make_data(estimator)
+        return sparse.csr_array(X), y
     if name == "wild-cell":
         X, y = make_data(estimator)
         X[3, 1] = -9999
@@ -94,14 +188,18 @@ def training_data(name, estimator):
 
 def fitted_models():
     """Yield the name of each file, with its model."""
-    cases = {name.replace("=", "-"): estimator for name, estimator in ROUTES.items()}
-    cases |= _with_parts()
+    cases = {
+        name.replace("=", "-"): estimator for name, estimator in EVERY_MODE.items()
+    }
+    cases |= chain(_with_parts(), _curve_modes(), _other_modes())
     cases["wild-cell"] = rep.PMHRobustClassifier()
     cases["map"] = rep.CRVarProRegressor(varpro.Exponentials(), share_theta=False)
     for name, (basis, _, _) in CURVES.items():
         cases[f"basis-{name}"] = rep.CRVarProRegressor(basis)
     for name, estimator in cases.items():
-        yield name, fit(estimator, *training_data(name, estimator))
+        is_curve = name.startswith(("curve-", "global-", "map-"))
+        unhurried = {"max_iter": None} if is_curve else {}
+        yield name, fit(estimator, *training_data(name, estimator), **unhurried)
     X, y = make_data(rep.DDCLClusterer())
     default_network = rep.KernelVICRegEmbedder(
         metric="cosine", max_epochs=3, random_state=0

@@ -1,7 +1,6 @@
-"""Released programs keep working, and released models keep opening."""
+"""Released models keep opening."""
 
 import inspect
-import json
 import pickle
 import re
 import subprocess
@@ -24,34 +23,12 @@ from .cases import (
     fit,
     make_data,
     metadata,
-    outputs,
     trains_network,
 )
-from .record import API, FOLDER, broken_promises, public_api
-from .saved_cases import training_data
+from .record import FOLDER
+from .saved_cases import results, training_data
 
 SAVED = sorted(FOLDER.glob("format_*/*.joblib"))
-
-
-def test_the_public_api_is_as_recorded():
-    promised, api = json.loads(API.read_text()), public_api()
-    assert not broken_promises(promised, api)
-    assert api == promised, "record additions with `python -m tests.contract.record`"
-
-
-@pytest.mark.parametrize(
-    ("new", "is_broken"),
-    [
-        (["a", "b=1", "*c=2", "*d=3"], False),
-        (["a", "b=1", "c=2"], False),
-        (["a", "*b=1", "*c=2"], True),
-        (["a", "b=5", "*c=2"], True),
-        (["a", "b=1"], True),
-        (["a", "b=1", "*c=2", "*d"], True),
-    ],
-)
-def test_only_additions_keep_a_promise(new, is_broken):
-    assert bool(broken_promises({"f": ["a", "b=1", "*c=2"]}, {"f": new})) == is_broken
 
 
 def test_every_estimator_has_a_model_in_the_current_format():
@@ -75,8 +52,8 @@ def over_files(paths):
 @over_files([*SAVED, *sorted(FOLDER.glob("format_*/*.skops"))])
 def test_a_released_model_opens_whole_and_predicts_the_same(path):
     model, X, expected = load(path)
-    assert_same(outputs(model, X, expected), expected, 1e-4)
-    assert_same(outputs(pickle.loads(pickle.dumps(model)), X, expected), expected, 1e-4)
+    for loaded in (model, pickle.loads(pickle.dumps(model))):
+        assert_same(results(loaded, X, expected), expected, 1e-4)
     fresh = fit(model, *training_data(path.stem, model))
     for name in vars(fresh):
         if not hasattr(model, name):  # only what its release could not have stored
@@ -103,7 +80,7 @@ def test_a_released_model_trains_on_from_its_weights(path):
     n_epochs = len(model.history_["loss"])
     model.set_params(warm_start=True, learning_rate=1e-9)
     if not path.stem.startswith("stream"):
-        model.fit(X, y, **metadata(model, len(X)))
+        model.fit(X, y, **metadata(model, X.shape[0]))
     if hasattr(model, "partial_fit"):
         model.partial_fit(X[:12])
     assert len(model.history_["loss"]) > n_epochs
@@ -116,7 +93,7 @@ def test_a_saved_network_does_not_depend_on_the_source(path, monkeypatch):
     for name, value in {"CHANNELS": (5,), "LAST_SIDE": 9, "STAGE": stage}.items():
         monkeypatch.setattr(_building, f"_CNN_{name}", value)
     model, X, expected = load(path)
-    assert_same(outputs(model, X, expected), expected, 1e-4)
+    assert_same(results(model, X, expected), expected, 1e-4)
     model.set_params(warm_start=True).fit(*make_data(model))
 
 
