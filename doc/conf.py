@@ -13,6 +13,7 @@ extensions = [
     "sphinx.ext.autosummary",
     "sphinx.ext.mathjax",
     "sphinx-mathjax-offline",  # so that formulas show without a network
+    "myst_parser",  # for the changelog
     "numpydoc",
     "sphinx_gallery.gen_gallery",
 ]

@@ -21,7 +21,7 @@ from .varpro import CRVarProClassifier, CRVarProRegressor
 
 _old_paths.keep_old_paths()
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CRVarProClassifier",

@@ -61,6 +61,8 @@ def test_no_folders_import_each_other_in_a_circle():
 
 def test_methods_import_only_the_core_and_the_core_nothing():
     packages = by_folder(GRAPH, 2)
-    assert packages["sklearn_rep._core"] == set()
+    assert packages["sklearn_rep._core"] == {"sklearn_rep.exceptions"}
+    assert packages["sklearn_rep.exceptions"] == set()
     for method in METHODS:
-        assert packages[f"sklearn_rep.{method}"] == {"sklearn_rep._core"}
+        imported = packages[f"sklearn_rep.{method}"] - {"sklearn_rep.exceptions"}
+        assert imported == {"sklearn_rep._core"}

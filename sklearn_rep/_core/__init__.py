@@ -64,3 +64,4 @@ from ._random import Random
 from ._sklearn import HasMethods, Interval, StrOptions, validate_params
 from ._team import data_parallel
 from ._tensors import CPU, from_tensor, identity_like, to_numpy, to_tensor
+from ._warnings import warn

@@ -1,6 +1,5 @@
 """The estimator."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,11 +10,13 @@ import numpy as np
 import torch
 from scipy import special
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import ClassifierTags, Tags
 from torch import Tensor, nn
 
 from .. import _core
+from .._core import warn
+from ..exceptions import ConvergenceWarning
 from . import _graph, _novelty, _plan, _start, _stream
 from ._data import TrainingSet
 from ._layer import DualCompetitiveLayer
@@ -744,12 +745,11 @@ class DDCLClusterer(
 
     def _warn_of_lost_clusters(self, labels: np.ndarray) -> None:
         if (n_used := len(np.unique(labels))) < self.n_clusters_:
-            warnings.warn(
+            warn(
                 f"Only {n_used} of n_clusters={self.n_clusters} clusters have rows; "
                 "the rest were lost. X may hold fewer clusters or distinct rows: lower "
                 "n_clusters. Or raise max_epochs, or lower temperature.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
 
     @property

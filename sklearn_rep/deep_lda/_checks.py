@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
-from .._core import History, plain
+from .._core import History, plain, warn
+from ..exceptions import ConvergenceWarning, DataWarning
 from ._head import Head
 
 MAX_CLASSES = 2_000  # each step solves systems of this side
@@ -49,7 +48,7 @@ def check_priors(priors: Any, n_classes: int) -> np.ndarray | None:
             f"classes; got {priors}."
         )
     if not np.isclose(priors.sum(), 1, atol=1e-5):
-        warnings.warn("The priors do not sum to 1, so they are rescaled.", stacklevel=2)
+        warn("The priors do not sum to 1, so they are rescaled.", DataWarning)
     return priors / priors.sum()
 
 
@@ -96,7 +95,7 @@ def warn_if_unstable(history: History, learning_rate: float | str) -> None:
             "The steps were too large to follow the gradient flow: the loss or the "
             f"quasi-norm grew. Lower learning_rate (now {learning_rate!r})."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
 
 
 def warn_if_collapsed(head: Head) -> None:
@@ -106,4 +105,4 @@ def warn_if_collapsed(head: Head) -> None:
             "The network collapsed: its output does not tell the classes apart. Check "
             "that X varies, or lower learning_rate."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)

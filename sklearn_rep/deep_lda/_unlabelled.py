@@ -1,7 +1,6 @@
 """Rows without a label: finding them in y, and deciding what they are trained as."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +16,9 @@ from .._core import (
     as_array,
     calls_for_cosine,
     graph_axes,
+    warn,
 )
+from ..exceptions import DataWarning
 from ._calibration import stratified_folds
 from ._spreading import guesses
 
@@ -68,11 +69,10 @@ def warn_of_minus_one(classes: np.ndarray, labels: np.ndarray) -> None:
     """Warn if -1 looks like scikit-learn's mark of a row without a label."""
     is_mark = np.isin(classes.astype(str), _spellings(-1))
     if len(classes) > 2 and (share := is_mark[labels].mean()) > 0.5:
-        warnings.warn(
+        warn(
             f"{share:.0%} of y is -1, which is learned and predicted as a class. If it "
             "marks rows without a label, set unlabeled=-1.",
-            UserWarning,
-            stacklevel=2,
+            DataWarning,
         )
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
 from scipy import special
-from sklearn.exceptions import ConvergenceWarning
 
 from .. import _core
+from .._core import warn
+from ..exceptions import ConvergenceWarning
 
 # Features that use this many directions are more than a line, whatever X is.
 _SAFE_RANK = 1.3
@@ -57,4 +57,4 @@ def warn_of_collapse(
         )
     else:
         return
-    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    warn(message, ConvergenceWarning)

@@ -1,7 +1,6 @@
 """What the regressor and the classifier share: the fit, and the basis at prediction."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from functools import partial
 from itertools import chain, islice
@@ -11,7 +10,6 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, is_classifier
-from sklearn.exceptions import ConvergenceWarning
 from torch import nn
 from tqdm.auto import tqdm
 
@@ -30,7 +28,9 @@ from .._core import (
     output_dtype,
     to_numpy,
     to_tensor,
+    warn,
 )
+from ..exceptions import ConvergenceWarning, DataWarning
 from ._bases._fitted import (
     BasisState,
     FittedBasis,
@@ -109,6 +109,10 @@ class SeparableEstimator(
     def _scales_each_column(self) -> bool:
         return self.basis is None
 
+    def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
+        if self.basis is not None:
+            yield "with a given basis", ["n_hidden"]
+
     def _code(self) -> list[Any]:
         return [self.basis, getattr(self, "offset", None), self.constraint]
 
@@ -123,11 +127,10 @@ class SeparableEstimator(
         if _is_gapless(X):
             return X
         if fences := find_fences(X, across_columns=False):
-            warnings.warn(
+            warn(
                 f"{describe_wild_cells(X, fences, self._column_names)} The basis gets "
                 "them as they are. If they stand for missing values, drop their rows.",
-                UserWarning,
-                stacklevel=2,
+                DataWarning,
             )
         return X
 
@@ -173,7 +176,7 @@ class SeparableEstimator(
             setup.preprocessor,
         )
         if message := self._failure(result, setup):
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn(message, ConvergenceWarning)
         return setup, solution, not message
 
     def _failure(self, result: Result, setup: Setup) -> str | None:

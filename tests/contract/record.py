@@ -32,7 +32,8 @@ def main():
                 )
     paths = folder / "paths.txt"
     known = set(paths.read_text().split()) if paths.exists() else set()
-    known |= {f"{getattr(p, n).__module__}.{n}" for p in PACKAGES for n in p.__all__}
+    found = {f"{getattr(p, n).__module__}.{n}" for p in PACKAGES for n in p.__all__}
+    known |= {path for path in found if path.startswith("sklearn_rep")}
     paths.write_text("\n".join(sorted(known)) + "\n")
 
 

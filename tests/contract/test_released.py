@@ -115,5 +115,7 @@ def test_every_released_path_leads_to_its_name_in_a_new_process():
 def test_every_public_name_is_in_the_manual_with_an_example(package):
     reference = (Path(__file__).parents[2] / "doc" / "api.rst").read_text()
     for name in package.__all__:
-        assert re.search(rf"^ +{name}$", reference, re.MULTILINE), name
-        assert ">>>" in getattr(package, name).__doc__, name
+        assert re.search(rf"^ +{name}$|`{name}`", reference, re.MULTILINE), name
+        item = getattr(package, name)
+        if item.__module__.startswith("sklearn_rep"):
+            assert ">>>" in item.__doc__, name

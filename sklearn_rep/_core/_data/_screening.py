@@ -1,11 +1,12 @@
 """What is said and done about valid data that would spoil a fit in silence."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ...exceptions import DataWarning
+from .._warnings import warn
 from ._moments import column_moments
 from ._wild import Fences, filled, find_fences, wild_cells
 
@@ -23,12 +24,11 @@ def without_wild_cells(X: Any, fences: Fences | None, names: Any, of: str = "X")
     """Return X with any cells beyond the fences filled, and a warning if there are."""
     if fences is None or (found := describe_wild_cells(X, fences, names, of)) is None:
         return X
-    warnings.warn(
+    warn(
         f"{found} Each is read as its column's median. If they stand for missing "
         "values, impute them or drop their rows. If they are real, take a logarithm or "
         "use QuantileTransformer.",
-        UserWarning,
-        stacklevel=2,
+        DataWarning,
     )
     return filled(X, fences)
 
@@ -65,12 +65,11 @@ def warn_of_drowning_columns(X: Any, names: Any) -> None:
     if len(ends) and top[: ends[-1] + 1].sum() >= _DROWNING_SHARE * variance.sum():
         named = _named(order[: ends[-1] + 1], names)
         ratio = np.sqrt(top[ends[-1]] / top[ends[-1] + 1])
-        warnings.warn(
+        warn(
             f"The other columns of X are drowned by {named}, with a deviation at least "
             f"{ratio:,.0f} times theirs. Drop a row number, an identifier or a time "
             "stamp. For columns in different units, put StandardScaler in front.",
-            UserWarning,
-            stacklevel=2,
+            DataWarning,
         )
 
 

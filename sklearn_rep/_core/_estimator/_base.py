@@ -1,7 +1,8 @@
 """What every estimator shares: screened input, all-or-nothing fits and a device."""
 
 import functools
-from collections.abc import Callable, Iterator
+import inspect
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, ClassVar, TypeVar, cast
 
@@ -9,6 +10,7 @@ import torch
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
+from ...exceptions import IgnoredParameterWarning
 from .._data._preprocessor import Preprocessor, ScalingLayer
 from .._data._screening import warn_of_drowning_columns, without_wild_cells
 from .._data._wild import Fences, FillingLayer, find_fences, joined_fences
@@ -16,6 +18,7 @@ from .._network._device import can_move, choose_device, is_users_code
 from .._sklearn import fit_context
 from .._team import current_team
 from .._tensors import CPU
+from .._warnings import warn
 from ._saving import Saved
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -43,6 +46,26 @@ class Estimator(Saved):
     @property
     def _column_names(self) -> Any:
         return getattr(self, "feature_names_in_", None)
+
+    def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
+        """Yield a reason, such as "with encoder='linear'", and what is then unused."""
+        yield from ()
+
+    def _warn_of_unused(self, reason: str, names: Iterable[str]) -> None:
+        """Name those of these parameters that are not at their default."""
+        kind: type = type(self)
+        defaults = _defaults(kind)
+        given = [
+            name
+            for name in names
+            if name in defaults and repr(getattr(self, name)) != defaults[name]
+        ]
+        if given:
+            verb = "has" if len(given) == 1 else "have"
+            warn(
+                f"{', '.join(given)} {verb} no effect {reason}.",
+                IgnoredParameterWarning,
+            )
 
     def _screened(self, X: Any) -> Any:
         """Return validated training rows without wild cells, and warn of what harms."""
@@ -111,6 +134,13 @@ class FloatTransformerMixin(TransformerMixin):
         return tags
 
 
+@functools.cache
+def _defaults(cls: type) -> dict[str, str]:
+    """Return each default as text, by which arrays and modules can be compared too."""
+    parameters = inspect.signature(cls).parameters
+    return {name: repr(parameter.default) for name, parameter in parameters.items()}
+
+
 def _fitted_state(estimator: BaseEstimator) -> dict[str, Any]:
     return {name: v for name, v in vars(estimator).items() if name.endswith("_")}
 
@@ -156,12 +186,19 @@ def on_device(method: Method) -> Method:
 def fitting(method: Method) -> Method:
     """Decorate `fit` or `partial_fit`.
 
-    The parameters are validated, and `fit` starts without fitted attributes unless
-    `warm_start`. If the method fails or is interrupted, the estimator is left as it was
-    before. For that, the method must replace fitted attributes and never change them
-    in place. Any ranks that share the fit then fail too.
+    The parameters are validated, unused ones are named, and `fit` starts without fitted
+    attributes unless `warm_start`. If the method fails or is interrupted, the estimator
+    is left as it was before. For that, the method must replace fitted attributes and
+    never change them in place. Any ranks that share the fit then fail too.
     """
-    validated = fit_context(prefer_skip_nested_validation=True)(on_device(method))
+
+    @fit_context(prefer_skip_nested_validation=True)
+    @on_device
+    @functools.wraps(method)
+    def validated(self: Any, *args: Any, **kwargs: Any) -> Any:
+        for reason, names in self._unused():
+            self._warn_of_unused(reason, names)
+        return method(self, *args, **kwargs)
 
     @functools.wraps(method)
     def all_or_nothing(self: Any, *args: Any, **kwargs: Any) -> Any:

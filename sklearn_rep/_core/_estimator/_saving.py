@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 
 from .._network._frozen import Frozen, tensors_in
 
-FORMAT = 2
+FORMAT = 3
 
 Attributes = dict[str, Any]
 

@@ -1,14 +1,15 @@
 """The choice of a device."""
 
 import itertools
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import nn
 
+from ...exceptions import EfficiencyWarning
 from .._tensors import CPU
+from .._warnings import warn
 from ._frozen import tensors_in
 
 # With fewer values than this in X, launching kernels costs more than they save.
@@ -28,7 +29,7 @@ def choose_device(
             return CPU
         if fault := _fault_of("cuda"):
             message = f"device='auto' takes the CPU, because the GPU {fault}."
-            warnings.warn(message, UserWarning, stacklevel=2)
+            warn(message, EfficiencyWarning)
         return CPU if fault else torch.device("cuda")
     if name != "cpu" and (fault := _fault_of(name)):
         if fall_back:

@@ -2,21 +2,21 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from sklearn.exceptions import ConvergenceWarning
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping
 from torch import nn
 from tqdm.auto import tqdm
 
+from ...exceptions import ConvergenceWarning
 from .._data._rows import count_batches
 from .._team import current_team
+from .._warnings import warn
 from ._callbacks import (
     SchedulerState,
     callback_options,
@@ -258,12 +258,11 @@ def _warn_if_exploded(losses: np.ndarray, first: float, learning_rate: float) ->
     size = max(abs(first), 1.0)
     has_exploded = losses.max() > _EXPLOSION * size and losses[-1] > _RECOVERY * first
     if has_exploded or losses[-1] > _WORSE_END * size:
-        warnings.warn(
+        warn(
             f"The loss exploded from {first:.3g} to {losses.max():.3g} in epoch "
             f"{losses.argmax() + 1}, and ended at {losses[-1]:.3g}. Lower "
             f"learning_rate (now {learning_rate:g}).",
             ConvergenceWarning,
-            stacklevel=2,
         )
 
 

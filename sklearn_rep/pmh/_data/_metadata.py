@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..._core import Labelled, as_array
+from ..._core import Labelled, as_array, warn
+from ...exceptions import DataWarning
 
 Codes = NDArray[np.intp]
 
@@ -50,12 +50,11 @@ def encode_named(
     signed = [~i if _is_negative(value, name) else i for value, i in index.items()]
     if "-1" in index or (array.dtype == np.uint8 and 255 in index):
         value = "the string '-1'" if "-1" in index else "255 in uint8"
-        warnings.warn(
+        warn(
             f"{name} holds {value}, which counts as an ordinary value. If it stands "
             "for -1, pass signed integers, or a list that mixes names with the "
             "integer -1.",
-            UserWarning,
-            stacklevel=2,
+            DataWarning,
         )
     return np.array(signed, dtype=np.intp)[codes], list(index)
 

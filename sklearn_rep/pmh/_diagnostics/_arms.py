@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +10,8 @@ from sklearn.base import clone
 from sklearn.utils import check_array
 from sklearn.utils.parallel import Parallel, delayed
 
-from ..._core import Random, as_float64, plain, validate_params
+from ..._core import Random, as_float64, plain, validate_params, warn
+from ...exceptions import NuisanceWarning
 from .._model import PMHModel
 from ._drift import directional_drift, drift, tdi
 
@@ -106,14 +106,13 @@ def compare_arms(
         for arm in _ARMS.values()
     )
     if X_shifted is None:
-        warnings.warn(
+        warn(
             "With no X_shifted, shifted_score is measured under a simulated shift: "
             "draws from the estimated Sigma, with y left as it is. That favours the "
             "matched arm, and cannot show that Sigma is wrong, or that the real shift "
             "changes y too. Pass labelled rows from after the shift as X_shifted and "
             "y_shifted.",
-            UserWarning,
-            stacklevel=2,
+            NuisanceWarning,
         )
     columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     return {"arm": np.array(list(_ARMS)), **columns}

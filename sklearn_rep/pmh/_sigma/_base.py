@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import ABCMeta, abstractmethod
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -29,7 +28,9 @@ from ..._core import (
     output_dtype,
     to_numpy,
     to_tensor,
+    warn,
 )
+from ...exceptions import NuisanceWarning
 from .._data._metadata import METADATA, Metadata
 from .._data._moments import second_moment
 from .._data._targets import Targets
@@ -243,13 +244,12 @@ class SigmaTaskEstimator(
         else:
             self.damping_ = float(self.damping)
         if self.eigengap_ < _spectrum.IDENTIFIED_GAP and not self._is_trial:
-            warnings.warn(
+            warn(
                 f"{type(self).__name__}: the nuisance subspace is not identified. The "
                 f"eigengap at rank {self.n_components_} is {self.eigengap_:.2f}, under "
                 f"{_spectrum.IDENTIFIED_GAP}. Choose n_components at a gap in "
                 "spectrum_, or bring more data.",
-                UserWarning,
-                stacklevel=2,
+                NuisanceWarning,
             )
         return self
 
@@ -324,11 +324,10 @@ class SigmaTaskEstimator(
     def _no_nuisance(self, X: Any, remedy: str) -> np.ndarray:
         """Warn that nothing is known of the nuisance, and return no displacements."""
         if not self._is_trial:
-            warnings.warn(
+            warn(
                 f"{type(self).__name__} sees no nuisance and acts as the identity: "
                 f"{remedy}.",
-                UserWarning,
-                stacklevel=2,
+                NuisanceWarning,
             )
         return np.empty((0, X.shape[1]))
 

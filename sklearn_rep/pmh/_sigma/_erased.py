@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
+from ..._core import warn
+from ...exceptions import NuisanceWarning
 from .._data._sample import Sample
 from ._scores import leading_scores, some_rows
 
@@ -47,15 +48,14 @@ def warn_if_erased(
     if found and max(found)[0] > _LARGE_CHANGE:
         erased, plain, ours, j = max(found)
         name = "y" if y.shape[1] == 1 else f"column {j} of y"
-        warnings.warn(
+        warn(
             f"The penalty erases a change of the mean prediction of {erased:.2f} "
             f"standard deviations of {name}. From the labelled rows to an unlabelled "
             f"domain, a plain ridge's mean moves by {plain:+.3g}, and this model's by "
             f"{ours:+.3g}. That is right if only X has shifted, and wrong if the mean "
             "of y has, which unlabelled rows cannot show. Check on a few labelled "
             "rows of that domain, or pass pairs in sample_group.",
-            UserWarning,
-            stacklevel=2,
+            NuisanceWarning,
         )
 
 

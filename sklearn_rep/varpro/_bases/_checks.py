@@ -1,11 +1,12 @@
 """Trying a user's basis or offset before the fit."""
 
-import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..._core import warn
+from ...exceptions import BasisWarning
 from ._module import Function
 
 # A few rows show whether they depend on the others, and cost next to nothing.
@@ -66,9 +67,8 @@ def check_rows_apart(
             return
     except (RuntimeError, IndexError, ValueError):
         pass  # It cannot take a subset at all, which is the same fault.
-    warnings.warn(
+    warn(
         f"{name} gives other values on a subset of the rows. Each row must come from "
         "that row of X alone, or predictions and cross-validation will be wrong.",
-        UserWarning,
-        stacklevel=2,
+        BasisWarning,
     )

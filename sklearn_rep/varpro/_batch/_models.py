@@ -1,12 +1,13 @@
 """A basis as a function of many thetas, with the derivatives of the fitted curves."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..._core import warn
+from ...exceptions import EfficiencyWarning
 from .._bases._mixture import Mixture
 from .._problem._parameters import Layout
 from .._problem._reduced import DIFFERENCE_STEP, pull_back
@@ -141,11 +142,10 @@ class Mapped:
         values = torch.stack(list(map(self.function, *arguments)))
         if reason:
             self.is_batched = False
-            warnings.warn(
+            warn(
                 f"{self.name} is called for one curve at a time, which is slow, as "
                 f"torch.vmap cannot run it ({reason}). Write an `if` on a parameter as "
                 "torch.where, and do not assign to parts of a tensor.",
-                UserWarning,
-                stacklevel=2,
+                EfficiencyWarning,
             )
         return values

@@ -1,12 +1,11 @@
 """Fits that have ended, but whose numbers mean nothing."""
 
-import warnings
 from itertools import compress
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
-from ..._core import to_numpy
+from ..._core import to_numpy, warn
+from ...exceptions import ConvergenceWarning
 from .._bases._exponentials import Exponentials
 from .._batch._outcome import Outcome
 from .._statistics._errors import Errors
@@ -96,7 +95,7 @@ def judge_fit(
         message = f"{labels[is_short.argmax()]} {_MISPLACED}"
     else:
         return not errors.unidentified.any()
-    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    warn(message, ConvergenceWarning)
     return False
 
 
@@ -153,5 +152,5 @@ def judge_curves(form: Form, outcome: Outcome) -> np.ndarray:
     if 2 * misplaced(form, outcome.theta[is_good]).any(axis=1).sum() > is_good.sum():
         messages.append(f"In most curves a lifetime {_MISPLACED}")
     if messages:
-        warnings.warn(" ".join(messages), ConvergenceWarning, stacklevel=2)
+        warn(" ".join(messages), ConvergenceWarning)
     return is_good

@@ -1,6 +1,5 @@
 """Setting up a given basis: a function, a module, or a built-in basis."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +9,8 @@ import torch
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
-from ..._core import Random, to_numpy
+from ..._core import Random, to_numpy, warn
+from ...exceptions import BasisWarning
 from .._bases._module import ModuleBasis
 from .._batch._solver import Curves
 from .._problem._data import Data, checked_equality
@@ -113,11 +113,10 @@ class ModuleSetup(GivenSetup):
         if theta0 is not None:
             check_inside(self.region, start)
         elif not self.region.contains(start):
-            warnings.warn(
+            warn(
                 "The parameters of basis start outside their constraint, and were "
                 "projected onto it.",
-                UserWarning,
-                stacklevel=2,
+                BasisWarning,
             )
         self.start = self.region.project(start)
         self._pose(X, X, settings.rules)

@@ -1,13 +1,12 @@
 """The warning that the data do not determine all of a model."""
 
-import warnings
 from collections.abc import Iterable
 from itertools import compress
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
-from ..._core import to_numpy
+from ..._core import to_numpy, warn
+from ...exceptions import ConvergenceWarning
 from .._problem._linear import QRSolution
 from .._problem._reduced import Point
 from ._errors import Errors
@@ -46,9 +45,8 @@ def warn_unless_identified(
     if errors.n_spare <= 0 and not is_known:
         causes.append("there are no more data than parameters, so the noise is unknown")
     if causes:
-        warnings.warn(
+        warn(
             f"The model is not identified: {'; '.join(causes)}. The standard errors "
             "concerned are NaN.",
             ConvergenceWarning,
-            stacklevel=2,
         )

@@ -1,0 +1,77 @@
+"""The classes of the package's warnings, by which they can be filtered."""
+
+from sklearn.exceptions import ConvergenceWarning, EfficiencyWarning
+
+__all__ = [
+    "BasisWarning",
+    "ConvergenceWarning",
+    "DataWarning",
+    "EfficiencyWarning",
+    "IdentifiabilityWarning",
+    "IgnoredParameterWarning",
+    "NuisanceWarning",
+]
+
+
+class DataWarning(UserWarning):
+    """X or y is valid, but has values or scales that may spoil the fit.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from sklearn_rep.exceptions import DataWarning
+    >>> with warnings.catch_warnings(action="ignore", category=DataWarning):
+    ...     pass  # fit here
+    """
+
+
+class IgnoredParameterWarning(UserWarning):
+    """A parameter was set, but has no effect in the mode that the others choose.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from sklearn_rep import CRVarProRegressor
+    >>> from sklearn_rep.exceptions import IgnoredParameterWarning
+    >>> from sklearn_rep.varpro import Polynomial
+    >>> model = CRVarProRegressor(Polynomial(), n_hidden=5)
+    >>> with warnings.catch_warnings(action="error", category=IgnoredParameterWarning):
+    ...     model.fit([[0], [1], [2]], [1, 3, 4])
+    Traceback (most recent call last):
+    sklearn_rep.exceptions.IgnoredParameterWarning: n_hidden has no effect ...
+    """
+
+
+class IdentifiabilityWarning(ConvergenceWarning):
+    """A curve fit has ended, but the data do not determine some of its parameters.
+
+    Examples
+    --------
+    >>> from sklearn_rep.exceptions import ConvergenceWarning, IdentifiabilityWarning
+    >>> issubclass(IdentifiabilityWarning, ConvergenceWarning)
+    True
+    """
+
+
+class BasisWarning(UserWarning):
+    """A basis or an offset of your own mixes rows, or starts outside its constraint.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from sklearn_rep.exceptions import BasisWarning
+    >>> with warnings.catch_warnings(action="error", category=BasisWarning):
+    ...     pass  # fit here
+    """
+
+
+class NuisanceWarning(UserWarning):
+    """PMH cannot estimate the nuisance from these rows, or it overlaps the signal.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from sklearn_rep.exceptions import NuisanceWarning
+    >>> with warnings.catch_warnings(action="ignore", category=NuisanceWarning):
+    ...     pass  # fit here
+    """
