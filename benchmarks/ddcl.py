@@ -213,7 +213,7 @@ def ablation():
         "no graph (k-means start)": (ddcl, {"n_neighbors": 0}),
         "published terms only, L_q": (ddcl, PUBLISHED),
         "published terms only, L_OLS": (ddcl, PUBLISHED | {"objective": "ols"}),
-        "frozen features (identity)": (ddcl, {"encoder": "identity"}),
+        "frozen features (linear)": (ddcl, {"encoder": "linear"}),
     }
     sets = {name: data(name) for name in ("digits", "usps")}
     table(
@@ -325,7 +325,7 @@ def claims():
     modes = {
         "default": {},
         "published terms": PUBLISHED,
-        "identity": {"encoder": "identity"},
+        "linear": {"encoder": "linear"},
     }
     for mode, params in modes.items():
         row = {"correlation over epochs": mode}

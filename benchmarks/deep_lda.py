@@ -86,9 +86,7 @@ def genes():
         "ours, 50 genes": scaled(
             DeepLDATransformer(n_features_to_select=50, random_state=0)
         ),
-        "ours, identity": scaled(
-            DeepLDATransformer(encoder="identity", random_state=0)
-        ),
+        "ours, linear": scaled(DeepLDATransformer(encoder="linear", random_state=0)),
         "LDA": scaled(LinearDiscriminantAnalysis()),
         "shrinkage LDA": scaled(LowRankShrinkageLDA()),
         "F-test, shrinkage LDA": scaled(SelectKBest(k=50), shrunk),
@@ -200,11 +198,11 @@ def wide():
     table([row | {"ratio": row["seconds"] / rows[0]["seconds"]} for row in rows])
 
 
-def identity():
+def linear():
     """Shrinkage LDA on leukemia (72 x 7,129); scikit-learn's takes minutes."""
     data = load("leukemia")
     X, y = StandardScaler().fit_transform(data["X"]), data["y"]
-    _, ours = timed(DeepLDATransformer(encoder="identity", random_state=0).fit, X, y)
+    _, ours = timed(DeepLDATransformer(encoder="linear", random_state=0).fit, X, y)
     _, theirs = timed(LinearDiscriminantAnalysis("eigen", "auto").fit, X, y)
     table([{"ours, s": ours, "scikit-learn, s": theirs, "ratio": theirs / ours}])
 
@@ -242,4 +240,4 @@ def network():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # classes of two rows, and peers' iteration limits
-    main(genes, tables, planted, wide, identity, network)
+    main(genes, tables, planted, wide, linear, network)

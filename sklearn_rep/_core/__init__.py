@@ -51,6 +51,7 @@ from ._estimator._base import (
     forget,
     on_device,
 )
+from ._estimator._migrations import rename_identity_encoder
 from ._estimator._neural import NeuralEstimator
 from ._estimator._saving import AddedLater, Attributes, Saved
 from ._network._building import linear, mlp, output_width, set_weights

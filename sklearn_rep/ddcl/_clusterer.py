@@ -66,12 +66,12 @@ class DDCLClusterer(
     metric : {"auto", "euclidean", "cosine"}, default="auto"
         How rows are compared. Under "cosine" their lengths do not count, and the graph
         suits noisy neighbours. "auto" takes it for an X that is like embeddings, word
-        counts or cells, unless `input_shape` is set or the encoder is "identity".
+        counts or cells, unless `input_shape` is set or the encoder is "linear".
     n_components : int, default=10
-        The width of the embedding. ``encoder="identity"`` ignores it.
-    encoder : {"mlp", "cnn", "identity"} or torch.nn.Module, default="mlp"
+        The width of the embedding. ``encoder="linear"`` ignores it.
+    encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
         The network. Without views, "mlp" sees at most 50 principal components, or 128
-        under the cosine. "cnn" needs `input_shape`. "identity" trains only the
+        under the cosine. "cnn" needs `input_shape`. "linear" trains only the
         prototypes, on the centred and scaled X, from k-means and without a graph. A
         module is copied, and gets a linear layer behind it unless it has
         `n_components` outputs.
@@ -176,7 +176,7 @@ class DDCLClusterer(
             None,
         ],
         "n_components": [_core.Interval(Integral, 1, None, closed="left")],
-        "encoder": [_core.StrOptions({"mlp", "cnn", "identity"}), nn.Module],
+        "encoder": [_core.StrOptions({"mlp", "cnn", "linear"}), nn.Module],
         "objective": [_core.StrOptions({"soft", "ols"})],
         "n_neighbors": [_core.Interval(Integral, 0, None, closed="left")],
         "n_init": [_core.Interval(Integral, 1, None, closed="left")],
@@ -188,6 +188,7 @@ class DDCLClusterer(
         ],
     }
     _earlier_defaults: ClassVar = {"metric": "euclidean", "augmentation": None}
+    _migrations: ClassVar = {2: _core.rename_identity_encoder}
     # None in a model that was saved before `score_samples`.
     _reference_: _novelty.Reference | None = None
 
@@ -463,7 +464,7 @@ class DDCLClusterer(
 
     @property
     def _links_rows(self) -> bool:
-        return self.encoder != "identity" and self.n_neighbors > 0
+        return self.encoder != "linear" and self.n_neighbors > 0
 
     def _count(self, labels: np.ndarray) -> int:
         """Return the number of prototypes for a partition."""
@@ -488,16 +489,16 @@ class DDCLClusterer(
             )
 
     def _augmentations(self) -> list[_core.Augmentation]:
-        takes_images = self.encoder not in ("mlp", "identity") and (
+        takes_images = self.encoder not in ("mlp", "linear") and (
             self.input_shape is not None
         )
         if self.augmentation is None or (
             self.augmentation == "auto" and not takes_images
         ):
             return []
-        if self.encoder == "identity":
+        if self.encoder == "linear":
             raise ValueError(
-                "encoder='identity' cannot learn from views. Use augmentation=None, or "
+                "encoder='linear' cannot learn from views. Use augmentation=None, or "
                 "another encoder."
             )
         return _core.checked_augmentations(self.augmentation, self.input_shape)
@@ -506,11 +507,11 @@ class DDCLClusterer(
         self, X: Any, random: _core.Random
     ) -> tuple[_core.Rows, nn.Sequential]:
         has_views = bool(self._augmentations())
-        is_identity = self.encoder == "identity"
-        may_choose = self.input_shape is None and not is_identity
+        is_linear = self.encoder == "linear"
+        may_choose = self.input_shape is None and not is_linear
         cosine = self._uses_cosine(X, self.metric, may_choose)
-        if is_identity:
-            return self._start(X, None, random, cosine=cosine)
+        if is_linear:
+            return self._start(X, None, random, encoder="identity", cosine=cosine)
         if has_views:
             return self._start(
                 X,
@@ -577,7 +578,7 @@ class DDCLClusterer(
         random: _core.Random,
     ) -> tuple[Tensor, DualCompetitiveLayer]:
         """Return at least `least` anchors, and a layer that starts from `labels`."""
-        n_anchors = _plan.count_anchors(least, k, data, self.encoder == "identity")
+        n_anchors = _plan.count_anchors(least, k, data, self.encoder == "linear")
         chosen = _start.choose_anchors(labels, n_anchors, random)
         return data.take(chosen), _layer_at(labels[chosen], k)
 
@@ -591,7 +592,7 @@ class DDCLClusterer(
         kind: Any = JointObjective,
     ) -> JointObjective:
         weights = check_loss_weights(self.loss_weights)
-        if self.encoder == "identity":  # the layer alone is at its start already
+        if self.encoder == "linear":  # the layer alone is at its start already
             weights = {"start": 0.0} | weights
         if data.views is not None:
             weights = _plan.VIEW_WEIGHTS | weights

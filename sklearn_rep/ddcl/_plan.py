@@ -12,7 +12,7 @@ ANCHORS = 64
 STREAM_ANCHORS = 128
 _ANCHORS_PER_CLUSTER = 4
 # Without a network they cost little, and must span a wider space.
-_IDENTITY_ANCHORS = 1024
+_LINEAR_ANCHORS = 1024
 _MAX_ANCHOR_CELLS = 2**21
 
 # A small MLP can take a high rate, and so needs few steps. Deeper networks cannot.
@@ -47,12 +47,12 @@ _STREAM_PASSES = 4
 STREAM_SLOWDOWN = 10
 
 
-def count_anchors(least: int, k: int, data: TrainingSet, is_identity: bool) -> int:
+def count_anchors(least: int, k: int, data: TrainingSet, is_linear: bool) -> int:
     """Return the number of anchors for k clusters. `least` is for a whole batch."""
     if data.views is not None:
         least //= _VIEW_BATCH_DIVISOR
-    if is_identity:
-        least = max(least, min(_IDENTITY_ANCHORS, _MAX_ANCHOR_CELLS // data.rows.width))
+    if is_linear:
+        least = max(least, min(_LINEAR_ANCHORS, _MAX_ANCHOR_CELLS // data.rows.width))
     return max(least, _ANCHORS_PER_CLUSTER * k)
 
 
@@ -60,7 +60,7 @@ def automatic_rate(encoder: Any, data: TrainingSet) -> float:
     """Return the highest rate of Adam that suits an encoder."""
     if isinstance(encoder, str) and data.views is not None:
         return _NORMALISED_RATE
-    return _MLP_RATE if encoder in ("mlp", "identity") else _DEEP_RATE
+    return _MLP_RATE if encoder in ("mlp", "linear") else _DEEP_RATE
 
 
 def feature_schedule(

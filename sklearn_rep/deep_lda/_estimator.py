@@ -22,6 +22,7 @@ from .._core import (
     encode_classes,
     fitting,
     forget,
+    rename_identity_encoder,
 )
 from ._checks import check_classes, check_priors, count_directions, warn_if_unstable
 from ._columns import number_groups
@@ -57,15 +58,15 @@ class DeepLDATransformer(DeepDiscriminant):
         The number of columns that :meth:`transform` returns: at most, and by default,
         ``n_classes - 1``. For linear encoders the number of features and
         ``n_features_to_select`` bound it too. Predictions do not depend on it.
-    encoder : {"gated", "diagonal", "identity", "mlp", "cnn"} or torch.nn.Module, \
+    encoder : {"gated", "diagonal", "linear", "mlp", "cnn"} or torch.nn.Module, \
 default="gated"
         The first three are linear. "diagonal" is the published network, trained on
-        Rayleigh's quotient, and "identity" is shrinkage LDA. The others are trained
+        Rayleigh's quotient, and "linear" is shrinkage LDA. The others are trained
         on :func:`~sklearn_rep.deep_lda.eigenvalue_loss`. A module is copied.
     n_features_to_select : int, default=None
         Keep exactly this many features. By default "gated" chooses by inner
         cross-validation, and the others keep all. With a network, a first training
-        behind a gate chooses the features. "identity" does not select.
+        behind a gate chooses the features. "linear" does not select.
     feature_groups : array-like of shape (n_features,), default=None
         A label for each column. Those with the same, such as the one-hot columns of a
         variable, are kept or dropped together, and count as one feature in
@@ -146,7 +147,7 @@ default="gated"
         ``"loss"`` by epoch, step or point of the path. A gate and "diagonal" add
         ``"quasi_norm"``, the conserved ``sum |w| ** (2 / depth)``, in which a dropped
         gate keeps its last value. A network's epochs follow its gate's, and have NaN
-        there. "identity" has one entry.
+        there. "linear" has one entry.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
@@ -183,6 +184,7 @@ default="gated"
             Interval(Real, 0, None, closed="neither"),
         ],
     }
+    _migrations: ClassVar = {2: rename_identity_encoder}
 
     def __init__(
         self,
@@ -273,9 +275,9 @@ default="gated"
 
     def _set_classes(self, classes: np.ndarray, n_features: int) -> None:
         """Check the parameters that depend on the classes, and store these."""
-        if self.n_features_to_select is not None and self.encoder == "identity":
+        if self.n_features_to_select is not None and self.encoder == "linear":
             raise ValueError(
-                "encoder='identity' uses every feature. For n_features_to_select, "
+                "encoder='linear' uses every feature. For n_features_to_select, "
                 "use encoder='gated' or any other."
             )
         rate = or_auto(self.learning_rate, 0)
@@ -334,8 +336,8 @@ default="gated"
         rate = or_auto(self.learning_rate, None)
         problem = LinearProblem(X, labels, self._random(X), self.verbose)
         shrinkage = None if self.shrinkage == "auto" else float(self.shrinkage or 0)
-        if self.encoder == "identity":
-            fit = problem.fit_identity(shrinkage)
+        if self.encoder == "linear":
+            fit = problem.fit_shrinkage(shrinkage)
         elif self.encoder == "gated":
             fit = problem.fit_gated(
                 shrinkage,

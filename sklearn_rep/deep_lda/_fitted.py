@@ -35,7 +35,7 @@ from .._core import (
 from ._head import Head, project
 from ._unlabelled import find_labelled
 
-LINEAR_ENCODERS = ("gated", "diagonal", "identity")
+LINEAR_ENCODERS = ("gated", "diagonal", "linear")
 # The attributes that have an entry for each column of X, and along which axis.
 _BY_COLUMN = {
     "feature_names_in_": 0,

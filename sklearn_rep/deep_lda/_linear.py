@@ -108,7 +108,7 @@ class LinearProblem:
         n_rows, n_features = self.data.X.shape
         return from_odds(self.best_ridge() * n_features / n_rows)
 
-    def fit_identity(self, shrinkage: float | None) -> LinearFit:
+    def fit_shrinkage(self, shrinkage: float | None) -> LinearFit:
         """Fit shrinkage LDA."""
         best = self.dense_shrinkage(shrinkage)
         solve = partial(shrinkage_discriminants, shrinkages=[best])

@@ -64,7 +64,7 @@ NEURAL = [
 # Modes that take any number of columns, so scikit-learn's checks can run on them.
 MODES = {
     "DDCLClusterer": [
-        {"encoder": "identity"},
+        {"encoder": "linear"},
         {"objective": "ols"},
         {"n_neighbors": 0},
         {"n_clusters": "auto"},
@@ -77,7 +77,7 @@ MODES = {
     ],
     "DeepLDATransformer": [
         {"encoder": "diagonal"},
-        {"encoder": "identity"},
+        {"encoder": "linear"},
         {"encoder": "mlp"},
         {"n_features_to_select": 2},
         {"encoder": "mlp", "n_features_to_select": 2},

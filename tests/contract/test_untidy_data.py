@@ -294,7 +294,7 @@ def has_graph(estimator):
     has_neighbors = getattr(estimator, "n_neighbors", 0) > 0
     views = getattr(estimator, "augmentation", None)
     uses_them = views is None or (views == "auto" and estimator.input_shape is None)
-    return has_neighbors and uses_them and estimator.encoder != "identity"
+    return has_neighbors and uses_them and estimator.encoder != "linear"
 
 
 @over(EVERY_MODE, has_graph)

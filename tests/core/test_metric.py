@@ -86,5 +86,5 @@ def test_a_stream_keeps_its_metric(estimator):
 
 
 def test_frozen_features_stay_in_the_units_of_x():
-    model = rep.DDCLClusterer(2, encoder="identity", max_epochs=1).fit(COUNTS)
+    model = rep.DDCLClusterer(2, encoder="linear", max_epochs=1).fit(COUNTS)
     assert model.metric_ == "euclidean"

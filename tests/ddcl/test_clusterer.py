@@ -31,7 +31,7 @@ def model():
         {},
         {"objective": "ols"},
         {"n_neighbors": 0},
-        {"encoder": "identity"},
+        {"encoder": "linear"},
         {"encoder": "cnn", "input_shape": (1, 4, 4)},
         {"encoder": "cnn", "input_shape": (1, 4, 4), "augmentation": None},
         {"encoder": nn.Tanh()},
@@ -100,14 +100,14 @@ def test_the_objective_chooses_the_term_that_is_minimised(objective, term):
 
 
 def test_annealing_hardens_the_assignments_of_a_frozen_model():
-    model = clusterer(encoder="identity", temperature=(50, 0.01), learning_rate=1e-12)
+    model = clusterer(encoder="linear", temperature=(50, 0.01), learning_rate=1e-12)
     concentration = model.fit(X).history_["concentration"]
     assert_allclose(concentration[[0, -1]], [1 / 3, 1], atol=1e-3)
     assert np.diff(concentration).min() > -1e-6
 
 
-def test_the_energy_does_not_rise_with_the_identity_encoder():
-    model = clusterer(encoder="identity", temperature=(0.5, 0.5)).fit(X)
+def test_the_energy_does_not_rise_with_the_linear_encoder():
+    model = clusterer(encoder="linear", temperature=(0.5, 0.5)).fit(X)
     changes = np.diff(model.history_["loss"])
     assert changes.max() < 1e-6
     assert changes.sum() < -1e-4
@@ -142,7 +142,7 @@ def test_lost_clusters_leave_no_gap_in_the_labels():
     assert_array_equal(model.predict(repeated), model.labels_)
 
 
-@pytest.mark.parametrize("encoder", ["mlp", "identity"])
+@pytest.mark.parametrize("encoder", ["mlp", "linear"])
 def test_sparse_input_is_never_dense_as_a_whole(encoder, monkeypatch):
     rng = np.random.default_rng(0)
     topics = np.arange(1500) % 3
@@ -168,7 +168,7 @@ def test_a_sample_is_trained_on_and_all_rows_are_labelled(monkeypatch):
     assert model.score(X[order]) > 0.6
 
 
-@pytest.mark.parametrize("encoder", ["mlp", "identity"])
+@pytest.mark.parametrize("encoder", ["mlp", "linear"])
 def test_a_stream_keeps_the_numbers_of_its_clusters(encoder):
     model = clusterer(encoder=encoder).partial_fit(X[:20])
     labels = model.predict(X)
@@ -214,7 +214,7 @@ def test_a_frozen_module_trains_only_the_dual_layer():
     [
         ({"n_clusters": 91}, "n_samples=90 should be >= n_clusters=91"),
         ({"n_clusters": 1001}, "limit of 1000.*MiniBatchKMeans"),
-        ({"encoder": "identity", "augmentation": "noise"}, "cannot learn from views"),
+        ({"encoder": "linear", "augmentation": "noise"}, "cannot learn from views"),
         ({"augmentation": "image"}, "needs input_shape"),
         ({"temperature": (1, 0)}, "temperature must be two positive"),
         ({"temperature": (1,)}, "temperature must be two positive"),

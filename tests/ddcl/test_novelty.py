@@ -23,7 +23,7 @@ IS_FITTED = (y < 3) & (np.arange(400) < 300)
     [
         {},
         {"metric": "cosine"},
-        {"encoder": "identity"},
+        {"encoder": "linear"},
         {"encoder": "cnn", "input_shape": (1, 8, 8)},
     ],
     ids=str,
@@ -42,7 +42,7 @@ def test_a_threshold_from_the_training_rows_holds_for_new_ones():
     assert flagged.mean() == pytest.approx(0.1, abs=0.04)
 
 
-@pytest.mark.parametrize("encoder", ["mlp", "identity"])
+@pytest.mark.parametrize("encoder", ["mlp", "linear"])
 def test_a_change_that_the_axes_miss_is_seen(encoder):
     rows = np.column_stack([X, np.zeros(400)])
     model = clusterer(encoder=encoder, max_epochs=1).fit(rows)

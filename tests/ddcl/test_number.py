@@ -71,7 +71,7 @@ def test_a_higher_resolution_gives_more_clusters(X):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "params", [{}, {"encoder": "identity"}, {"n_neighbors": 0}], ids=str
+    "params", [{}, {"encoder": "linear"}, {"n_neighbors": 0}], ids=str
 )
 def test_the_outputs_have_the_number_found(params):
     model = clusterer("auto", **params).fit(X)

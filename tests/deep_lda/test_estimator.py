@@ -20,7 +20,7 @@ from sklearn_rep.deep_lda._network import stratified_batches
 
 from .data import gaussian_classes
 
-LINEAR = ["gated", "diagonal", "identity"]
+LINEAR = ["gated", "diagonal", "linear"]
 WINE = load_wine(return_X_y=True)
 
 
@@ -30,18 +30,18 @@ def lda(encoder="gated", **params):
 
 
 @pytest.mark.parametrize("shrinkage", [0, None])
-def test_identity_without_shrinkage_is_scikit_learns_lda(shrinkage):
+def test_linear_without_shrinkage_is_scikit_learns_lda(shrinkage):
     X, y = WINE
-    ours = lda("identity", shrinkage=shrinkage).fit(X, y)
+    ours = lda("linear", shrinkage=shrinkage).fit(X, y)
     theirs = LinearDiscriminantAnalysis(solver="eigen").fit(X, y)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
     assert_allclose(np.abs(ours.scalings_), np.abs(theirs.scalings_[:, :2]), rtol=1e-5)
 
 
 @pytest.mark.parametrize("shrinkage", [0.3, 1.0])
-def test_identity_has_scikit_learns_shrunk_directions_on_wide_data(shrinkage):
+def test_linear_has_scikit_learns_shrunk_directions_on_wide_data(shrinkage):
     X, y = gaussian_classes([12, 8], 60, 5, 1.0)
-    ours = lda("identity", shrinkage=shrinkage).fit(scale(X), y).scalings_[:, 0]
+    ours = lda("linear", shrinkage=shrinkage).fit(scale(X), y).scalings_[:, 0]
     theirs = LinearDiscriminantAnalysis("lsqr", shrinkage).fit(scale(X), y).coef_[0]
     assert_allclose(ours / ours[0], theirs / theirs[0], rtol=1e-5)
 
@@ -182,8 +182,8 @@ def test_changing_the_encoder_under_warm_start_leaves_nothing_behind():
     assert not hasattr(model.set_params(encoder="mlp").fit(*WINE), "scalings_")
     with pytest.raises(ValueError, match="classes of the first fit"):
         model.fit(WINE[0], WINE[1] + 1)
-    model.set_params(encoder="identity").fit(*WINE)
-    expected = lda("identity").fit(*WINE).transform(WINE[0])
+    model.set_params(encoder="linear").fit(*WINE)
+    expected = lda("linear").fit(*WINE).transform(WINE[0])
     assert_array_equal(model.transform(WINE[0]), expected)
 
 
@@ -205,7 +205,7 @@ def test_diagonal_steps_that_are_too_large_are_reported():
         ({"n_components": 3}, "n_components=3 .* n_classes - 1, which is 2"),
         ({"n_components": 2, "n_features_to_select": 1}, "than n_features_to_select"),
         ({"n_features_to_select": 14}, "more than the 13 feature"),
-        ({"n_features_to_select": 2, "encoder": "identity"}, "uses every feature"),
+        ({"n_features_to_select": 2, "encoder": "linear"}, "uses every feature"),
         ({"n_features_to_select": 14, "encoder": "mlp"}, "more than the 13 feature"),
         ({"learning_rate": 1.0}, "learning_rate must be below 1"),
     ],
@@ -241,5 +241,5 @@ def test_boundaries_follow_classes_of_unequal_spread():
     rng = np.random.default_rng(0)
     y = np.arange(4000) % 2
     X = (2 * y + np.where(y, 1, 0.1) * rng.normal(size=4000))[:, None]
-    gated, plain = (lda(e).fit(X[:2000], y[:2000]) for e in ("gated", "identity"))
+    gated, plain = (lda(e).fit(X[:2000], y[:2000]) for e in ("gated", "linear"))
     assert gated.score(X[2000:], y[2000:]) > plain.score(X[2000:], y[2000:]) + 0.01

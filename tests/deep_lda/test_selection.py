@@ -36,10 +36,10 @@ def lda(k=None, **params):
     return DeepLDATransformer(n_features_to_select=k, random_state=0, **params)
 
 
-@pytest.mark.parametrize("encoder", ["gated", "diagonal", "identity"])
+@pytest.mark.parametrize("encoder", ["gated", "diagonal", "linear"])
 def test_markers_are_the_change_of_log_probability_per_deviation(encoder):
     X, y = WINE
-    model = lda(None if encoder == "identity" else 5, encoder=encoder).fit(X, y)
+    model = lda(None if encoder == "linear" else 5, encoder=encoder).fit(X, y)
     logs = np.log(model.predict_proba(X.mean(axis=0) + np.diag(X.std(axis=0))))
     change = logs - np.log(model.predict_proba(X.mean(axis=0)[None]))
     expected = change - (change @ model.priors_)[:, None]
@@ -121,7 +121,7 @@ def test_bad_groups_and_priors_are_refused(params, message):
 
 def test_priors_and_explained_variance_are_those_of_scikit_learn():
     X, y = WINE[0][:, :3], WINE[1]
-    textbook = lda(encoder="identity", shrinkage=0).fit(X, y)
+    textbook = lda(encoder="linear", shrinkage=0).fit(X, y)
     theirs = LinearDiscriminantAnalysis("eigen").fit(X, y)
     assert_allclose(textbook.priors_, theirs.priors_)
     assert_allclose(

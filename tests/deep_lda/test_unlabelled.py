@@ -30,7 +30,7 @@ FEW = keeping(y, 2)
 
 
 def lda(**params):
-    settings = {"encoder": "identity", "unlabeled": -1, "random_state": 0}
+    settings = {"encoder": "linear", "unlabeled": -1, "random_state": 0}
     return DeepLDATransformer(**settings | params)
 
 

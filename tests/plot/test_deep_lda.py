@@ -36,7 +36,7 @@ def test_column_names_are_drawn_as_typed(model):
 def test_what_cannot_be_drawn_is_refused(model):
     with pytest.raises(ValueError, match="1 names; X has 4"):
         SelectionPathDisplay.from_estimator(model, feature_names=["a"])
-    dense = DeepLDATransformer(encoder="identity").fit(*load_iris(return_X_y=True))
+    dense = DeepLDATransformer(encoder="linear").fit(*load_iris(return_X_y=True))
     with pytest.raises(ValueError, match="encoder='gated'"):
         SelectionPathDisplay.from_estimator(dense)
 

@@ -4,6 +4,12 @@ from .._network._building import freeze_module
 from ._saving import Attributes
 
 
+def rename_identity_encoder(attributes: Attributes) -> None:
+    """Leave format 2, in which DDCL and Deep LDA called "linear" "identity"."""
+    if attributes.get("encoder") == "identity":
+        attributes["encoder"] = "linear"
+
+
 def describe_whole_encoder(attributes: Attributes) -> None:
     """Leave format 1, which took the convolutions from the source, and the module from
     the `encoder` parameter.
