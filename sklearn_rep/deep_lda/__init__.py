@@ -1,9 +1,9 @@
 """Deep linear discriminant analysis: feature selection and deep discriminants."""
 
-from ._diagonal import DiagonalNetwork, rayleigh_quotient
 from ._estimator import DeepLDATransformer
 from ._frequency import selection_frequency
-from ._network import eigenvalue_loss
+from ._linear._diagonal import DiagonalNetwork, rayleigh_quotient
+from ._networks._loss import eigenvalue_loss
 
 __all__ = [
     "DeepLDATransformer",

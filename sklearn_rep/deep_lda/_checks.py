@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 
 from .._core import History, plain, warn
 from ..exceptions import ConvergenceWarning, DataWarning
-from ._head import Head
+from ._lda._head import Head
 
 MAX_CLASSES = 2_000  # each step solves systems of this side
 # Finite steps make the loss and the quasi-norm drift. More growth is an overshoot.
@@ -80,6 +80,33 @@ def count_directions(
             f"{limit}."
         )
     return limit
+
+
+def check_encoder(
+    encoder: Any, n_selected: int | None, learning_rate: float | str
+) -> None:
+    """Refuse the settings that a linear encoder cannot follow."""
+    if encoder == "linear" and n_selected is not None:
+        raise ValueError(
+            "encoder='linear' uses every feature. For n_features_to_select, "
+            "use encoder='gated' or any other."
+        )
+    if encoder == "gated" and not isinstance(learning_rate, str) and learning_rate >= 1:
+        raise ValueError(
+            f"learning_rate must be below 1 for encoder='gated'; got {learning_rate}."
+        )
+
+
+def check_same_selection(
+    kept: np.ndarray | None, groups: np.ndarray, n_selected: int | None
+) -> None:
+    """Refuse a warm start that asks for another number of features than it has."""
+    n_kept = None if kept is None else len(np.unique(groups[kept]))
+    if n_kept != n_selected:
+        raise ValueError(
+            "warm_start keeps the features of the first fit, so it needs "
+            f"n_features_to_select={n_kept}; got {n_selected}."
+        )
 
 
 def warn_if_unstable(history: History, learning_rate: float | str) -> None:

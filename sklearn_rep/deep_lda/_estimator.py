@@ -12,35 +12,36 @@ import torch
 from sklearn.base import clone
 from torch import nn
 
-from .._core import (
-    Interval,
-    Labelled,
-    NeuralEstimator,
-    Random,
-    StrOptions,
-    check_fit_input,
-    encode_classes,
-    fitting,
-    forget,
-    rename_identity_encoder,
+from .. import _core
+from .._core import Interval, NeuralEstimator, Random, StrOptions, fitting
+from . import _checks
+from ._fitted import LINEAR_ENCODERS, FittedDiscriminant
+from ._lda._columns import number_groups
+from ._lda._head import (
+    Head,
+    column_weights,
+    explained_variance_ratio,
+    tempered,
+    with_priors,
 )
-from ._checks import check_classes, check_priors, count_directions, warn_if_unstable
-from ._columns import number_groups
-from ._deep import DeepDiscriminant, or_auto
-from ._fitted import LINEAR_ENCODERS
-from ._head import Head, explained_variance_ratio, tempered, with_priors
-from ._linear import LinearProblem
-from ._unlabelled import Lesson, find_labelled, teach, warn_of_minus_one
+from ._linear._diagonal import fit_diagonal
+from ._linear._gated import fit_gated
+from ._linear._problem import LinearProblem
+from ._linear._shrinkage import fit_shrinkage
+from ._networks import _plan
+from ._networks._batches import batches_of_halves, stratified_batches
+from ._networks._calibration import fit_head, split_rows
+from ._networks._gate import GatedObjective, equal_scales, screened_columns
+from ._networks._loss import EigenvalueObjective
+from ._networks._noise import jittered, smoothing_noise
+from ._unlabelled._marker import find_labelled, warn_of_minus_one
+from ._unlabelled._pseudo_labels import TrainingLabels, add_pseudo_labels
 
-# The rates and lengths were chosen on the data sets of the benchmarks. A gate that
-# moves faster drops features on less evidence.
-GATED_RATE = 0.1
-DIAGONAL_STEPS = 200
 # These rows give the mean confidence of a model to about 0.01.
 CONFIDENCE_ROWS = 1000
 
 
-class DeepLDATransformer(DeepDiscriminant):
+class DeepLDATransformer(FittedDiscriminant):
     """Discriminant analysis that selects features, or learns them with a network.
 
     The default encoder puts a gate ``g = u ** depth`` on the standardised features,
@@ -184,7 +185,7 @@ default="gated"
             Interval(Real, 0, None, closed="neither"),
         ],
     }
-    _migrations: ClassVar = {2: rename_identity_encoder}
+    _migrations: ClassVar = {2: _core.rename_identity_encoder}
 
     def __init__(
         self,
@@ -248,50 +249,49 @@ default="gated"
             The fitted estimator.
         """
         if self._is_linear or not self._continuing:  # warm_start has nothing to resume
-            forget(self)
+            _core.forget(self)
         X, labelled, y = self._check_rows(X, y)
-        classes, labels = encode_classes(y)
-        check_classes(classes, len(labels), getattr(self, "classes_", classes))
+        classes, labels = _core.encode_classes(y)
+        _checks.check_classes(classes, len(labels), getattr(self, "classes_", classes))
         if self.unlabeled is None:
             warn_of_minus_one(classes, labels)
         self._set_classes(classes, X.shape[1])
-        priors = check_priors(self.priors, len(classes))
+        priors = _checks.check_priors(self.priors, len(classes))
         self._unlabeled_ = self.unlabeled
-        lesson = Lesson(labelled.index, labels[labelled.index])
+
+        training = TrainingLabels(labelled.index, labels[labelled.index])
         if len(labelled) < len(labels):
-            lesson = teach(X, lesson, partial(self._predict_alone, X), self._random(X))
-        self._learn(X, lesson, priors)
+            fit_predict = partial(self._fit_predict_copy, X)
+            training = add_pseudo_labels(X, training, fit_predict, self._random(X))
+        self._fit_discriminant(X, training, priors)
         return self
 
-    def _check_rows(self, X: Any, y: Any) -> tuple[Any, Labelled, np.ndarray]:
+    @property
+    def _scales_each_column(self) -> bool:
+        return self._selects
+
+    def _check_rows(self, X: Any, y: Any) -> tuple[Any, _core.Labelled, np.ndarray]:
         """Validate X and y. A row without a label gets another's, which is not used."""
         if self.unlabeled is None or y is None:
-            X, y = check_fit_input(self, X, y)
-            return X, Labelled(np.ones(len(y), dtype=bool)), y
+            X, y = _core.check_fit_input(self, X, y)
+            return X, _core.Labelled(np.ones(len(y), dtype=bool)), y
         labelled = find_labelled(y, self.unlabeled)
         given = labelled.labels(y)
-        X, y = check_fit_input(self, X, labelled.spread(given, given[0]))
+        X, y = _core.check_fit_input(self, X, labelled.spread(given, given[0]))
         return X, labelled, y
 
     def _set_classes(self, classes: np.ndarray, n_features: int) -> None:
         """Check the parameters that depend on the classes, and store these."""
-        if self.n_features_to_select is not None and self.encoder == "linear":
-            raise ValueError(
-                "encoder='linear' uses every feature. For n_features_to_select, "
-                "use encoder='gated' or any other."
-            )
-        rate = or_auto(self.learning_rate, 0)
-        if self.encoder == "gated" and rate >= 1:
-            raise ValueError(
-                f"learning_rate must be below 1 for encoder='gated'; got {rate}."
-            )
+        _checks.check_encoder(
+            self.encoder, self.n_features_to_select, self.learning_rate
+        )
         self.classes_ = classes
         n_directions = self._count_directions(n_features)
         self._n_components_ = int(self.n_components or n_directions)
 
     def _count_directions(self, n_features: int) -> int:
         groups = number_groups(self.feature_groups, n_features)
-        return count_directions(
+        return _checks.count_directions(
             len(self.classes_),
             n_features,
             int(groups.max()) + 1,
@@ -300,77 +300,183 @@ default="gated"
             is_linear=self._is_linear,
         )
 
-    def _learn(self, X: Any, lesson: Lesson, priors: np.ndarray | None = None) -> None:
-        X, labels = lesson.of(X)
+    def _fit_predict_copy(
+        self, X: Any, training: TrainingLabels, rows: np.ndarray
+    ) -> np.ndarray:
+        """Fit a quiet copy, and return the class numbers that it gives some rows."""
+        copy = clone(self).set_params(callbacks=None, verbose=0)
+        copy._set_classes(self.classes_, X.shape[1])
+        copy._fit_discriminant(X, training)
+        return copy._logits(X[rows]).argmax(axis=1)
+
+    def _fit_discriminant(
+        self, X: Any, training: TrainingLabels, priors: np.ndarray | None = None
+    ) -> None:
+        """Fit the encoder with its LDA, and adjust the probabilities."""
+        X, labels = training.of(X)
         groups = number_groups(self.feature_groups, X.shape[1])
         if self._is_linear:
             head, gains = self._fit_linear(X, labels, groups)
         else:
-            head = self._fit_network(X, labels, groups, lesson.spacing)
+            head = self._fit_network(X, labels, groups, training.spacing)
         self._head_ = head
-        if lesson.accuracy is not None:  # it was calibrated as if no guess were wrong
+        if training.accuracy is not None:  # calibration took pseudo-labels for true
             sample = X[Random(0).subset(len(labels), CONFIDENCE_ROWS)]
-            head = tempered(head, self._logits(sample), lesson.accuracy)
+            head = tempered(head, self._logits(sample), training.accuracy)
         shares = np.bincount(labels) / len(labels)
         self._head_ = head if priors is None else with_priors(head, priors, shares)
         self.priors_ = shares if priors is None else priors
         ratios = explained_variance_ratio(self._head_, self.priors_)
         self.explained_variance_ratio_ = ratios[: self._n_components_]
         if self._is_linear:
-            self._describe_columns(gains)
-
-    def _predict_alone(self, X: Any, lesson: Lesson, rows: np.ndarray) -> np.ndarray:
-        """Return the class numbers of some rows, by a quiet copy given a lesson."""
-        copy = clone(self).set_params(callbacks=None, verbose=0)
-        copy._set_classes(self.classes_, X.shape[1])
-        copy._learn(X, lesson)
-        return copy._logits(X[rows]).argmax(axis=1)
-
-    @property
-    def _scales_each_column(self) -> bool:
-        return self._selects
+            scalings, self.markers_ = column_weights(self._head_, gains)
+            self.scalings_ = scalings[:, : self._n_components_].copy()
 
     def _fit_linear(
         self, X: Any, labels: np.ndarray, groups: np.ndarray
     ) -> tuple[Head, np.ndarray]:
-        rate = or_auto(self.learning_rate, None)
+        """Return the head, and the factors that standardise the columns."""
         problem = LinearProblem(X, labels, self._random(X), self.verbose)
         shrinkage = None if self.shrinkage == "auto" else float(self.shrinkage or 0)
+        rate = _or_auto(self.learning_rate, None)
         if self.encoder == "linear":
-            fit = problem.fit_shrinkage(shrinkage)
+            fit = fit_shrinkage(problem, shrinkage)
         elif self.encoder == "gated":
-            fit = problem.fit_gated(
+            fit = fit_gated(
+                problem,
                 shrinkage,
                 depth=int(self.depth),
                 groups=groups,
                 n_selected=self.n_features_to_select,
                 min_selected=self._count_directions(X.shape[1]),
-                n_steps=or_auto(self.max_epochs, None),
-                learning_rate=float(rate or GATED_RATE),
+                n_steps=_or_auto(self.max_epochs, None),
+                learning_rate=rate,
             )
             self.path_ = fit.path
         else:
-            fit = problem.fit_diagonal(
+            fit = fit_diagonal(
+                problem,
                 shrinkage,
                 depth=int(self.depth),
                 groups=groups,
                 n_selected=self.n_features_to_select,
-                n_steps=or_auto(self.max_epochs, DIAGONAL_STEPS),
+                n_steps=_or_auto(self.max_epochs, None),
                 step_size=rate and float(rate),
             )
-            warn_if_unstable(fit.history, self.learning_rate)
+            _checks.warn_if_unstable(fit.history, self.learning_rate)
         self.feature_importances_ = fit.importances
         self.shrinkage_ = fit.shrinkage
         self.history_ = fit.history
         self.mean_ = problem.data.preprocessor.offset
         return fit.head, problem.data.preprocessor.factors
 
-    def _describe_columns(self, gains: np.ndarray) -> None:
-        """Store a linear model's weights by column; `gains` standardise these."""
-        kept = self._head_["features"]
-        directions = self._head_["directions"]
-        self.scalings_ = np.zeros((len(gains), self._n_components_))
-        self.scalings_[kept] = directions[:, : self._n_components_]
-        self.markers_ = np.zeros((len(self.classes_), len(gains)))
-        self.markers_[:, kept] = (directions @ self._head_["slopes"]).T
-        self.markers_ /= np.where(gains > 0, gains, 1)
+    def _fit_network(
+        self, X: Any, labels: np.ndarray, groups: np.ndarray, noise: float
+    ) -> Head:
+        """Select any columns, train on the eigenvalue loss, and fit LDA on top."""
+        random = self._random(X)
+        if not self._continuing:  # a warm start must hold out the same rows
+            self._split_seed_ = random.seed()
+        training, held_out = split_rows(labels, self._split_seed_)
+        self.shrinkage_ = float(_or_auto(self.shrinkage, _plan.SHRINKAGE) or 0)
+
+        gate_history = None
+        if self._continuing:
+            _checks.check_same_selection(
+                self._columns_, groups, self.n_features_to_select
+            )
+        elif self.n_features_to_select is not None:
+            gate_history = self._select_columns(X, labels, training, groups, random)
+
+        n_outputs = len(self.classes_) - 1
+        n_axes = _plan.PSEUDO_LABEL_AXES if noise else None
+        rows, encoder = self._start_on(X, self._columns_, n_outputs, random, n_axes)
+        if self._columns_ is not None:
+            noise = max(noise, smoothing_noise(rows, labels, random))
+        if noise:  # or it would learn few columns, or wrong pseudo-labels, by heart
+            inputs = jittered(rows, noise, random)
+        else:
+            inputs = rows.feeding(encoder[0] if self._kind == "mlp" else None)
+        schedule = _plan.network_schedule(
+            self.max_epochs, self.batch_size, len(training)
+        )
+        batches = stratified_batches(training, labels, schedule.batch_size, random)
+        self._train(
+            EigenvalueObjective(encoder, inputs, self.shrinkage_),
+            _core.read_ahead(rows.source, batches, schedule.n_steps),
+            schedule,
+            random,
+            learning_rate=_or_auto(self.learning_rate, _plan.RATE),
+        )
+        if gate_history is not None:
+            self.history_ = _core.joined_histories(gate_history, self.history_)
+
+        head = fit_head(self._encode(X), labels, held_out, random.device)
+        _checks.warn_if_collapsed(head)
+        return head
+
+    def _select_columns(
+        self,
+        X: Any,
+        labels: np.ndarray,
+        training: np.ndarray,
+        groups: np.ndarray,
+        random: Random,
+    ) -> _core.History:
+        """Train a network behind a gate, and keep only what the gate has chosen."""
+        n_selected = int(self.n_features_to_select or 0)
+        tried = np.arange(X.shape[1])
+        if self.encoder == "mlp":
+            tried = screened_columns(X, labels, training, groups, n_selected)
+        rows, encoder = self._start_on(X, tried, len(self.classes_), random)
+        gate = GatedObjective(
+            encoder,
+            rows.__getitem__,
+            groups[tried],
+            n_selected,
+            int(self.depth),
+            random,
+        )
+        schedule = _plan.gate_schedule(self.max_epochs, self.batch_size, len(training))
+        halves = batches_of_halves(training, labels, schedule.batch_size, random)
+        with self._seeded(random):
+            run = _core.train(
+                gate,
+                _core.read_ahead(rows.source, halves, schedule.n_steps, np.concatenate),
+                schedule,
+                learning_rate=_or_auto(self.learning_rate, _plan.RATE),
+                device=random.device,
+                verbose=self.verbose,
+            )
+        is_open, shares = gate.selection()
+        self._columns_ = tried[is_open]
+        self.feature_importances_ = np.zeros(X.shape[1])
+        self.feature_importances_[tried] = shares
+        return run.history
+
+    def _start_on(
+        self,
+        X: Any,
+        columns: np.ndarray | None,
+        n_outputs: int,
+        random: Random,
+        n_principal: int | None = None,
+    ) -> tuple[_core.Rows, nn.Sequential]:
+        """Start a network on all columns as they are, or on some at equal scales."""
+        if columns is None:
+            return self._start(X, n_outputs, random, n_principal=n_principal)
+        placement = {"columns": columns.tolist(), "width": X.shape[1]}
+        X = X if len(columns) == X.shape[1] else X[:, columns]
+        return self._start(
+            X,
+            n_outputs,
+            random,
+            n_principal=n_principal,
+            preprocessor=equal_scales(X),
+            placement=placement,
+        )
+
+
+def _or_auto(value: Any, automatic: Any) -> Any:
+    """Return a parameter's value, or what stands for "auto"."""
+    return automatic if isinstance(value, str) else value

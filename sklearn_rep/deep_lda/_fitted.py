@@ -32,8 +32,8 @@ from .._core import (
     set_weights,
     stored_width,
 )
-from ._head import Head, project
-from ._unlabelled import find_labelled
+from ._lda._head import Head, project
+from ._unlabelled._marker import find_labelled
 
 LINEAR_ENCODERS = ("gated", "diagonal", "linear")
 # The attributes that have an entry for each column of X, and along which axis.

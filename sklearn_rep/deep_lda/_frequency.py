@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._core import HasMethods, Interval, Random, as_array, plain, validate_params
-from ._calibration import two_halves
+from ._lda._folds import two_halves
 
 # In lists of q among p columns, about q^2 / (0.4 p) false ones at most reach a
 # frequency of 0.7 (Meinshausen and Buehlmann, 2010).

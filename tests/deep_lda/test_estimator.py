@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from sklearn_rep import DeepLDATransformer
 from sklearn_rep._core import Random
 from sklearn_rep._core._data import _chunks
-from sklearn_rep.deep_lda._network import stratified_batches
+from sklearn_rep.deep_lda._networks._batches import stratified_batches
 
 from .data import gaussian_classes
 

@@ -10,11 +10,12 @@ from scipy import linalg, optimize, special
 
 from sklearn_rep._core import CPU
 from sklearn_rep.deep_lda import eigenvalue_loss
-from sklearn_rep.deep_lda._calibration import calibrate, fit_sharpness, stratified_folds
-from sklearn_rep.deep_lda._columns import Columns
-from sklearn_rep.deep_lda._discriminant import all_features, gated_discriminant
-from sklearn_rep.deep_lda._gated import Gate, gate_path, pair_loss, path_sizes
-from sklearn_rep.deep_lda._scatter import TallScatter, WideScatter
+from sklearn_rep.deep_lda._lda._calibration import calibrate, fit_sharpness
+from sklearn_rep.deep_lda._lda._columns import Columns
+from sklearn_rep.deep_lda._lda._discriminant import all_features, gated_discriminant
+from sklearn_rep.deep_lda._lda._folds import stratified_folds
+from sklearn_rep.deep_lda._lda._scatter import TallScatter, WideScatter
+from sklearn_rep.deep_lda._linear._path import Gate, gate_path, pair_loss, path_sizes
 
 from .data import gaussian_classes, naive_scatter
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sklearn_rep import DeepLDATransformer
-from sklearn_rep.deep_lda import _deep, _network_gate
+from sklearn_rep.deep_lda._networks import _gate, _plan
 
 from .data import gaussian_classes
 
@@ -32,7 +32,7 @@ def test_both_columns_of_a_product_are_found():
 def test_the_drift_of_the_conserved_sum_vanishes_with_the_step(monkeypatch, depth):
     drifts = []
     for rate, n_steps in ((0.02, 100), (0.002, 1000)):
-        monkeypatch.setattr(_network_gate, "GATE_RATE", rate)
+        monkeypatch.setattr(_gate, "GATE_RATE", rate)
         history = gated(2, depth=depth, max_epochs=n_steps).fit(X, y).history_
         drifts.append(history["quasi_norm"][n_steps - 1] / 20 - 1)
     assert 0 < drifts[1] < drifts[0] / 7
@@ -49,7 +49,7 @@ def test_units_and_sparse_storage_do_not_change_the_choice(k):
 
 
 def test_very_many_columns_are_screened_first(monkeypatch):
-    monkeypatch.setattr(_deep, "MAX_GATES", 6)
+    monkeypatch.setattr(_gate, "MAX_GATES", 6)
     model = gated(2).fit(X[:, ::-1], y)
     assert model.get_support(indices=True).tolist() == [18, 19]
     assert np.nanmin(model.history_["quasi_norm"]) == pytest.approx(6, rel=0.01)
@@ -59,7 +59,7 @@ def test_a_warm_start_keeps_the_columns():
     model = gated(2, warm_start=True).fit(X, y)
     model.fit(X[:, ::-1], y)
     assert model.get_support(indices=True).tolist() == [0, 1]
-    assert len(model.history_["loss"]) == _deep.MIN_GATE_STEPS + 2 * 40
+    assert len(model.history_["loss"]) == _plan.MIN_GATE_STEPS + 2 * 40
     with pytest.raises(ValueError, match="needs n_features_to_select=2; got 3"):
         model.set_params(n_features_to_select=3).fit(X, y)
 

@@ -8,8 +8,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from sklearn_rep import DeepLDATransformer
 from sklearn_rep.deep_lda import DiagonalNetwork, rayleigh_quotient
-from sklearn_rep.deep_lda._diagonal import descend
-from sklearn_rep.deep_lda._scatter import WideScatter
+from sklearn_rep.deep_lda._lda._scatter import WideScatter
+from sklearn_rep.deep_lda._linear._diagonal import descend
 
 from .data import gaussian_classes, naive_scatter
 

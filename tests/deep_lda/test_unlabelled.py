@@ -14,7 +14,7 @@ from torch import nn
 
 from sklearn_rep import DeepLDATransformer
 from sklearn_rep._core import NeighborGraph, Random, Rows
-from sklearn_rep.deep_lda import _spreading, _unlabelled
+from sklearn_rep.deep_lda._unlabelled import _pseudo_labels, _spreading
 
 X, y = make_blobs(120, centers=6 * np.eye(3, 4), random_state=0)
 
@@ -142,7 +142,7 @@ def test_probabilities_are_no_surer_than_the_guesses_are_right():
 
 @pytest.mark.filterwarnings("error")
 def test_many_classes_of_one_label_in_a_sample_of_sparse_rows(monkeypatch):
-    monkeypatch.setattr(_unlabelled, "_MAX_ROWS", 400)
+    monkeypatch.setattr(_pseudo_labels, "_MAX_ROWS", 400)
     X, y = make_blobs(600, 8, centers=25, cluster_std=0.5, random_state=0)
     assert lda().fit(sparse.csr_array(X), keeping(y, 1)).score(X, y) > 0.99
 

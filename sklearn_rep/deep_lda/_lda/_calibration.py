@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core import to_numpy
+from ..._core import to_numpy
 from ._scatter import TINY
 
-# From scores that say nothing to ones that are far too timid.
+# The sharpness is an inverse temperature. Its range runs from scores that say nothing
+# to ones that are far too small.
 LOG_SHARPNESS_RANGE = (-30.0, 6.0)
 N_BISECTIONS = 12  # finds the sharpness to 1%
 # The nats of held-out likelihood that it takes to exempt the priors from tempering.
@@ -42,24 +43,6 @@ class Calibration:
         return len(self.labels)
 
 
-def _shuffled_by_class(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    order = rng.permutation(len(labels))
-    return order[np.argsort(labels[order], kind="stable")]
-
-
-def stratified_folds(
-    labels: np.ndarray, n_folds: int, max_rows: int, rng: np.random.Generator
-) -> list[np.ndarray]:
-    """Return folds that hold ``max_rows`` rows at most, and never a whole class."""
-    order = _shuffled_by_class(labels, rng)
-    order = order[np.bincount(labels)[labels[order]] > 1]
-    if len(order) == 0:
-        return []
-    n_folds = min(max(n_folds, math.ceil(len(order) / max_rows)), len(order))
-    n_used = min(n_folds, max_rows * n_folds // len(order))
-    return [np.sort(order[fold::n_folds]) for fold in range(n_used)]
-
-
 def fit_sharpness(scores: Tensor, offsets: Tensor | float, labels: Tensor) -> Tensor:
     """Maximise the likelihood of ``softmax(t * scores + offsets)`` over t > 0.
 
@@ -80,7 +63,7 @@ def fit_sharpness(scores: Tensor, offsets: Tensor | float, labels: Tensor) -> Te
     return log_t.exp()
 
 
-def tamed(scores: Tensor) -> Tensor:
+def shrink_outlying_scores(scores: Tensor) -> Tensor:
     """Scale down the rows whose scores lie far wider apart than is usual.
 
     A value that the other folds have never seen, in a rare or heavy-tailed column,
@@ -100,7 +83,7 @@ def calibrate(scores: Tensor, labels: Tensor, priors: Tensor) -> Calibration:
     say little that would flatten the priors too, so these are left whole when the
     held-out rows clearly favour it.
     """
-    scores = tamed(scores.transpose(1, 2).contiguous())
+    scores = shrink_outlying_scores(scores.transpose(1, 2).contiguous())
     log_priors = priors.log()[:, None]
     whole = fit_sharpness(scores + log_priors, 0.0, labels)
     apart = fit_sharpness(scores, log_priors, labels)
@@ -114,10 +97,3 @@ def calibrate(scores: Tensor, labels: Tensor, priors: Tensor) -> Calibration:
     chosen = torch.where(gain > PRIOR_EVIDENCE, options[1], options[0])
     sharpness, prior_weight, log_loss, accuracy = to_numpy(chosen)
     return Calibration(sharpness, prior_weight, log_loss, accuracy, scores, labels)
-
-
-def two_halves(labels: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Split the rows by class. The only row of a class is in both halves."""
-    order = _shuffled_by_class(labels, rng)
-    alone = np.flatnonzero(np.bincount(labels)[labels] == 1)
-    return [np.union1d(order[start::2], alone) for start in (0, 1)]

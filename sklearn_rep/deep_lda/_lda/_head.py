@@ -8,10 +8,10 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import log_softmax, softmax
 
-from .._core import Preprocessor, as_float64, by_chunks, stored_width, to_numpy
+from ..._core import Preprocessor, as_float64, by_chunks, stored_width, to_numpy
 from ._discriminant import Discriminant
 
-# Guesses no better than chance leave probabilities all but even, and still in order.
+# Pseudo-labels at chance level leave probabilities all but even, and still in order.
 _LEAST_FACTOR = 1e-3
 # The ridge penalty on a change of LDA's slopes, per deviation within the classes.
 _STIFFNESS = 30.0
@@ -134,6 +134,19 @@ def explained_variance_ratio(head: Head, priors: np.ndarray) -> np.ndarray:
     """Return each direction's share of the variance between the classes."""
     variances = _between(head["centroids"], priors).diagonal()
     return variances / (variances.sum() or 1)
+
+
+def column_weights(head: Head, gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the directions over all columns, and each class's standardised weights.
+
+    `gains` standardise the columns. Those that the head leaves out get zeros.
+    """
+    kept, directions = head["features"], head["directions"]
+    scalings = np.zeros((len(gains), directions.shape[1]))
+    scalings[kept] = directions
+    markers = np.zeros((len(head["bias"]), len(gains)))
+    markers[:, kept] = (directions @ head["slopes"]).T
+    return scalings, markers / np.where(gains > 0, gains, 1)
 
 
 def _between(centroids: np.ndarray, priors: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .._core import identity_like
+from ..._core import identity_like
 from ._scatter import TINY, Scatter, solve_ridge
 
 # Eigenvalues below this share of the largest are rounding error.

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from .._core import identity_like
+from ..._core import identity_like
 
 # Keeps a singular covariance solvable, and moves a regular solution by about as much.
 MIN_SHRINKAGE = 1e-9

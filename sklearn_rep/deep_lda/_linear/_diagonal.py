@@ -5,13 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ._columns import Columns
-from ._discriminant import Discriminant, gated_discriminant, shrinkage_discriminants
-from ._scatter import TINY, Scatter
+from ..._core import History
+from .._lda._columns import Columns
+from .._lda._discriminant import (
+    Discriminant,
+    gated_discriminant,
+    shrinkage_discriminants,
+)
+from .._lda._scatter import TINY, Scatter
+from ._problem import LinearFit, LinearProblem, history_of
 
+N_STEPS = 200  # chosen on the data sets of the benchmarks
 # An automatic step changes no weight by more than about this share.
 MAX_CHANGE = 0.1
 # While the loss falls a step grows by this factor, more slowly than it is halved.
@@ -170,3 +178,35 @@ def network_discriminant(
         offsets=scatter.offsets,
         center=scatter.center,
     )
+
+
+def fit_diagonal(
+    problem: LinearProblem,
+    shrinkage: float | None,
+    *,
+    depth: int,
+    groups: np.ndarray,
+    n_selected: int | None,
+    n_steps: int | None,
+    step_size: float | None,
+) -> LinearFit:
+    """Train the published network, on all rows and again in each fold."""
+    best = problem.dense_shrinkage(shrinkage)
+    columns = problem.columns(groups)
+
+    def train(scatter: Scatter) -> tuple[Discriminant, History]:
+        network = starting_network(scatter, best, depth)
+        history = history_of(descend(network, scatter, n_steps or N_STEPS, step_size))
+        weights = network.weights.detach()
+        finite = np.isfinite(history["loss"])
+        if not (finite.all() and weights.square().sum().isfinite()):
+            raise ValueError(
+                f"Training reached NaN or infinity in epoch {finite.sum()}. Lower "
+                f"learning_rate (now {step_size}), or leave it at 'auto'."
+            )
+        model = network_discriminant(weights, scatter, best, columns, n_selected)
+        return model, history
+
+    discriminant, history = train(problem.scatter)
+    cv = problem.cross_validate(lambda rest: train(rest)[:1])
+    return LinearFit(*problem.finish(discriminant, cv), best, history)

@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from .._core import Preprocessor, row_slices, to_tensor
+from ..._core import Preprocessor, row_slices, to_tensor
 from ._scatter import Scatter, TallScatter, WideScatter
 
 # In float64, a system of this side takes 0.8 GB, and so many cells 2 GB.

@@ -11,7 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from .._core import (
+from ..._core import (
     CPU,
     Objective,
     Preprocessor,
@@ -21,9 +21,9 @@ from .._core import (
     to_numpy,
     to_tensor,
 )
-from ._columns import Columns, column_trust
-from ._network import batch_labels
-from ._scatter import TINY
+from .._lda._columns import Columns, column_trust
+from .._lda._scatter import TINY
+from ._batches import batch_labels
 
 # A first layer could undo any gate. Noise behind it makes a weak gate cost something:
 # these are its deviation, and the mean square of the gates that are left in the end.
@@ -37,8 +37,24 @@ PRUNING = (0.2, 0.9)
 MAX_GATES = 5_000
 
 
-def shortlist(X: Any, labels: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
-    """Return the columns of the ``size`` groups whose class means differ most."""
+def equal_scales(X: Any) -> Preprocessor:
+    """Return the scaling of columns behind a gate: unit variance, times their trust."""
+    scaling = Preprocessor.standardising(X)
+    gains = scaling.factors * column_trust(X, scaling)
+    return Preprocessor(scaling.offset, gains=gains)
+
+
+def screened_columns(
+    X: Any, labels: np.ndarray, rows: np.ndarray, groups: np.ndarray, n_selected: int
+) -> np.ndarray:
+    """Return the columns that get a gate.
+
+    Of too many groups, those are kept whose class means differ most in ``rows``.
+    """
+    size = max(MAX_GATES, 2 * n_selected)
+    if groups.max() < size:
+        return np.arange(X.shape[1])
+    X, labels = X[rows], labels[rows]
     scaling = Preprocessor.standardising(X)
     columns = Columns.of(groups, column_trust(X, scaling), CPU)
     counts = np.bincount(labels)
@@ -77,7 +93,8 @@ class GatedObjective(Objective):
         self.n_selected = n_selected
         self.depth = depth
         self.random = random
-        columns = Columns.of(groups, np.ones(len(groups)), CPU)
+        numbers = np.unique(groups, return_inverse=True)[1]
+        columns = Columns.of(numbers, np.ones(len(groups)), CPU)
         self.n_open = columns.n_groups
         self.register_buffer("groups", columns.groups)
         self.register_buffer("costs", columns.costs().float())
@@ -98,6 +115,12 @@ class GatedObjective(Objective):
         w = (sizes / sizes.detach().max()) ** self.depth
         power = POWER * self.n_selected * self.costs.mean()
         return (w * (power / (self.costs * w.square()).sum()).sqrt())[self.groups]
+
+    def selection(self) -> tuple[np.ndarray, np.ndarray]:
+        """Close the last gates; return a mask of the open columns, and their shares."""
+        self.close_to(self.n_selected)
+        gates = to_numpy(self.gates(self.u)).astype(np.float64)
+        return to_numpy(self.is_open[self.groups]) > 0, gates / gates.sum()
 
     def descend(self, gradient: Tensor) -> None:
         """Move ``u`` against its gradient, by a fixed share of its length.

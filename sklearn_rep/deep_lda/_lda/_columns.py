@@ -10,7 +10,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from .._core import Preprocessor, as_array, sparse_chunks, to_tensor
+from ..._core import Preprocessor, as_array, sparse_chunks, to_tensor
 
 # A column whose variance lies in this many rows is half trusted.
 TRUSTED_ROWS = 10

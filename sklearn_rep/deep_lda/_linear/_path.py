@@ -8,9 +8,13 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from ._columns import Columns
-from ._discriminant import Discriminant, gated_discriminant, shrinkage_discriminants
-from ._scatter import TINY, Scatter
+from .._lda._columns import Columns
+from .._lda._discriminant import (
+    Discriminant,
+    gated_discriminant,
+    shrinkage_discriminants,
+)
+from .._lda._scatter import TINY, Scatter
 
 # The share of the features that survives from one point of the path to the next. A
 # higher one drops features with more care, on a longer path.

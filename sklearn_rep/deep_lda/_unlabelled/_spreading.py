@@ -1,11 +1,11 @@
-"""Guesses at the class of every row, from a few labels and the rows' neighbours."""
+"""Pseudo-labels for every row, from a few labels and the rows' neighbours."""
 
 import math
 
 import numpy as np
 from scipy import sparse
 
-from .._core import Edges, diffuse, transitions
+from ..._core import Edges, diffuse, transitions
 
 # The probability that a walk stops at a step. It must cross a whole cluster from a
 # single label, and may be shorter from several.
@@ -52,7 +52,7 @@ def spread(edges: Edges, seeds: np.ndarray) -> np.ndarray:
     return flow / (flow.sum(axis=1, keepdims=True) + 1e-30)
 
 
-def sharpened(steps: Edges, shares: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+def majority_vote(steps: Edges, shares: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     """Return each row's class after some votes among its neighbours."""
     classes = np.eye(seeds.shape[1], dtype=np.float32)
     is_seed = seeds.any(axis=1)
@@ -63,7 +63,7 @@ def sharpened(steps: Edges, shares: np.ndarray, seeds: np.ndarray) -> np.ndarray
     return shares.argmax(axis=1)
 
 
-def guesses(
+def candidate_labels(
     points: np.ndarray,
     edges: Edges,
     rows: np.ndarray,
@@ -91,7 +91,7 @@ def guesses(
     is_cut_off = ~shares.any(axis=1)
     shares[is_cut_off] = linear[is_cut_off]
     return [
-        sharpened(steps, shares.copy(), seeds),
+        majority_vote(steps, shares.copy(), seeds),
         (shares * diffuse(steps, linear, _SMOOTHING_STEPS, _STAY)).argmax(axis=1),
         linear.argmax(axis=1),
     ]

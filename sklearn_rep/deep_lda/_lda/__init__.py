@@ -1,0 +1,1 @@
+"""What every mode shares: the closed-form discriminant and its calibration."""

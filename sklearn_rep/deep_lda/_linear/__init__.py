@@ -1,0 +1,1 @@
+"""The linear encoders, each chosen and calibrated by inner cross-validation."""

@@ -1,0 +1,142 @@
+"""The "gated" encoder: the point on the gate's path that the inner folds prefer."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..._core import to_numpy
+from .._lda._head import refined
+from ._path import gate_path, path_sizes
+from ._problem import (
+    RIDGE_EVIDENCE,
+    RIDGES,
+    LinearFit,
+    LinearProblem,
+    from_odds,
+    history_of,
+)
+
+# Chosen on the data sets of the benchmarks. A gate that moves faster drops features on
+# less evidence.
+GATE_RATE = 0.1
+# The default length of the list, and the nats of held-out likelihood that it costs to
+# leave it by a factor of e.
+FEATURES_PER_ROW = 10
+SIZE_EVIDENCE = 4.0
+# What it costs to prefer a gate that trained on among fewer features than rows.
+TRAINING_EVIDENCE = 4.0
+# What a list shorter by a factor of e is worth, as a share of the log loss, or of its
+# gain on the priors if that is less: a weak signal would all be traded away.
+PARSIMONY = 0.01
+# The gate needs more shrinkage than a classifier does: this many times the odds, and at
+# least these. Under less it keeps pairs of near copies for their weights, which cancel.
+GATE_ODDS_FACTOR = 2
+MIN_GATE_ODDS = 1.0
+
+
+def fit_gated(
+    problem: LinearProblem,
+    shrinkage: float | None,
+    *,
+    depth: int,
+    groups: np.ndarray,
+    n_selected: int | None,
+    min_selected: int,
+    n_steps: int | None,
+    learning_rate: float | None,
+) -> LinearFit:
+    """Trace the paths, and take the point on them that the folds prefer."""
+    n_rows = len(problem.data.labels)
+    columns = problem.columns(groups)
+    sizes = np.array(path_sizes(columns.n_groups, n_selected))
+    is_wide = columns.n_groups > n_rows
+    trace = partial(
+        gate_path,
+        columns=columns,
+        sizes=sizes.tolist(),
+        depth=depth,
+        learning_rate=float(learning_rate or GATE_RATE),
+        n_steps=math.ceil((n_steps or 1) / len(sizes)),
+        freeze_at=n_rows if is_wide else None,
+    )
+    # A rule gives the shrinkages for a number of features. Each has its own path.
+    rules: list[Callable[[int], list[float]]]
+    if shrinkage is None:
+        # What suits all features can be too little for few, so both compete.
+        ridges = dict.fromkeys([RIDGES[0], problem.best_ridge()])
+        rules = [partial(gate_and_usual_shrinkage, ridge, n_rows) for ridge in ridges]
+    else:
+        rules = [lambda _: [shrinkage]]
+    cv = problem.cross_validate(
+        lambda rest: (
+            classifier
+            for rule in rules
+            for point in trace(rest, shrinkages=rule)
+            for classifier in point.classifiers
+        )
+    )
+    shape = len(rules), len(sizes), -1
+    enough = min(min_selected, columns.n_groups)
+    allowed = sizes >= enough if n_selected is None else sizes == n_selected
+    losses = cv.log_loss.reshape(shape)
+    nats = losses * cv.n_rows
+    if is_wide:  # the second half of the classifiers are the frozen gate's
+        nats[..., : nats.shape[2] // 2] += TRAINING_EVIDENCE
+    guessing = float(torch.special.entr(problem.scatter.priors).sum()) * cv.n_rows
+    index = choose_point(sizes, allowed, nats, guessing, n_rows)
+    rule, chosen, level = np.unravel_index(index, losses.shape)
+    points = trace(problem.scatter, shrinkages=rules[rule])
+    path: dict[str, Any] = {
+        "n_features": sizes,
+        "log_loss": losses[rule, :, level].copy(),
+        "accuracy": cv.accuracy.reshape(shape)[rule, :, level].copy(),
+    }
+    steps = []
+    kept = []
+    for position, point in enumerate(points):
+        classifier = point.classifiers[level]
+        steps.append((point.loss, point.quasi_norm))
+        kept.append((classifier.features, classifier.importances()))
+        if position == chosen:
+            best = classifier
+    path["features"] = [to_numpy(features) for features, _ in kept]
+    path["importances"] = [to_numpy(importances) for _, importances in kept]
+    levels = rules[rule](len(best.features))
+    used = levels[level % len(levels)]
+    head, importances = problem.finish(best, cv, index)
+    held_out = (to_numpy(a) for a in (cv.scores[index].T, cv.labels, best.priors))
+    head = refined(head, *held_out)
+    return LinearFit(head, importances, used, history_of(steps), path)
+
+
+def gate_and_usual_shrinkage(ridge: float, n_rows: int, n_features: int) -> list[float]:
+    """Return the gate's shrinkage for so many features, and the usual one."""
+    ratio = n_features / n_rows
+    return [
+        from_odds(ridge * r)
+        for r in (max(GATE_ODDS_FACTOR * ratio, MIN_GATE_ODDS), ratio)
+    ]
+
+
+def choose_point(
+    sizes: np.ndarray,
+    allowed: np.ndarray,
+    nats: np.ndarray,
+    guessing: float,
+    n_rows: int,
+) -> int:
+    """Return the flat position of the least penalised held-out loss.
+
+    ``nats`` runs over the shrinkage rules, of which the first is the default, then
+    the sizes, then the classifiers. ``guessing`` is the loss of the priors alone.
+    """
+    logs = np.log(sizes)[:, None]
+    default = min(math.log(FEATURES_PER_ROW * n_rows), logs.max())
+    stake = np.minimum(nats, max(guessing - nats.min(), 0))
+    cost = nats + PARSIMONY * stake * logs + SIZE_EVIDENCE * np.abs(logs - default)
+    cost[1:] += RIDGE_EVIDENCE * math.log(RIDGES[0] / RIDGES[1])
+    return int(np.where(allowed[:, None], cost, np.inf).argmin())

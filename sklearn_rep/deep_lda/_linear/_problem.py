@@ -1,0 +1,119 @@
+"""The inner cross-validation that the linear encoders share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from ..._core import (
+    History,
+    Random,
+    keep_at_hand,
+    to_numpy,
+    to_tensor,
+)
+from .._lda._calibration import Calibration, calibrate
+from .._lda._columns import Columns, column_trust
+from .._lda._discriminant import Discriminant, shrinkage_discriminants
+from .._lda._folds import stratified_folds
+from .._lda._head import Head, make_head
+from .._lda._scatter import Scatter
+from .._lda._standardised import Standardised
+
+N_FOLDS = 5  # scikit-learn's default
+# More held-out rows would hardly change a choice, and every candidate scores each.
+MAX_HELD_OUT_ROWS = 3_000
+MAX_HELD_OUT_SCORES = 200_000
+
+# Inner cross-validation on few rows is noisy, so each choice has a default value, and
+# leaving it costs so many nats of held-out likelihood for each factor of e.
+RIDGES = (1.0, 0.1, 0.01, 0.001, 10.0)
+RIDGE_EVIDENCE = 1.5
+
+
+@dataclass(frozen=True)
+class LinearFit:
+    """The result of a linear mode."""
+
+    head: Head
+    importances: np.ndarray  # of all features
+    shrinkage: float
+    history: History
+    path: dict[str, Any] = field(default_factory=dict)
+
+
+class LinearProblem:
+    """Labelled rows, their scatter, and the inner folds that every choice shares."""
+
+    def __init__(
+        self, X: Any, labels: np.ndarray, random: Random, verbose: int = 0
+    ) -> None:
+        self.data = Standardised(X, labels, random.device)
+        self.scatter = self.data.scatter()
+        max_rows = min(MAX_HELD_OUT_ROWS, MAX_HELD_OUT_SCORES // self.data.n_classes)
+        self.folds = stratified_folds(labels, N_FOLDS, max_rows, random.numpy)
+        keep_at_hand(X, np.concatenate(self.folds))
+        self.verbose = verbose
+
+    def cross_validate(
+        self, candidates: Callable[[Scatter], Iterable[Discriminant]]
+    ) -> Calibration:
+        """Fit the candidates without each fold in turn, and calibrate them on all."""
+        scores = []
+        labels = []
+        for rows in tqdm(self.folds, unit="fold", disable=not self.verbose):
+            X, y = self.data[rows]
+            rest = self.scatter.without(to_tensor(rows, X.device, torch.int64), X, y)
+            scores.append(torch.stack([c.scores(X) for c in candidates(rest)]))
+            labels.append(y)
+        return calibrate(torch.cat(scores, 1), torch.cat(labels), self.scatter.priors)
+
+    def columns(self, groups: np.ndarray) -> Columns:
+        """Describe the columns for a selection."""
+        trust = column_trust(self.data.X, self.data.preprocessor)
+        return Columns.of(groups, trust, self.data.device)
+
+    def best_ridge(self) -> float:
+        """Return the one of `RIDGES` that suits the discriminant of all features."""
+        n_rows, n_features = self.data.X.shape
+        grid = [from_odds(ridge * n_features / n_rows) for ridge in RIDGES]
+        cv = self.cross_validate(partial(shrinkage_discriminants, shrinkages=grid))
+        cost = cv.log_loss * cv.n_rows + RIDGE_EVIDENCE * np.abs(np.log(RIDGES))
+        return RIDGES[cost.argmin()]
+
+    def dense_shrinkage(self, shrinkage: float | None) -> float:
+        """Return the shrinkage given, or else the best for all features."""
+        if shrinkage is not None:
+            return shrinkage
+        n_rows, n_features = self.data.X.shape
+        return from_odds(self.best_ridge() * n_features / n_rows)
+
+    def finish(
+        self, discriminant: Discriminant, cv: Calibration | None = None, index: int = 0
+    ) -> tuple[Head, np.ndarray]:
+        """Return the head, calibrated as candidate `index`, and the importances."""
+        factors = () if cv is None else (cv.sharpness[index], cv.prior_weight[index])
+        head = make_head(discriminant, self.data.preprocessor, *factors)
+        importances = np.zeros(self.scatter.n_features)
+        importances[to_numpy(discriminant.features)] = to_numpy(
+            discriminant.importances()
+        )
+        return head, importances
+
+
+def from_odds(odds: float) -> float:
+    """Return the shrinkage at which the ridge is so many times S_w's share."""
+    return odds / (1 + odds)
+
+
+def history_of(steps: Iterable[tuple[Tensor, Tensor]]) -> History:
+    """Return the history from each step's loss and quasi-norm."""
+    loss, quasi_norm = (to_numpy(torch.stack(c)) for c in zip(*steps, strict=True))
+    return {"loss": loss, "quasi_norm": quasi_norm}

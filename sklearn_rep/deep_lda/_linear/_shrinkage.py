@@ -1,0 +1,19 @@
+"""The "linear" encoder: shrinkage LDA on all features."""
+
+from functools import partial
+
+from ..._core import to_numpy
+from .._lda._discriminant import shrinkage_discriminants
+from ._problem import LinearFit, LinearProblem
+
+
+def fit_shrinkage(problem: LinearProblem, shrinkage: float | None) -> LinearFit:
+    """Fit shrinkage LDA."""
+    best = problem.dense_shrinkage(shrinkage)
+    solve = partial(shrinkage_discriminants, shrinkages=[best])
+    (discriminant,) = solve(problem.scatter)
+    history = {"loss": to_numpy(discriminant.loss()[None])}
+    n_rows, n_features = problem.data.X.shape
+    is_textbook = best == 0 and n_rows - problem.data.n_classes >= n_features
+    cv = None if is_textbook else problem.cross_validate(solve)
+    return LinearFit(*problem.finish(discriminant, cv), best, history)

@@ -1,0 +1,1 @@
+"""Rows without a label: finding them, and giving them pseudo-labels."""
