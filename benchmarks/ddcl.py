@@ -17,8 +17,8 @@ from sklearn.preprocessing import scale
 
 from sklearn_rep import DDCLClusterer, _core
 from sklearn_rep.ddcl import DDCLLoss, DualCompetitiveLayer
-from sklearn_rep.ddcl._data import TrainingSet
-from sklearn_rep.ddcl._start import partition_into
+from sklearn_rep.ddcl._partition._graph import Graph
+from sklearn_rep.ddcl._partition._search import partition_into
 
 from ._common import load, main, table, timed
 
@@ -74,8 +74,8 @@ def umap_mixture(X, k, seed):
 def start_alone(X, k, seed):
     """The partition of the graph that DDCLClusterer starts from."""
     random = _core.Random(seed)
-    rows = TrainingSet.build(_core.Rows(X), 10, k, False, random)
-    return partition_into(rows, k, 6, random)[rows.graph.nodes]
+    graph = Graph.build(_core.Rows(X), 10, k, False, random)
+    return partition_into(graph, k, 6, random)[graph.neighbors.nodes]
 
 
 def mean_accuracy(method, X, y, **params):

@@ -1,50 +1,33 @@
 """The estimator."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from scipy import special
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import ClassifierTags, Tags
 from torch import Tensor, nn
 
 from .. import _core
-from .._core import warn
-from ..exceptions import ConvergenceWarning
-from . import _graph, _novelty, _plan, _start, _stream
-from ._data import TrainingSet
+from . import _checks, _novelty, _stream
+from ._fitted import FittedClusterer
 from ._layer import DualCompetitiveLayer
-from ._objective import (
-    FeatureObjective,
-    JointObjective,
-    check_loss_weights,
-    check_temperature,
-    trunk_of,
-)
-from ._score import partition_score
+from ._partition import _kmeans, _search
+from ._partition._graph import Graph
+from ._partition._measures import vote
+from ._training import _anchors, _plan
+from ._training._data import TrainingSet
+from ._training._objective import FeatureObjective, JointObjective, trunk_of
 
-_MAX_CLUSTERS = 1000  # the cost of the start grows with their cube
 # Until their number is found, there are taken to be this many. With fewer, small tight
 # clusters would pass for near copies of a row.
-_GUESSED_CLUSTERS = 25
+_ASSUMED_CLUSTERS = 25
 # The graph from which the number is found, if training has none.
 _COUNTING_NEIGHBORS = 10
-# A graph on a smaller sample of many rows links different clusters too often.
-_MIN_GRAPH_ROWS = 1000
 
 
-class DDCLClusterer(
-    ClassNamePrefixFeaturesOutMixin,
-    _core.FloatTransformerMixin,
-    ClusterMixin,
-    _core.NeuralEstimator,
-):
+class DDCLClusterer(FittedClusterer):
     """Deep dual competitive learning: clusters and an embedding, trained together.
 
     An encoder maps rows to features z. A dual competitive layer outputs prototypes
@@ -189,8 +172,6 @@ class DDCLClusterer(
     }
     _earlier_defaults: ClassVar = {"metric": "euclidean", "augmentation": None}
     _migrations: ClassVar = {2: _core.rename_identity_encoder}
-    # None in a model that was saved before `score_samples`.
-    _reference_: _novelty.Reference | None = None
 
     def __init__(
         self,
@@ -266,15 +247,20 @@ class DDCLClusterer(
         self._scheduled_ = None
         random = self._random(X)
         rows, encoder = self._prepare(X, random)
-        data = self._training_set(rows, rows.preprocessor.cosine, True, random)
-        self._train_in_full(encoder, data, _plan.ANCHORS, random, may_resume=True)
+        data = self._training_set(rows, random)
+
+        current = self._current_labels(data) if self._continuing else None
+        data = self._learn_features(encoder, data, random)
+        start = self._partition(data.graph, current, random)
+        is_warm = current is not None and data.views is None
+        self._learn_clusters(encoder, data, start, _anchors.ANCHORS, random, is_warm)
 
         self._memory_ = np.empty((0, rows.width), dtype=np.float32)
         self._n_seen_ = self._n_seen_at_start_ = len(rows)
         self._reference_ = _novelty.new_reference(rows, random)
         labels = self._predict(X)
         self.labels_ = self._put_lost_clusters_last(labels)[labels]
-        self._warn_of_lost_clusters(self.labels_)
+        _checks.warn_of_lost_clusters(self.labels_, self.n_clusters_)
         return self
 
     @_core.fitting
@@ -315,19 +301,20 @@ class DDCLClusterer(
         anchors = chunk[:0] if is_first else self._heads_["anchors"]
         values = np.concatenate([anchors, self._memory_, chunk])
         pool = _stream.as_rows(values, rows, bool(self._augmentations()))
-        is_enough = is_first or len(pool) >= min(n_seen, _MIN_GRAPH_ROWS)
-        data = self._training_set(pool, rows.preprocessor.cosine, is_enough, random)
+        can_link = is_first or _stream.can_link(len(pool), n_seen)
+        data = self._training_set(pool, random, can_link)
 
         is_due = n_seen >= 2 * self._n_seen_at_start_
         if self._finds_number and not is_first:
-            n_earlier = len(pool) - len(chunk)
-            is_due = is_due or _stream.brings_new_kind(data.graph, n_earlier)
-            is_due = is_due and is_enough
+            is_new = _stream.has_new_cluster(
+                data.graph.neighbors, len(pool) - len(chunk)
+            )
+            is_due = can_link and (is_due or is_new)
         if is_due:
             self._restart(encoder, data, random)
             self._n_seen_at_start_ = n_seen
         else:
-            self._take_in(encoder, data, len(chunk), random)
+            self._update(encoder, data, len(chunk), random)
 
         if is_first:
             self._reference_ = _novelty.new_reference(rows, random)
@@ -342,125 +329,13 @@ class DDCLClusterer(
         self.labels_ = self._predict(X)
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Return the embedding.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        embedding : ndarray of shape (n_samples, n_components)
-            The encoder's output, in the space of ``cluster_centers_``.
-        """
-        X = _core.check_predict_input(self, X)
-        return self._encode(X, dtype=_core.output_dtype(X))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the nearest prototype of each row.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples,)
-            Indices into ``cluster_centers_``.
-        """
-        return self._predict(_core.check_predict_input(self, X))
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the soft assignments q, at the last temperature.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        q : ndarray of shape (n_samples, `n_clusters_`)
-            Rows that sum to 1. They are not calibrated probabilities.
-        """
-        X = _core.check_predict_input(self, X)
-        q = self._encode(X, lambda z: special.softmax(self._logits(z), axis=1))
-        return q.astype(_core.output_dtype(X), copy=False)
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Return how much each row resembles the training rows.
-
-        This is minus the distance to the nearest of at most 2,048 training rows, on
-        their principal axes and in units of their spacing. Unlike `predict_proba`, it
-        shows rows that belong to no cluster.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples,)
-            About -1 for a usual row, and lower for one of a new kind. For a threshold,
-            take a low quantile of the scores of the training rows.
-        """
-        X = _core.check_predict_input(self, X)
-        if self._reference_ is None:
-            raise NotFittedError(
-                "This model was saved before score_samples existed, and kept no rows "
-                "to compare with. Call fit again."
-            )
-        scores = _novelty.resemblance(X, self._reference_, self._preprocessor)
-        return scores.astype(_core.output_dtype(X), copy=False)
-
-    @_core.on_device
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the modularity of the predicted labels on a neighbour graph of X.
-
-        The graph depends on X alone, so the score compares settings, but only at equal
-        numbers of clusters. Where ``metric="auto"`` takes the cosine, each row has 20
-        links of equal weight, and clusters of uneven size lose a little.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows. Of more than 100,000, a sample of that size is used.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each edge is multiplied by the weights of its two rows.
-
-        Returns
-        -------
-        modularity : float
-            About 0 for random labels, and at most 1 - 1 / `n_clusters_`.
-        """
-        X = _core.check_predict_input(self, X)
-        weights = _core.check_weights(sample_weight, X)
-        random = _core.Random(0, self._predict_device(X))
-        return partition_score(X, self._predict(X), self.n_clusters_, weights, random)
-
-    @property
-    def n_clusters_(self) -> int:
-        """The number of clusters, given or found."""
-        return len(self.cluster_centers_)
-
-    @property
-    def metric_(self) -> str:
-        """The metric, given or chosen."""
-        return _core.metric_name(self._preprocessor.cosine)
-
     @property
     def _finds_number(self) -> bool:
         return isinstance(self.n_clusters, str)
 
     @property
     def _expected_clusters(self) -> int:
-        return _GUESSED_CLUSTERS if self._finds_number else int(self.n_clusters)
+        return _ASSUMED_CLUSTERS if self._finds_number else int(self.n_clusters)
 
     @property
     def _links_rows(self) -> bool:
@@ -471,22 +346,11 @@ class DDCLClusterer(
         return int(labels.max() + 1 if self._finds_number else self.n_clusters)
 
     def _check_settings(self, n_rows: int) -> None:
-        check_temperature(self.temperature)
-        check_loss_weights(self.loss_weights)
-        if isinstance(k := self.n_clusters, str):
-            return
-        if k > _MAX_CLUSTERS:
-            raise ValueError(
-                f"n_clusters={k} is over the limit of {_MAX_CLUSTERS}: the cost "
-                "of the start grows with its cube. Use MiniBatchKMeans."
-            )
-        if n_rows < k:
-            raise ValueError(f"n_samples={n_rows} should be >= n_clusters={k}.")
-        if self._continuing and k != self.n_clusters_:
-            raise ValueError(
-                "Training cannot continue, because n_clusters has changed since the "
-                "last fit. Restore it, or call fit with warm_start=False."
-            )
+        _checks.check_temperature(self.temperature)
+        _checks.check_loss_weights(self.loss_weights)
+        if not self._finds_number:
+            fitted = self.n_clusters_ if self._continuing else None
+            _checks.check_given_clusters(int(self.n_clusters), n_rows, fitted)
 
     def _augmentations(self) -> list[_core.Augmentation]:
         takes_images = self.encoder not in ("mlp", "linear") and (
@@ -531,56 +395,118 @@ class DDCLClusterer(
         )
 
     def _training_set(
-        self, rows: _core.Rows, cosine: bool, may_link: bool, random: _core.Random
+        self, rows: _core.Rows, random: _core.Random, can_link: bool = True
     ) -> TrainingSet:
+        """Return a sample of the rows, with its neighbour graph and any views."""
         n_neighbors = _COUNTING_NEIGHBORS if self._finds_number else 0
         if self._links_rows:
             n_neighbors = self.n_neighbors
-        data = TrainingSet.build(
-            rows, n_neighbors * may_link, self._expected_clusters, cosine, random
-        )
+        k, cosine = self._expected_clusters, self._preprocessor.cosine
+        graph = Graph.build(rows, n_neighbors * can_link, k, cosine, random)
         if not (augmentations := self._augmentations()):
+            return TrainingSet(rows, graph)
+        image = self.input_shape, self.channels_last
+        views = _core.Views(rows, augmentations, _plan.VIEW_STRENGTH, *image, random)
+        return TrainingSet(rows, graph, views)
+
+    def _learn_features(
+        self, encoder: nn.Sequential, data: TrainingSet, random: _core.Random
+    ) -> TrainingSet:
+        """Train on any views, and return the rows with the graph of their features."""
+        if data.views is None:
             return data
-        views = _core.Views(
-            rows,
-            augmentations,
-            _plan.VIEW_STRENGTH,
-            self.input_shape,
-            self.channels_last,
-            random,
-        )
-        return replace(data, views=views)
+        trunk = trunk_of(encoder)
+        schedule = _plan.feature_schedule(self.max_epochs, self.batch_size, data)
+        if schedule.n_epochs and any(p.requires_grad for p in trunk.parameters()):
+            k = self._expected_clusters
+            labels = _kmeans.rough_partition(data.graph, k, random)
+            layer, anchors = _anchors.new_layer(data, labels, k, random)
+            kind = partial(FeatureObjective, random=random)
+            objective = self._objective(encoder, layer, anchors, data, labels, kind)
+            self._run(objective, schedule, random, resume=False)
+        return data.relinked(trunk, random)
 
     def _partition(
-        self, data: TrainingSet, current: np.ndarray | None, random: _core.Random
+        self, graph: Graph, current: np.ndarray | None, random: _core.Random
     ) -> np.ndarray:
         """Return the starting partition, numbered like any `current` labels."""
         if self._finds_number:
-            labels = _start.partition_freely(data, self.resolution, self.n_init, random)
-            if (k := self._count(labels)) > _MAX_CLUSTERS:
-                raise ValueError(
-                    f"n_clusters='auto' found {k} clusters, over the limit of "
-                    f"{_MAX_CLUSTERS}. Lower resolution, or raise n_neighbors."
-                )
+            labels = _search.detect_clusters(
+                graph, self.resolution, self.n_init, random
+            )
+            k = self._count(labels)
+            _checks.check_found_clusters(k)
             if not self._links_rows:
-                labels = _start.plain_partition(data, k, self.n_init, random)
+                labels = _kmeans.kmeans_partition(graph, k, self.n_init, random)
         else:
             k = self._expected_clusters
-            labels = _start.partition_into(data, k, self.n_init, random, current)
-        return labels if current is None else _start.numbered_like(labels, current, k)
+            labels = _search.partition_into(graph, k, self.n_init, random, current)
+        return labels if current is None else _search.numbered_like(labels, current, k)
 
-    def _new_layer(
+    def _learn_clusters(
         self,
+        encoder: nn.Sequential,
         data: TrainingSet,
-        labels: np.ndarray,
-        k: int,
-        least: int,
+        start: np.ndarray,
+        n_anchors: int,
         random: _core.Random,
-    ) -> tuple[Tensor, DualCompetitiveLayer]:
-        """Return at least `least` anchors, and a layer that starts from `labels`."""
-        n_anchors = _plan.count_anchors(least, k, data, self.encoder == "linear")
-        chosen = _start.choose_anchors(labels, n_anchors, random)
-        return data.take(chosen), _layer_at(labels[chosen], k)
+        is_warm: bool = False,
+    ) -> None:
+        """Train the encoder and a dual layer from the partition `start`.
+
+        With `is_warm`, the fitted layer is kept if it has as many clusters.
+        """
+        k = self._count(start)
+        resumes = is_warm and k == self.n_clusters_
+        if resumes:
+            anchors = _core.to_tensor(self._heads_["anchors"])
+            layer = DualCompetitiveLayer(len(anchors), k)
+        else:
+            is_linear = self.encoder == "linear"
+            layer, anchors = _anchors.new_layer(
+                data, start, k, random, least=n_anchors, is_linear=is_linear
+            )
+        objective = self._objective(encoder, layer, anchors, data, start)
+        schedule = _plan.full_schedule(self.max_epochs, self.batch_size, objective.data)
+        self._run(objective, schedule, random, resume=resumes)
+        self.cluster_centers_, self._width_ = objective.prototypes(random)
+
+    def _restart(
+        self, encoder: nn.Sequential, data: TrainingSet, random: _core.Random
+    ) -> None:
+        """Partition a stream's pool afresh, and train on it as `fit` does."""
+        current = self._current_labels(data) if self._continuing else None
+        data = self._learn_features(encoder, data, random)
+        start = self._partition(data.graph, current, random)
+        self._learn_clusters(encoder, data, start, _anchors.STREAM_ANCHORS, random)
+        labels = self._current_labels(data)
+        if self._finds_number:
+            self._put_lost_clusters_last(labels)
+        _checks.warn_of_lost_clusters(labels, self.n_clusters_)
+
+    def _update(
+        self,
+        encoder: nn.Sequential,
+        data: TrainingSet,
+        n_new: int,
+        random: _core.Random,
+    ) -> None:
+        """Learn from a pool's `n_new` new rows, at a low rate and the last temperature.
+
+        The pool begins with the anchors.
+        """
+        labels = self._current_labels(data)
+        if data.graph.edges is not None and self._links_rows:
+            if data.views is not None:
+                data = data.relinked(trunk_of(encoder), random)
+            labels = vote(_core.transitions(data.graph.edges), labels)
+        chosen = data.graph.neighbors.nodes[: len(self._heads_["anchors"])]
+        layer = _anchors.layer_at(labels[chosen], self.n_clusters_)
+        objective = self._objective(encoder, layer, data.take(chosen), data, labels)
+        objective.temperature = objective.temperature[1], objective.temperature[1]
+        schedule = _plan.update_schedule(n_new, self.batch_size, data)
+        self._run(objective, schedule, random, stream=True)
+        self.cluster_centers_, self._width_ = objective.prototypes(random)
 
     def _objective(
         self,
@@ -591,104 +517,17 @@ class DDCLClusterer(
         labels: np.ndarray,
         kind: Any = JointObjective,
     ) -> JointObjective:
-        weights = check_loss_weights(self.loss_weights)
-        if self.encoder == "linear":  # the layer alone is at its start already
-            weights = {"start": 0.0} | weights
-        if data.views is not None:
-            weights = _plan.VIEW_WEIGHTS | weights
+        given = _checks.check_loss_weights(self.loss_weights)
         return kind(
             encoder,
             layer,
             anchors,
-            data if self._links_rows else replace(data, edges=None),
+            data if self._links_rows else data.unlinked(),
             labels,
             objective=self.objective,
-            weights=weights,
-            temperature=check_temperature(self.temperature),
+            weights=_plan.default_weights(self.encoder, data) | given,
+            temperature=_checks.check_temperature(self.temperature),
         )
-
-    def _learn_features(
-        self,
-        encoder: nn.Sequential,
-        data: TrainingSet,
-        random: _core.Random,
-    ) -> TrainingSet:
-        """Train on views, and return the rows with the graph of their features."""
-        trunk = trunk_of(encoder)
-        schedule = _plan.feature_schedule(self.max_epochs, self.batch_size, data)
-        if schedule.n_epochs and any(p.requires_grad for p in trunk.parameters()):
-            k = self._expected_clusters
-            labels = _start.rough_partition(data, k, random)
-            anchors, layer = self._new_layer(data, labels, k, 0, random)
-            kind = partial(FeatureObjective, random=random)
-            objective = self._objective(encoder, layer, anchors, data, labels, kind)
-            self._run(objective, schedule, random, resume=False)
-        return data.relinked(trunk, random)
-
-    def _train_in_full(
-        self,
-        encoder: nn.Sequential,
-        data: TrainingSet,
-        n_anchors: int,
-        random: _core.Random,
-        *,
-        may_resume: bool = False,
-    ) -> None:
-        """Learn any features, partition the rows, and train for a whole cycle.
-
-        With `may_resume`, the fitted dual layer is kept if it still suits the clusters.
-        """
-        current = self._current_labels(data) if self._continuing else None
-        may_resume = may_resume and self._continuing and data.views is None
-        if data.views is not None:
-            data = self._learn_features(encoder, data, random)
-        labels = self._partition(data, current, random)
-
-        k = self._count(labels)
-        resumes = may_resume and k == self.n_clusters_
-        if resumes:
-            anchors = _core.to_tensor(self._heads_["anchors"])
-            layer = DualCompetitiveLayer(len(anchors), k)
-        else:
-            anchors, layer = self._new_layer(data, labels, k, n_anchors, random)
-        objective = self._objective(encoder, layer, anchors, data, labels)
-        schedule = _plan.full_schedule(self.max_epochs, self.batch_size, objective.data)
-        self._run(objective, schedule, random, resume=resumes)
-        self.cluster_centers_, self._width_ = objective.summary(random)
-
-    def _restart(
-        self, encoder: nn.Sequential, data: TrainingSet, random: _core.Random
-    ) -> None:
-        """Partition a stream's pool afresh, and train on it in full."""
-        self._train_in_full(encoder, data, _plan.STREAM_ANCHORS, random)
-        labels = self._current_labels(data)
-        if self._finds_number:
-            self._put_lost_clusters_last(labels)
-        self._warn_of_lost_clusters(labels)
-
-    def _take_in(
-        self,
-        encoder: nn.Sequential,
-        data: TrainingSet,
-        n_new: int,
-        random: _core.Random,
-    ) -> None:
-        """Take in a pool's `n_new` new rows, at a low rate and the last temperature.
-
-        The pool begins with the anchors.
-        """
-        labels = self._current_labels(data)
-        if data.edges is not None and self._links_rows:
-            if data.views is not None:
-                data = data.relinked(trunk_of(encoder), random)
-            labels = _graph.vote(_core.transitions(data.edges), labels)
-        chosen = data.graph.nodes[: len(self._heads_["anchors"])]
-        layer = _layer_at(labels[chosen], self.n_clusters_)
-        objective = self._objective(encoder, layer, data.take(chosen), data, labels)
-        objective.temperature = objective.temperature[1], objective.temperature[1]
-        schedule = _plan.gentle_schedule(n_new, self.batch_size, data)
-        self._run(objective, schedule, random, stream=True)
-        self.cluster_centers_, self._width_ = objective.summary(random)
 
     def _run(
         self,
@@ -704,28 +543,15 @@ class DDCLClusterer(
             rate = _plan.automatic_rate(self.encoder, objective.data)
         if stream:
             rate /= _plan.STREAM_SLOWDOWN
-        batches = objective.data.batches(schedule, random)
         self._train(
             objective,
-            batches,
+            objective.data.batches(schedule, random),
             schedule,
             random,
             resume=resume,
             stream=stream,
             learning_rate=rate,
         )
-
-    def _logits(self, z: np.ndarray) -> np.ndarray:
-        """Return -|z - p|^2 / T, up to a constant in each row."""
-        middle = self.cluster_centers_.mean(axis=0)
-        p = self.cluster_centers_ - middle
-        return (2 * (z - middle) @ p.T - np.square(p).sum(axis=1)) / self._width_
-
-    def _nearest(self, z: np.ndarray) -> np.ndarray:
-        return _core.nearest_centre(z, self.cluster_centers_)
-
-    def _predict(self, X: Any) -> np.ndarray:
-        return self._encode(X, self._nearest)
 
     def _current_labels(self, data: TrainingSet) -> np.ndarray:
         network = _core.restore_encoder(self._encoder_)
@@ -743,30 +569,3 @@ class DDCLClusterer(
         weight = self._heads_["layer.weight"][:, kept]
         self._heads_ = self._heads_ | {"layer.weight": weight}
         return np.argsort(order)
-
-    def _warn_of_lost_clusters(self, labels: np.ndarray) -> None:
-        if (n_used := len(np.unique(labels))) < self.n_clusters_:
-            warn(
-                f"Only {n_used} of n_clusters={self.n_clusters} clusters have rows; "
-                "the rest were lost. X may hold fewer clusters or distinct rows: lower "
-                "n_clusters. Or raise max_epochs, or lower temperature.",
-                ConvergenceWarning,
-            )
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.cluster_centers_.shape[1]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        # scikit-learn's sparse checks read these tags of anything with predict_proba,
-        # and then expect 4 columns: hence also the default of n_clusters. The estimator
-        # type stays "clusterer".
-        tags.classifier_tags = ClassifierTags()
-        return tags
-
-
-def _layer_at(labels: np.ndarray, k: int) -> DualCompetitiveLayer:
-    """Return a layer with each prototype at the mean of the anchors of its label."""
-    layer = DualCompetitiveLayer(len(labels), k).float()
-    return layer.start_from(torch.from_numpy(labels))

@@ -59,7 +59,7 @@ def extended_reference(
     return {**kept, "points": points, "spacing": spacing}
 
 
-def resemblance(X: Any, kept: Reference, own: _core.Preprocessor) -> np.ndarray:
+def novelty_scores(X: Any, kept: Reference, own: _core.Preprocessor) -> np.ndarray:
     """Return minus the distance to the nearest kept rows, in units of their spacing.
 
     A kept row is not its own neighbour, so training rows score like new ones.

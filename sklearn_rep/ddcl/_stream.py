@@ -1,4 +1,4 @@
-"""What `partial_fit` remembers of a stream: a uniform sample of bounded size."""
+"""What `partial_fit` keeps of a stream: a reservoir, or bounded uniform sample."""
 
 import numpy as np
 
@@ -6,6 +6,8 @@ from .. import _core
 
 # Each call builds a graph on the memory, so its size trades accuracy for time.
 _MEMORY_ROWS = 4096
+# A graph on a smaller sample of many rows links different clusters too often.
+_MIN_GRAPH_ROWS = 1000
 
 
 def read_chunk(rows: _core.Rows, random: _core.Random) -> np.ndarray:
@@ -58,7 +60,12 @@ def as_rows(values: np.ndarray, like: _core.Rows, for_views: bool) -> _core.Rows
     return _core.Rows(values * own.scale + own.offset, own, like.device)
 
 
-def brings_new_kind(graph: _core.NeighborGraph, n_earlier: int) -> bool:
+def can_link(n_pooled: int, n_seen: int) -> bool:
+    """Tell whether a pool is large enough for a graph of the `n_seen` rows."""
+    return n_pooled >= min(n_seen, _MIN_GRAPH_ROWS)
+
+
+def has_new_cluster(graph: _core.NeighborGraph, n_earlier: int) -> bool:
     """Tell whether the rows after the first `n_earlier` hold a group of their own."""
     is_new = graph.sample >= n_earlier
     k = graph.nearest.shape[1]

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import nn
 
 from sklearn_rep import DDCLClusterer
-from sklearn_rep.ddcl import _data
+from sklearn_rep.ddcl._partition import _graph
 
 from .helpers import accuracy, clusterer
 
@@ -161,7 +161,7 @@ def test_sparse_input_is_never_dense_as_a_whole(encoder, monkeypatch):
 
 
 def test_a_sample_is_trained_on_and_all_rows_are_labelled(monkeypatch):
-    monkeypatch.setattr(_data, "_MAX_ROWS", 45)
+    monkeypatch.setattr(_graph, "_MAX_ROWS", 45)
     order = np.argsort(y)
     model = clusterer().fit(X[order])
     assert accuracy(y[order], model.labels_) == 1

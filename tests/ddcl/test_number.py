@@ -9,9 +9,11 @@ from scipy import sparse
 from sklearn.datasets import load_digits, make_blobs, make_circles, make_moons
 
 from sklearn_rep._core import Random, Rows
-from sklearn_rep.ddcl import _clusterer, _graph, _start
-from sklearn_rep.ddcl._communities import Reward, communities
-from sklearn_rep.ddcl._data import TrainingSet
+from sklearn_rep.ddcl import _checks
+from sklearn_rep.ddcl._partition import _measures, _search
+from sklearn_rep.ddcl._partition._communities import Reward, communities
+from sklearn_rep.ddcl._partition._graph import Graph
+from sklearn_rep.ddcl._training import _anchors
 
 from .helpers import accuracy, clusterer
 
@@ -20,8 +22,10 @@ X, y = make_blobs(200, centers=10 * np.eye(5), random_state=0)
 
 def found(X, resolution=1.0):
     """The partition that a fit would start from."""
-    data = TrainingSet.build(Rows(X), 10, 25, False, Random(0))
-    return _start.partition_freely(data, resolution, 1, Random(0))[data.graph.nodes]
+    graph = Graph.build(Rows(X), 10, 25, False, Random(0))
+    return _search.detect_clusters(graph, resolution, 1, Random(0))[
+        graph.neighbors.nodes
+    ]
 
 
 def test_the_search_finds_the_best_partition_of_a_small_graph():
@@ -30,7 +34,7 @@ def test_the_search_finds_the_best_partition_of_a_small_graph():
 
     def quality(labels):
         v = np.bincount(np.unique(labels, return_inverse=True)[1], graph.sum(axis=1))
-        return -0.2 * v @ np.log(v) - 0.3 * v @ v - _graph.cut(graph, labels)
+        return -0.2 * v @ np.log(v) - 0.3 * v @ v - _measures.cut(graph, labels)
 
     best = max(map(np.array, itertools.product(range(3), repeat=7)), key=quality)
     labels = communities(graph, Reward(0.1, 0.15), 2.0, 3, Random(0))
@@ -90,11 +94,11 @@ def test_too_few_distinct_rows_are_one_cluster(rows):
 
 @pytest.mark.filterwarnings("error")
 def test_a_cluster_that_training_loses_is_not_counted(monkeypatch):
-    def with_a_stray(data, *_):
-        return np.where(np.arange(len(data)) < 2, 2, y + (y >= 2))
+    def with_a_stray(graph, *_):
+        return np.where(np.arange(len(graph)) < 2, 2, y + (y >= 2))
 
-    monkeypatch.setattr(_start, "partition_freely", with_a_stray)
-    monkeypatch.setattr(_clusterer, "_layer_at", spoiled(_clusterer._layer_at))
+    monkeypatch.setattr(_search, "detect_clusters", with_a_stray)
+    monkeypatch.setattr(_anchors, "layer_at", spoiled(_anchors.layer_at))
     model = clusterer("auto", encoder="mlp", loss_weights={"start": 0}).fit(X)
     assert set(model.labels_) == set(range(model.n_clusters_))
     assert model.n_clusters_ == 5
@@ -107,7 +111,7 @@ def spoiled(layer_at):
 
 
 def test_too_many_clusters_are_refused(monkeypatch):
-    monkeypatch.setattr(_clusterer, "_MAX_CLUSTERS", 4)
+    monkeypatch.setattr(_checks, "_MAX_CLUSTERS", 4)
     with pytest.raises(ValueError, match=r"found 5 clusters.*Lower resolution"):
         clusterer("auto").fit(X)
 

@@ -9,14 +9,16 @@ from scipy import sparse
 from sklearn.datasets import make_blobs, make_moons
 
 from sklearn_rep._core import Random, Rows, transitions
-from sklearn_rep.ddcl import _graph, _start, _stream
-from sklearn_rep.ddcl._data import TrainingSet
+from sklearn_rep.ddcl import _stream
+from sklearn_rep.ddcl._partition import _diffusion, _measures, _search
+from sklearn_rep.ddcl._partition._graph import Graph
+from sklearn_rep.ddcl._training import _anchors, _walks
 
 from .helpers import accuracy
 
 
 def rows_of(X, n_neighbors=10):
-    return TrainingSet.build(Rows(X), n_neighbors, 10, False, Random(0))
+    return Graph.build(Rows(X), n_neighbors, 10, False, Random(0))
 
 
 def graph_of(X, n_neighbors=10):
@@ -33,7 +35,7 @@ def test_edges_are_weighted_by_rank_and_mutual_ones_tripled():
 
 def test_a_broad_graph_has_more_neighbours_whose_weights_fall_slowly():
     X = np.random.default_rng(0).standard_normal((15, 3))
-    graph = TrainingSet.build(Rows(X), 4, 10, True, Random(0)).graph
+    graph = Graph.build(Rows(X), 4, 10, True, Random(0)).neighbors
     assert_allclose(graph.ranked, np.tile(np.arange(1, 9) ** -0.5, (15, 1)))
 
 
@@ -52,14 +54,14 @@ def test_the_measures_of_a_partition_match_their_formulas():
     degrees = A.sum(axis=1)
     modularity = ((A - np.outer(degrees, degrees)) * same).sum()
     leaving = [(A * ~same)[labels == j].sum() / A[labels == j].sum() for j in (0, 1, 3)]
-    assert_allclose(_graph.modularity(graph, labels), modularity)
-    assert_allclose(_graph.cut(graph, labels), A[~same].sum())
-    assert_allclose(_graph.conductance(graph, labels), np.mean(leaving))
+    assert_allclose(_measures.modularity(graph, labels), modularity)
+    assert_allclose(_measures.cut(graph, labels), A[~same].sum())
+    assert_allclose(_measures.conductance(graph, labels), np.mean(leaving))
 
 
 def test_walks_end_where_four_steps_lead():
     graph = graph_of(np.random.default_rng(0).random((8, 2)), 2)
-    first, last = next(_graph.walks(graph, 40_000, 4, Random(0))).view(2, -1).numpy()
+    first, last = next(_walks.walks(graph, 40_000, 4, Random(0))).view(2, -1).numpy()
     counts = np.bincount(8 * first + last, minlength=64).reshape(8, 8)
     expected = np.linalg.matrix_power(transitions(graph).toarray(), 4)
     assert_allclose(counts / counts.sum(axis=1, keepdims=True), expected, atol=0.04)
@@ -68,7 +70,7 @@ def test_walks_end_where_four_steps_lead():
 def test_a_vote_corrects_stray_labels():
     cliques = sparse.csr_array(np.kron(np.eye(2), 1 - np.eye(5)))
     labels = np.array([0, 0, 1, 0, 0, 1, 1, 1, 1, 0])
-    voted = _graph.vote(transitions(cliques), labels)
+    voted = _measures.vote(transitions(cliques), labels)
     assert_array_equal(voted, np.repeat([0, 1], 5))
 
 
@@ -77,10 +79,10 @@ def test_merging_finds_the_best_grouping_of_a_few_pieces():
     between = (between + between.T) / (2 * between.sum())
     graph, random = sparse.csr_array(between), Random(0)
     groupings = (g for g in itertools.product(range(3), repeat=7) if len(set(g)) == 3)
-    best = max(_graph.modularity(graph, np.array(g)) for g in groupings)
-    merges = [_start._merge(between, 3, random) for _ in range(8)]
+    best = max(_measures.modularity(graph, np.array(g)) for g in groupings)
+    merges = [_diffusion._merge(between, 3, random) for _ in range(8)]
     for claimed, groups in merges:
-        assert_allclose(claimed, _graph.modularity(graph, groups))
+        assert_allclose(claimed, _measures.modularity(graph, groups))
     assert_allclose(max(claimed for claimed, _ in merges), best)
 
 
@@ -96,23 +98,25 @@ def test_a_small_cluster_is_kept_against_modularity(data):
     X, y = data
     graph = graph_of(X)
     halved = next(
-        _start._graph_partitions(graph, rows_of(X).graph.counts, 2, 1, Random(0))
+        _diffusion.merged_partitions(
+            graph, rows_of(X).neighbors.counts, 2, 1, Random(0)
+        )
     )
-    assert _graph.modularity(graph, halved) > _graph.modularity(graph, y)
-    assert accuracy(y, _start.partition_into(rows_of(X), 2, 3, Random(0))) > 0.97
+    assert _measures.modularity(graph, halved) > _measures.modularity(graph, y)
+    assert accuracy(y, _search.partition_into(rows_of(X), 2, 3, Random(0))) > 0.97
 
 
 def test_a_new_partition_keeps_the_current_numbers():
     y = np.arange(90) % 3
     for order in itertools.permutations(range(3)):
         current = np.array(order)[y]
-        assert_array_equal(_start.numbered_like(y, current, 3), current)
-    assert_array_equal(_start.numbered_like(y, 1 - y % 2, 3)[y == 1], 0)
+        assert_array_equal(_search.numbered_like(y, current, 3), current)
+    assert_array_equal(_search.numbered_like(y, 1 - y % 2, 3)[y == 1], 0)
 
 
 def test_small_clusters_get_their_share_of_anchors():
     labels = np.repeat([0, 1, 3], [100, 2, 10])
-    anchors = _start.choose_anchors(labels, 12, Random(0))
+    anchors = _anchors.choose_anchors(labels, 12, Random(0))
     assert len(set(anchors)) == 12
     assert_array_equal(np.bincount(labels[anchors]), [5, 2, 0, 5])
 

@@ -10,12 +10,10 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
-from .. import _core
-from ._graph import walks
+from ... import _core
+from .._partition._graph import Graph
+from ._walks import walks
 
-# More rows than this hardly move the clusters, and the graph's cost keeps growing.
-_MAX_ROWS = 100_000
-_MAX_EDGES = 20_000_000  # about a gigabyte, while the graph is built
 # Of very few distinct rows, a smaller batch could be all one row, and have no variance.
 _MIN_EPOCH_ROWS = 32
 _EMBED_ROWS = 1024  # at most, for the memory of a network's activations
@@ -24,93 +22,48 @@ _EMBED_ROWS = 1024  # at most, for the memory of a network's activations
 # about the noise in the graph. Long walks would leave the cluster. Views vary enough.
 _WALK_LENGTH = 4
 
-# Where the order of the neighbours is mostly noise, a partition of a sharp graph would
-# follow that noise. A broad graph links more rows, with weights that fall more slowly.
-_MORE_NEIGHBORS = 10  # and at most twice as many
-_SHARP_DECAY = 1.0
-_BROAD_DECAY = 0.5
-
 # Learned features are whitened on this many axes, or a few strong ones, such as the
 # outline of a garment, would decide who is near.
 _FEATURE_AXES = 100
 _FEATURE_ROWS = 4096  # from which the axes are found
 
 
-def _n_links(n_neighbors: int, is_broad: bool) -> int:
-    return n_neighbors + (min(n_neighbors, _MORE_NEIGHBORS) if is_broad else 0)
-
-
 @dataclass(frozen=True)
 class TrainingSet:
-    """The distinct rows of a sample. Indices, in the edges too, count among those."""
+    """The rows that a graph links, with any views. Indices count as in the graph."""
 
     rows: _core.Rows
-    graph: _core.NeighborGraph
-    edges: _core.Edges | None
-    n_neighbors: int
-    is_cosine: bool
-    is_broad: bool
+    graph: Graph
     views: _core.Views | None = None
-
-    @classmethod
-    def build(
-        cls,
-        rows: _core.Rows,
-        n_neighbors: int,
-        n_clusters: int,
-        is_cosine: bool,
-        random: _core.Random,
-    ) -> Self:
-        """Draw the sample and link its rows; without neighbours there are no edges."""
-        n_rows = min(len(rows), _MAX_ROWS)
-        n_links = _n_links(n_neighbors, is_cosine)
-        if n_rows * min(n_links, n_rows) > _MAX_EDGES:
-            most = _MAX_EDGES // n_rows - (n_links - n_neighbors)
-            raise ValueError(
-                f"n_neighbors={n_neighbors} gives more than {_MAX_EDGES:,} edges. "
-                f"Use at most {most} for this X."
-            )
-        graph = _core.NeighborGraph.build(
-            rows,
-            n_links,
-            random,
-            max_rows=_MAX_ROWS,
-            n_clusters=n_clusters,
-            rank_decay=_BROAD_DECAY if is_cosine else _SHARP_DECAY,
-            n_axes=_core.graph_axes(is_cosine),
-        )
-        _core.keep_at_hand(rows.source, graph.sample)
-        return cls(rows, graph, graph.edges(), n_neighbors, is_cosine, is_cosine)
 
     def relinked(self, trunk: nn.Module, random: _core.Random) -> Self:
         """Return the same rows, with the graph of what a network makes of them."""
         sample = self.embed(trunk, random.subset(len(self), _FEATURE_ROWS))
         space = _core.Preprocessor.fit(sample).with_pca(sample, _FEATURE_AXES, random)
-        if self.n_neighbors:  # k-means alone needs the strong axes to stand out
+        if self.graph.n_neighbors:  # k-means alone needs the strong axes to stand out
             space = space.whitened(sample, 1.0)
         points = self.embed(trunk, np.arange(len(self)), space.as_float32)
         if space.projection is not None:
             points = normalize(points)
-        graph = self.graph.relinked(
-            torch.from_numpy(points).to(self.rows.device),
-            _n_links(self.n_neighbors, True),
-            _BROAD_DECAY,
-            random,
-        )
-        return replace(self, graph=graph, edges=graph.edges(), is_broad=True)
+        on_device = torch.from_numpy(points).to(self.rows.device)
+        return replace(self, graph=self.graph.relinked(on_device, random))
+
+    def unlinked(self) -> Self:
+        """Return the same rows without edges, for training with no neighbour term."""
+        return replace(self, graph=replace(self.graph, edges=None))
 
     def __len__(self) -> int:
-        return len(self.graph.sample)
+        return len(self.graph)
 
     @property
     def epoch_rows(self) -> int:
         """The rows of an epoch, which also bound a batch."""
-        return len(self) if self.edges is None else max(len(self), _MIN_EPOCH_ROWS)
+        return max(len(self), 0 if self.graph.edges is None else _MIN_EPOCH_ROWS)
 
     @property
     def has_pairs(self) -> bool:
         """Whether a batch's second half holds a partner of each row in the first."""
-        return self.edges is not None or self.views is not None
+        return self.graph.edges is not None or self.views is not None
 
     def take(self, index: Tensor | np.ndarray) -> Tensor:
         """Return some rows as the encoder sees them, on the device."""
@@ -123,7 +76,7 @@ class TrainingSet:
         return self.views(self._positions(index))
 
     def _positions(self, index: Tensor | np.ndarray) -> Tensor:
-        return torch.from_numpy(self.graph.sample[np.asarray(index)])
+        return torch.from_numpy(self.graph.neighbors.sample[np.asarray(index)])
 
     def batches(
         self, schedule: _core.Schedule, random: _core.Random
@@ -134,9 +87,9 @@ class TrainingSet:
         return _core.read_ahead(source, batches, schedule.n_steps, self._positions)
 
     def _batches(self, batch_size: int, random: _core.Random) -> Iterator[Tensor]:
-        if self.edges is not None:
+        if self.graph.edges is not None:
             length = _WALK_LENGTH if self.views is None else 1
-            return walks(self.edges, batch_size, length, random)
+            return walks(self.graph.edges, batch_size, length, random)
         if self.views is not None:
             return _core.same_row_pairs(len(self), batch_size, random)
         return _core.shuffled_batches(len(self), batch_size, random)

@@ -1,19 +1,10 @@
-"""How many anchors, how many steps and what rate training gets."""
+"""How many steps, what rate and what weights of the loss training gets."""
 
 import math
 from typing import Any
 
-from .. import _core
+from ... import _core
 from ._data import TrainingSet
-
-# Anchors are encoded at each step, so they are few, but several for each cluster. A
-# stream keeps them between its restarts, and needs spare ones for what comes later.
-ANCHORS = 64
-STREAM_ANCHORS = 128
-_ANCHORS_PER_CLUSTER = 4
-# Without a network they cost little, and must span a wider space.
-_LINEAR_ANCHORS = 1024
-_MAX_ANCHOR_CELLS = 2**21
 
 # A small MLP can take a high rate, and so needs few steps. Deeper networks cannot.
 _MLP_RATE = 0.02
@@ -29,7 +20,7 @@ _MAX_STEPS = 1500
 # a quarter of its rows. Stronger views cost accuracy on garments, whose details matter.
 VIEW_THINNING = 2
 VIEW_STRENGTH = 0.4
-_VIEW_BATCH_DIVISOR = 4
+VIEW_BATCH_DIVISOR = 4
 _FEATURE_SHARE = 2 / 3
 _VIEW_STEPS_PER_ROOT_OF_ROWS = 10
 # Images of fewer pixels than this have less to learn from, and get fewer steps.
@@ -39,7 +30,7 @@ _IMAGE_SIZE_POWER = 0.25
 # Few steps are left to learn the partition, so its pull is strong. The encoder can tell
 # the anchors from views, and would drive them outward for ever if separation outweighed
 # the quadratic term.
-VIEW_WEIGHTS = {"start": 10.0, "separation": 0.003}
+_VIEW_WEIGHTS = {"start": 10.0, "separation": 0.003}
 
 # Between full trainings a chunk gets a few passes at a low rate, which take in its rows
 # without moving the clusters.
@@ -47,13 +38,11 @@ _STREAM_PASSES = 4
 STREAM_SLOWDOWN = 10
 
 
-def count_anchors(least: int, k: int, data: TrainingSet, is_linear: bool) -> int:
-    """Return the number of anchors for k clusters. `least` is for a whole batch."""
-    if data.views is not None:
-        least //= _VIEW_BATCH_DIVISOR
-    if is_linear:
-        least = max(least, min(_LINEAR_ANCHORS, _MAX_ANCHOR_CELLS // data.rows.width))
-    return max(least, _ANCHORS_PER_CLUSTER * k)
+def default_weights(encoder: Any, data: TrainingSet) -> dict[str, float]:
+    """Return the weights of the loss that differ from the usual ones in this mode."""
+    if encoder == "linear":  # the layer alone is at its start already
+        return {"start": 0.0}
+    return {} if data.views is None else _VIEW_WEIGHTS
 
 
 def automatic_rate(encoder: Any, data: TrainingSet) -> float:
@@ -87,8 +76,8 @@ def full_schedule(
     return _schedule(max_epochs, batch_size, data, n_steps)
 
 
-def gentle_schedule(n_new: int, batch_size: int, data: TrainingSet) -> _core.Schedule:
-    """Plan the steps that take in `n_new` rows of a stream."""
+def update_schedule(n_new: int, batch_size: int, data: TrainingSet) -> _core.Schedule:
+    """Plan the update with `n_new` rows of a stream."""
     size = _schedule(1, batch_size, data, 0).batch_size
     return _core.Schedule(1, math.ceil(_STREAM_PASSES * n_new / size), size)
 
@@ -107,6 +96,6 @@ def _schedule(
     max_epochs: int | str, batch_size: int, data: TrainingSet, n_steps: float
 ) -> _core.Schedule:
     if data.views is not None:
-        batch_size = max(batch_size // _VIEW_BATCH_DIVISOR, 2)
+        batch_size = max(batch_size // VIEW_BATCH_DIVISOR, 2)
     at_least = max(int(n_steps), _MIN_STEPS)
     return _core.Schedule.plan(max_epochs, data.epoch_rows, batch_size, at_least)

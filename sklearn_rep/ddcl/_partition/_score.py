@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .. import _core
-from ._data import TrainingSet
-from ._graph import modularity, reweighted
+from ... import _core
+from ._graph import Graph
+from ._measures import modularity, reweighted
 
 # The default of `n_neighbors`, fixed here so that all settings meet one graph.
 _NEIGHBORS = 10
 # Among noisy neighbours, modularity gains by merging two true clusters and spending the
-# freed label on a crumb. This price of uneven sizes undoes that gain, and is too low to
-# pay for cutting up a cluster that is truly large.
+# freed label on a fragment. This price of uneven sizes undoes that gain, and is too low
+# to pay for cutting up a cluster that is truly large.
 _UNEVENNESS_PRICE = 0.12
 
 
@@ -28,12 +28,12 @@ def partition_score(
     """
     cosine = _core.calls_for_cosine(X)
     rows = _core.Rows(X, _core.Preprocessor.fit(X, cosine), random.device)
-    data = TrainingSet.build(rows, _NEIGHBORS, k, cosine, random)
-    edges = replace(data.graph, ranked=None).edges() if cosine else data.edges
+    graph = Graph.build(rows, _NEIGHBORS, k, cosine, random)
+    edges = replace(graph.neighbors, ranked=None).edges() if cosine else graph.edges
     if edges is None:
         return 0.0
-    edges = reweighted(edges, data.graph.pooled(weights))
-    labels = labels[data.graph.sample]
+    edges = reweighted(edges, graph.neighbors.pooled(weights))
+    labels = labels[graph.neighbors.sample]
     score = modularity(edges, labels)
     if cosine:
         volumes = np.bincount(labels, edges.sum(axis=1))

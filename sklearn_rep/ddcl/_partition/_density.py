@@ -1,17 +1,17 @@
 """Joining clusters between which the density of the rows does not dip.
 
 In few dimensions any cut through a graph is short beside the rows that it parts, so the
-graph alone would carve even plain noise into tiles.
+graph alone would split even plain noise into clusters.
 """
 
 import math
 
 import numpy as np
 
-from .. import _core
-from ._graph import flows
+from ... import _core
+from ._measures import flows
 
-# Noise is carved up to about this many dimensions for each factor e of rows.
+# Noise is split in up to about this many dimensions for each factor e of rows.
 _DIMENSIONS_PER_LOG_ROWS = 0.75
 _MIN_DIMENSIONS = 4.5
 # A border is too thin to be an arbitrary cut under this width for each dimension, in
@@ -25,7 +25,7 @@ _SIGNIFICANT = 3.0
 _EMPTY_SHARE = 0.2
 # Groups are joined if this share of their border is wide and has no valley, so that one
 # bridge between them does not decide.
-_LEVEL_SHARE = 0.75
+_UNSEPARATED_SHARE = 0.75
 _MAX_ROWS = 20_000  # each pair of clusters is measured against all of them
 
 
@@ -72,7 +72,7 @@ def _has_valley(
     return depths[at] >= _SIGNIFICANT or seen[at] <= _EMPTY_SHARE * ridge[at]
 
 
-def joined(
+def merge_unseparated(
     graph: _core.NeighborGraph,
     edges: _core.Edges,
     labels: np.ndarray,
@@ -88,7 +88,7 @@ def joined(
     centres = [graph.points[labels == label].mean(axis=0) for label in range(k)]
     few = max(_DIMENSIONS_PER_LOG_ROWS * math.log(len(labels)), _MIN_DIMENSIONS)
 
-    def is_level(a: int, b: int) -> bool:
+    def is_unseparated(a: int, b: int) -> bool:
         residuals = np.vstack([points[members[c]] - centres[c] for c in (a, b)])
         dimensions = _dimensions(residuals)
         if not 0 < dimensions <= few:
@@ -101,7 +101,8 @@ def joined(
 
     evidence = np.zeros((k, k))
     for a, b in zip(*np.nonzero(np.triu(border, 1)), strict=True):
-        evidence[a, b] = evidence[b, a] = border[a, b] * (is_level(a, b) - _LEVEL_SHARE)
+        surplus = is_unseparated(a, b) - _UNSEPARATED_SHARE
+        evidence[a, b] = evidence[b, a] = border[a, b] * surplus
     groups = np.arange(k)
     while evidence.max() > 0:
         a, b = divmod(evidence.argmax(), k)

@@ -1,19 +1,10 @@
-"""Walking on the weighted neighbour graph, and scoring partitions of it."""
-
-from collections.abc import Iterator
+"""Measures of a partition of the weighted graph, and a vote that smooths one."""
 
 import numpy as np
-import torch
 from scipy import sparse
-from torch import Tensor
 
-from .. import _core
-from .._core import Edges
+from ..._core import Edges
 
-# A step is drawn from a table of this many equal slices of a row's weight, which needs
-# no search and resolves an edge to under 2% of that weight.
-_SLICES = 64
-_BATCHES_PER_DRAW = 16  # spreads the overhead of numpy's calls
 # The weight of a row's own label in a vote: enough to break a near tie.
 _OWN_VOTE = 0.1
 
@@ -66,21 +57,3 @@ def vote(steps: Edges, labels: np.ndarray, n_rounds: int = 2) -> np.ndarray:
         winners = np.where(votes.data == most, votes.indices, -1)
         labels = np.maximum.reduceat(winners, starts).astype(np.int64)
     return labels
-
-
-def walks(
-    graph: Edges, batch_size: int, length: int, random: _core.Random
-) -> Iterator[Tensor]:
-    """Yield batches without end: the first rows of random walks, then their last."""
-    cumulative = np.concatenate([[0], np.cumsum(graph.data)])
-    low = cumulative[graph.indptr[:-1], None]
-    high = cumulative[graph.indptr[1:], None]
-    marks = low + (high - low) * (np.arange(_SLICES) + 0.5) / _SLICES
-    next_row = graph.indices[np.searchsorted(cumulative, marks) - 1]
-    del marks
-    shape = _BATCHES_PER_DRAW, batch_size
-    while True:
-        first = last = random.numpy.integers(len(next_row), size=shape)
-        for _ in range(length):
-            last = next_row[last, random.numpy.integers(_SLICES, size=shape)]
-        yield from torch.from_numpy(np.hstack([first, last]))

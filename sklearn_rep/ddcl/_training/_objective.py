@@ -1,18 +1,14 @@
 """One training step: the encoder, the dual layer and all terms of the loss."""
 
-import math
-from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import _core
-from ._data import TrainingSet
-from ._layer import DualCompetitiveLayer
-from ._loss import (
+from ... import _core
+from .._layer import DualCompetitiveLayer
+from .._loss import (
     DDCLLoss,
     attraction,
     contrast,
@@ -20,16 +16,8 @@ from ._loss import (
     squared_distances,
     standardised,
 )
+from ._data import TrainingSet
 
-_TERMS = (
-    "quantization",
-    "balance",
-    "entropy",
-    "separation",
-    "quadratic",
-    "neighbors",
-    "start",
-)
 # The neighbour kernel's unit of length is a third of the embedding's, so that a fresh
 # network does not spend its first steps on growing.
 _ZOOM = 3.0
@@ -43,31 +31,6 @@ _MAX_REPULSION = 60.0
 _PROJECTOR = 128, 32
 _CONTRAST_TEMPERATURE = 0.3
 _VARIANCE_ROWS = 1024  # enough for the one number that scales the temperature
-
-
-def check_loss_weights(weights: Mapping[str, float] | None) -> dict[str, float]:
-    """Return the user's weights, refusing unknown terms and negative values."""
-    for name, value in (weights or {}).items():
-        if name not in _TERMS:
-            raise ValueError(f"loss_weights has the key {name!r}; use only {_TERMS}.")
-        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
-            raise ValueError(
-                f"loss_weights[{name!r}] must be a number of at least 0; got {value!r}."
-            )
-    return {name: float(value) for name, value in (weights or {}).items()}
-
-
-def check_temperature(temperature: Any) -> tuple[float, float]:
-    """Return the first and the last temperature."""
-    values = list(temperature)
-    if len(values) != 2 or not all(
-        isinstance(t, Real) and 0 < float(t) < math.inf for t in values
-    ):
-        raise ValueError(
-            "temperature must be two positive numbers, for the first and the last "
-            f"step; got {temperature!r}."
-        )
-    return float(values[0]), float(values[1])
 
 
 class JointObjective(_core.Objective):
@@ -144,7 +107,7 @@ class JointObjective(_core.Objective):
         return attraction(a, b) + self.repulsion * repulsion(a, b[:_NEGATIVES])
 
     @torch.no_grad()
-    def summary(self, random: _core.Random) -> tuple[np.ndarray, float]:
+    def prototypes(self, random: _core.Random) -> tuple[np.ndarray, float]:
         """Return the prototypes, and the last temperature in the embedding's units."""
         prototypes = self.layer(self.encoder.eval()(self.anchors))
         chosen = random.subset(len(self.labels), _VARIANCE_ROWS)

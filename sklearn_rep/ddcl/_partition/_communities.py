@@ -8,17 +8,17 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
-from .. import _core
-from .._core import Edges
-from ._graph import one_hot
+from ... import _core
+from ..._core import Edges
+from ._measures import one_hot
 
-# Groups grow along this ladder of modularity's resolution. Merging at the final reward
-# at once would stop among small pieces, each of which has too many neighbours to join.
+# Groups grow while modularity's resolution falls through these levels. Merging at the
+# final reward at once would stop among small pieces, which have too many neighbours.
 _FINEST = 32
 _COARSEST = 1 / 32
-_RUNGS_PER_OCTAVE = 2
-# The best rungs are tidied row by row, which costs more than the whole ladder.
-_TIDIED_RUNGS = 3
+_LEVELS_PER_OCTAVE = 2
+# The best levels are refined row by row, which costs more than the whole scan.
+_REFINED_LEVELS = 3
 _ROW_SWEEPS = 8
 _PIECE_SWEEPS = 20
 # All nodes choose at once, and only some move, or pairs would swap places for ever.
@@ -32,7 +32,7 @@ class Reward:
 
     `entropy` weighs -sum v log v, which rewards the split of a small cluster as much
     for its size as that of a large one. `balance` weighs -sum v^2, as modularity does,
-    and keeps a noisy graph from ending as one cluster and some crumbs.
+    and keeps a noisy graph from ending as one cluster and some fragments.
     """
 
     entropy: float
@@ -93,22 +93,22 @@ class _Nodes:
         return self.grouped(labels).moved(alone, reward, _PIECE_SWEEPS, random)[labels]
 
 
-def _ladder(
+def _scan_resolutions(
     rows: _Nodes, reward: Reward, resolution: float, random: _core.Random
 ) -> Iterator[np.ndarray]:
     """Merge the rows ever more coarsely, and yield the best partitions on the way."""
     top = _FINEST * max(resolution, 1)
-    n_rungs = round(_RUNGS_PER_OCTAVE * np.log2(top / _COARSEST))
-    finest, *coarser = (Reward(0, b) for b in np.geomspace(top, _COARSEST, n_rungs))
+    n_levels = round(_LEVELS_PER_OCTAVE * np.log2(top / _COARSEST))
+    finest, *coarser = (Reward(0, b) for b in np.geomspace(top, _COARSEST, n_levels))
     piece = rows.moved(np.arange(len(rows.volumes)), finest, _ROW_SWEEPS, random)
     piece = rows.merged(piece, finest, random)
     pieces = rows.grouped(piece)
-    rungs = [np.arange(len(pieces.volumes))]
-    for rung in coarser:
-        labels = pieces.merged(rungs[-1], rung, random)
-        rungs.append(pieces.moved(labels, rung, _PIECE_SWEEPS, random))
-    rungs.sort(key=lambda labels: pieces.quality(labels, reward))
-    for labels in rungs[-_TIDIED_RUNGS:]:
+    levels = [np.arange(len(pieces.volumes))]
+    for level in coarser:
+        labels = pieces.merged(levels[-1], level, random)
+        levels.append(pieces.moved(labels, level, _PIECE_SWEEPS, random))
+    levels.sort(key=lambda labels: pieces.quality(labels, reward))
+    for labels in levels[-_REFINED_LEVELS:]:
         yield rows.moved(labels[piece], reward, _ROW_SWEEPS, random)
 
 
@@ -120,6 +120,6 @@ def communities(
     reward = Reward(resolution * reward.entropy, resolution * reward.balance)
     found = [np.zeros(graph.shape[0], dtype=np.int64)]
     for _ in range(n_init):
-        found += _ladder(rows, reward, resolution, random)
+        found += _scan_resolutions(rows, reward, resolution, random)
     best = max(found, key=lambda labels: rows.quality(labels, reward))
     return rows.moved(rows.merged(best, reward, random), reward, _ROW_SWEEPS, random)

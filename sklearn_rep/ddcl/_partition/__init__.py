@@ -1,0 +1,1 @@
+"""The neighbour graph, and the partition of it that training starts from."""
