@@ -1,12 +1,17 @@
 """Degenerate shapes and scales give finite, usable results."""
 
-import traceback
+import dis
+import re
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.utils import check_array
+
+from sklearn_rep import DDCLClusterer, KernelVICRegEmbedder
+from sklearn_rep._core import nearest_centre
 
 from .cases import ANY_WIDTH, DEFAULTS, assert_same, fit, make_data, outputs, over
 
@@ -21,6 +26,28 @@ AWKWARD = {
     "wide": lambda X, y: (np.c_[X, np.sin(X @ np.arange(1800).reshape(6, -1))], y),
     "class of two": lambda X, y: (X, np.where(np.arange(len(y)) < 2, 7, y)),
 }
+# The refusals that we leave to scikit-learn, by the function that raises them. Each
+# must name its cause and our estimator: an error about an inner array names none.
+DELEGATED = {
+    "sklearn.utils.validation.check_array": (
+        r"Found array with 1 sample\(s\) .* minimum of 2 is required by {name}\."
+    ),
+}
+
+
+def is_deliberate(error, estimator):
+    """Whether an error comes from a `raise` of ours, or from a delegated check."""
+    last = error.__traceback__
+    while last.tb_next:
+        last = last.tb_next
+    frame = last.tb_frame
+    module = frame.f_globals["__name__"]
+    if module.partition(".")[0] == "sklearn_rep":
+        # A compiled function has no frame, so its errors also end in one of ours.
+        return dis.opname[frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    pattern = DELEGATED.get(f"{module}.{frame.f_code.co_name}")
+    name = type(estimator).__name__
+    return bool(pattern and re.fullmatch(pattern.format(name=name), str(error)))
 
 
 def fit_any_width(estimator, X, y):
@@ -63,6 +90,7 @@ def test_predictions_do_not_depend_on_the_units_of_x(estimator, scale, offset):
 
 @over(DEFAULTS | {n: e for n, e in ANY_WIDTH.items() if "encoder=" in n})
 @settings(max_examples=12)
+@example(n_rows=1, n_features=3, dtype=np.float64, exponent=0, n_distinct=1)
 @given(
     n_rows=st.integers(1, 40),
     n_features=st.integers(1, 12),
@@ -79,9 +107,25 @@ def test_a_fit_is_finite_or_refused_by_us(
         model = fit_any_width(estimator, X, y)
     except ValueError as error:
         # Refusing is right only for too little data, and never from inside a library.
-        raised_in = traceback.extract_tb(error.__traceback__)[-1].filename
-        assert "sklearn" in raised_in, error
+        assert is_deliberate(error, estimator), error
         needs_variety = is_classifier(estimator) or is_regressor(estimator)
         assert n_rows < 12 or (n_distinct < 40 and needs_variety), error
     else:
         assert_usable(outputs(model, X), n_rows)
+
+
+ROW = np.ones((1, 3))
+ERRORS = {
+    "ours": (lambda: DDCLClusterer().fit(ROW), True),
+    "delegated": (lambda: KernelVICRegEmbedder().fit(ROW), True),
+    "inner array": (lambda: check_array(ROW, ensure_min_samples=2), False),
+    "other cause": (lambda: KernelVICRegEmbedder().fit(np.ones((5, 0))), False),
+    "numpy in our frame": (lambda: nearest_centre(ROW, np.ones((2, 4))), False),
+}
+
+
+@pytest.mark.parametrize(("call", "expected"), ERRORS.values(), ids=list(ERRORS))
+def test_only_deliberate_errors_count_as_refusals(call, expected):
+    with pytest.raises(ValueError) as caught:
+        call()
+    assert is_deliberate(caught.value, KernelVICRegEmbedder()) == expected
