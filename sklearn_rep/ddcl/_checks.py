@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core import warn
-from ..exceptions import ConvergenceWarning
+from ..exceptions import ConvergenceWarning, IgnoredParameterWarning
 
 _MAX_CLUSTERS = 1000  # the cost of the start grows with their cube
 _TERMS = (
@@ -70,6 +70,13 @@ def check_found_clusters(k: int) -> None:
             f"n_clusters='auto' found {k} clusters, over the limit of "
             f"{_MAX_CLUSTERS}. Lower resolution, or raise n_neighbors."
         )
+
+
+def warn_of_neighbor_weight(weights: Mapping[str, float] | None) -> None:
+    """Warn of a weight for the neighbour term, in a mode that has no such term."""
+    if weights and weights.get("neighbors"):
+        message = "loss_weights['neighbors'] has no effect without a graph or views."
+        warn(message, IgnoredParameterWarning)
 
 
 def warn_of_lost_clusters(labels: np.ndarray, k: int) -> None:

@@ -1,6 +1,6 @@
 """The estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -51,7 +51,7 @@ class DDCLClusterer(FittedClusterer):
         suits noisy neighbours. "auto" takes it for an X that is like embeddings, word
         counts or cells, unless `input_shape` is set or the encoder is "linear".
     n_components : int, default=10
-        The width of the embedding. ``encoder="linear"`` ignores it.
+        The width of a network's embedding.
     encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
         The network. Without views, "mlp" sees at most 50 principal components, or 128
         under the cosine. "cnn" needs `input_shape`. "linear" trains only the
@@ -341,6 +341,28 @@ class DDCLClusterer(FittedClusterer):
     def _links_rows(self) -> bool:
         return self.encoder != "linear" and self.n_neighbors > 0
 
+    def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
+        yield from super()._unused()
+        if not self._finds_number:
+            yield "unless n_clusters='auto'", ["resolution"]
+            if not self._links_rows and self.n_init <= _kmeans.MIN_STARTS:
+                reason = f"without a graph, as k-means gets {_kmeans.MIN_STARTS} starts"
+                yield reason, ["n_init"]
+        image = [] if self.input_shape is None else ["input_shape", "channels_last"]
+        if self.encoder == "linear":
+            network = ["n_components", "hidden_layer_sizes", "input_scaling"]
+            yield "with encoder='linear'", [*network, "n_neighbors", *image]
+        elif self.encoder == "mlp" and image and not self._reads_images():
+            # A shape keeps metric="auto" from choosing the cosine.
+            sets_metric = self.metric == "auto" and self.input_scaling is not None
+            names = ["channels_last"] if sets_metric else image
+            yield "with encoder='mlp' and no views of images", names
+
+    def _reads_images(self) -> bool:
+        """Whether the views, or a scaling by channel, need a row's shape."""
+        has_units = not isinstance(self.input_scaling, str | None)
+        return has_units or any(a in ("image", "flip") for a in self._augmentations())
+
     def _count(self, labels: np.ndarray) -> int:
         """Return the number of prototypes for a partition."""
         return int(labels.max() + 1 if self._finds_number else self.n_clusters)
@@ -348,6 +370,8 @@ class DDCLClusterer(FittedClusterer):
     def _check_settings(self, n_rows: int) -> None:
         _checks.check_temperature(self.temperature)
         _checks.check_loss_weights(self.loss_weights)
+        if not self._links_rows and not self._augmentations():
+            _checks.warn_of_neighbor_weight(self.loss_weights)
         if not self._finds_number:
             fitted = self.n_clusters_ if self._continuing else None
             _checks.check_given_clusters(int(self.n_clusters), n_rows, fitted)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -39,6 +39,13 @@ from ._unlabelled._pseudo_labels import TrainingLabels, add_pseudo_labels
 
 # These rows give the mean confidence of a model to about 0.01.
 CONFIDENCE_ROWS = 1000
+_NETWORK_PARAMETERS = (
+    "hidden_layer_sizes",
+    "input_scaling",
+    "batch_size",
+    "warm_start",
+    "callbacks",
+)
 
 
 class DeepLDATransformer(FittedDiscriminant):
@@ -108,7 +115,7 @@ default="gated"
         size; "auto" adapts it. For "gated", the largest relative change of a gate
         in a step, below 1; "auto" is 0.1.
     warm_start : bool, default=False
-        Whether ``fit`` trains the last network further. Linear encoders start afresh.
+        Whether ``fit`` trains the last network further.
     callbacks : list of skorch callbacks, default=None
         Used in the training of networks. They can monitor ``train_loss``.
     device : str, default="auto"
@@ -264,11 +271,33 @@ default="gated"
             fit_predict = partial(self._fit_predict_copy, X)
             training = add_pseudo_labels(X, training, fit_predict, self._random(X))
         self._fit_discriminant(X, training, priors)
+        if self.encoder == "gated":
+            n_points = len(self.path_["n_features"])
+            if _or_auto(self.max_epochs, 0) <= n_points:
+                reason = f"up to {n_points}, as each point of the path takes a step"
+                self._warn_of_unused(reason, ["max_epochs"])
         return self
 
     @property
     def _scales_each_column(self) -> bool:
         return self._selects
+
+    def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
+        yield from super()._unused()
+        image = [] if self.input_shape is None else ["input_shape", "channels_last"]
+        if self._is_linear:
+            names = [*_NETWORK_PARAMETERS, *image]
+            if self.encoder == "linear":
+                names += ["feature_groups", "depth", "max_epochs", "learning_rate"]
+            yield f"with encoder={self.encoder!r}", names
+        elif self.encoder == "mlp" and isinstance(self.input_scaling, str | None):
+            yield "with encoder='mlp'", image  # only a scaling by channel reads them
+        if self.n_features_to_select is None:
+            if not self._is_linear:
+                reason = "on a network without n_features_to_select"
+                yield reason, ["feature_groups", "depth"]
+            elif self.encoder == "diagonal":
+                yield "on 'diagonal' without n_features_to_select", ["feature_groups"]
 
     def _check_rows(self, X: Any, y: Any) -> tuple[Any, _core.Labelled, np.ndarray]:
         """Validate X and y. A row without a label gets another's, which is not used."""

@@ -140,10 +140,21 @@ ROUTES = DEFAULTS | {
 }
 
 
+def _ignored_by_encoder(estimator, encoder):
+    """Those of `quick`'s settings that would be named in a warning."""
+    if encoder in ("mlp", "cnn"):
+        return []
+    if encoder in ("gated", "linear") and isinstance(estimator, rep.DeepLDATransformer):
+        return ["hidden_layer_sizes", "max_epochs"]
+    return ["hidden_layer_sizes"]
+
+
 def quick(estimator, **params):
     """Clone an estimator, seeded and with little training; then set `params`."""
     short = {"max_epochs": 3, "max_iter": 5, "hidden_layer_sizes": (16,)}
     own = estimator.get_params(deep=False)
+    for name in _ignored_by_encoder(estimator, (own | params).get("encoder", "mlp")):
+        del short[name]
     settings = {k: v for k, v in (short | {"random_state": 0}).items() if k in own}
     return clone(estimator).set_params(**settings | params)
 

@@ -177,6 +177,7 @@ def test_batches_hold_every_class_equally_and_no_held_out_row():
     assert np.isin(batch, rows).all()
 
 
+@pytest.mark.filterwarnings("ignore:.*no effect")
 def test_changing_the_encoder_under_warm_start_leaves_nothing_behind():
     model = lda(warm_start=True, max_epochs=2).fit(*WINE)
     assert not hasattr(model.set_params(encoder="mlp").fit(*WINE), "scalings_")

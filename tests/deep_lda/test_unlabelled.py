@@ -27,6 +27,7 @@ def keeping(y, per_class):
 
 
 FEW = keeping(y, 2)
+SMALL = {"hidden_layer_sizes": (16,), "max_epochs": 10}
 
 
 def lda(**params):
@@ -57,14 +58,14 @@ def test_one_label_a_class_follows_curved_clusters_to_new_rows():
     [
         {"encoder": "gated"},
         {"encoder": "diagonal", "n_features_to_select": 3, "max_epochs": 20},
-        {"encoder": "mlp", "max_epochs": 10},
-        {"encoder": "cnn", "input_shape": (1, 2, 2), "max_epochs": 10},
+        {"encoder": "mlp", **SMALL},
+        {"encoder": "cnn", "input_shape": (1, 2, 2), **SMALL},
         {"encoder": nn.Tanh(), "max_epochs": 40, "learning_rate": 0.05},
     ],
     ids=lambda params: str(params["encoder"]),
 )
 def test_every_encoder_learns(params, per_class):
-    model = lda(hidden_layer_sizes=(16,), **params).fit(X, keeping(y, per_class))
+    model = lda(**params).fit(X, keeping(y, per_class))
     assert_array_equal(model.classes_, [0, 1, 2])
     assert model.score(X, y) > 0.9
 

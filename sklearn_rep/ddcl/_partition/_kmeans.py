@@ -10,7 +10,7 @@ _KMEANS_ROWS = 3000
 _KMEANS_ROWS_PER_CENTRE = 5
 # On the rows it competes as a partition, so it gets scikit-learn's classic 10 starts
 # and time to converge. For pieces, which are merged again, a rough run will do.
-_MIN_STARTS = 10
+MIN_STARTS = 10
 _STEPS = 50
 ROUGH_STEPS = 10
 
@@ -37,7 +37,7 @@ def kmeans_partition(
 ) -> np.ndarray:
     """Return k-means on the rows."""
     rows = graph.neighbors
-    return kmeans(rows.points, rows.counts, k, max(n_init, _MIN_STARTS), _STEPS, random)
+    return kmeans(rows.points, rows.counts, k, max(n_init, MIN_STARTS), _STEPS, random)
 
 
 def rough_partition(graph: Graph, k: int, random: _core.Random) -> np.ndarray:
