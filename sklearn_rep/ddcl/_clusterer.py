@@ -306,9 +306,8 @@ class DDCLClusterer(FittedClusterer):
 
         is_due = n_seen >= 2 * self._n_seen_at_start_
         if self._finds_number and not is_first:
-            is_new = _stream.has_new_cluster(
-                data.graph.neighbors, len(pool) - len(chunk)
-            )
+            n_earlier = len(pool) - len(chunk)
+            is_new = _stream.has_new_cluster(data.graph.neighbors, n_earlier)
             is_due = can_link and (is_due or is_new)
         if is_due:
             self._restart(encoder, data, random)

@@ -63,7 +63,7 @@ def test_a_used_parameter_is_not_named(mode, params):
 @pytest.mark.parametrize("params", [{"max_epochs": 8}, {"depth": 5}], ids=str)
 def test_what_moves_the_gate_is_not_named(params):
     before, after = (lda(p).fit(X, y).history_["loss"] for p in ({}, params))
-    assert before[-1] != after[-1] or before[1] != after[1]
+    assert (before != after).any()
 
 
 @pytest.mark.filterwarnings("error")

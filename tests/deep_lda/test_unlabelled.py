@@ -133,7 +133,7 @@ def test_misleading_neighbours_are_not_trusted():
     assert lda().fit(X[:600], few).score(X[600:], y[600:]) == alone > 0.85
 
 
-def test_probabilities_are_no_surer_than_the_guesses_are_right():
+def test_probabilities_are_no_surer_than_the_pseudo_labels_are_right():
     X, y = make_blobs(900, centers=[[0, 0], [1.5, 0]], random_state=0)
     model = lda(encoder="mlp", hidden_layer_sizes=(16,), max_epochs=10)
     model.fit(X, keeping(y, 40))

@@ -23,8 +23,8 @@ from ._problem import (
 # Chosen on the data sets of the benchmarks. A gate that moves faster drops features on
 # less evidence.
 GATE_RATE = 0.1
-# The default length of the list, and the nats of held-out likelihood that it costs to
-# leave it by a factor of e.
+# The default length of the list, for each row of X, and the nats of held-out likelihood
+# that it costs to leave it by a factor of e.
 FEATURES_PER_ROW = 10
 SIZE_EVIDENCE = 4.0
 # What it costs to prefer a gate that trained on among fewer features than rows.
@@ -86,8 +86,8 @@ def fit_gated(
     nats = losses * cv.n_rows
     if is_wide:  # the second half of the classifiers are the frozen gate's
         nats[..., : nats.shape[2] // 2] += TRAINING_EVIDENCE
-    guessing = float(torch.special.entr(problem.scatter.priors).sum()) * cv.n_rows
-    index = choose_point(sizes, allowed, nats, guessing, n_rows)
+    prior_loss = float(torch.special.entr(problem.scatter.priors).sum()) * cv.n_rows
+    index = choose_point(sizes, allowed, nats, prior_loss, n_rows)
     rule, chosen, level = np.unravel_index(index, losses.shape)
     points = trace(problem.scatter, shrinkages=rules[rule])
     path: dict[str, Any] = {
@@ -126,17 +126,17 @@ def choose_point(
     sizes: np.ndarray,
     allowed: np.ndarray,
     nats: np.ndarray,
-    guessing: float,
+    prior_loss: float,
     n_rows: int,
 ) -> int:
     """Return the flat position of the least penalised held-out loss.
 
     ``nats`` runs over the shrinkage rules, of which the first is the default, then
-    the sizes, then the classifiers. ``guessing`` is the loss of the priors alone.
+    the sizes, then the classifiers. ``prior_loss`` is the loss of the priors alone.
     """
     logs = np.log(sizes)[:, None]
     default = min(math.log(FEATURES_PER_ROW * n_rows), logs.max())
-    stake = np.minimum(nats, max(guessing - nats.min(), 0))
+    stake = np.minimum(nats, max(prior_loss - nats.min(), 0))
     cost = nats + PARSIMONY * stake * logs + SIZE_EVIDENCE * np.abs(logs - default)
     cost[1:] += RIDGE_EVIDENCE * math.log(RIDGES[0] / RIDGES[1])
     return int(np.where(allowed[:, None], cost, np.inf).argmin())
