@@ -141,6 +141,7 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
             labelled.spread(labels, labels[0]), labelled, not is_regressor(self)
         )
         sigma = inner_copy(self.sigma, self, Random(self.random_state))
+        sigma._warn_of_training_parameters()
         self.sigma_ = sigma._fit_for(self, X, targets, known)
         self.estimator_ = clone(self.estimator).fit(
             sigma._damp(labelled.rows(X)), labels

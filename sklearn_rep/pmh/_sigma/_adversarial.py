@@ -76,6 +76,7 @@ class D7Adversarial(SigmaTaskEstimator):
         "adaptive": ["boolean"],
     }
     _takes_raw_rows: ClassVar[bool] = True
+    _training_parameters: ClassVar = ("adaptive",)
 
     epsilon_: float | None
 
@@ -102,6 +103,8 @@ class D7Adversarial(SigmaTaskEstimator):
     ) -> np.ndarray:
         """Return the differences of rewrites, or else a plain network's worst cases."""
         if sample_group is not None:
+            attack = ["epsilon", "n_steps", "adaptive"]
+            self._warn_of_unused("with rewrites in sample_group", attack)
             self.epsilon_ = None
             return differences(X, sample(require_pairs(sample_group), X.shape[1], rng))
         if y is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, ClassVar
 
@@ -170,6 +170,7 @@ class D3Augmentation(SigmaTaskEstimator):
     _earlier_defaults: ClassVar = {"adaptive": False}
     _takes_raw_rows: ClassVar[bool] = True
     _reads_y: ClassVar[bool] = False
+    _training_parameters: ClassVar = ("adaptive",)
 
     adaptive_ = AddedLater()
 
@@ -224,9 +225,26 @@ class D3Augmentation(SigmaTaskEstimator):
         change = Change(partial(_by_one_of, self._functions(X.shape[1])), fixed)
         return Nuisance(fixed.factor[:0], changes=(change,))
 
-    def _functions(self, n_features: int) -> list[Callable[..., Any]]:
+    def _items(self) -> list[Any]:
         given = self.augmentations
-        given = given if isinstance(given, list | tuple) else [given]
+        return list(given) if isinstance(given, list | tuple) else [given]
+
+    def _changes_images(self) -> bool:
+        return any(isinstance(a, str) and a in _ON_IMAGES for a in self._items())
+
+    def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
+        if not self._changes_images():
+            yield "without 'lighting' or 'shift'", ["input_shape", "channels_last"]
+
+    def _take_image_shape_of(self, owner: Any) -> None:
+        """Take the layout of the images from a PMH model, if it has none of its own."""
+        if self._changes_images() and self.input_shape is None:
+            self._warn_of_unused("without its own input_shape", ["channels_last"])
+            self.input_shape = getattr(owner, "input_shape", None)
+            self.channels_last = getattr(owner, "channels_last", False)
+
+    def _functions(self, n_features: int) -> list[Callable[..., Any]]:
+        given = self._items()
         if not given:
             raise ValueError("augmentations is empty: give a name or a callable.")
         return [self._function(item, n_features) for item in given]

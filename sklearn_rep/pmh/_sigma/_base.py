@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -129,6 +130,8 @@ class SigmaTaskEstimator(
     # The built-in estimators read the rows that they need from X as it was validated.
     _takes_raw_rows: ClassVar[bool] = False
     _reads_y: ClassVar[bool] = True
+    # The parameters that only a PMH model reads, and `transform` does not.
+    _training_parameters: ClassVar[tuple[str, ...]] = ()
     # Set on a copy that is fitted to a part of the rows, and must not warn.
     _is_trial = False
     # Whether Sigma holds the shift of the mean to rows whose numeric y is unknown.
@@ -213,6 +216,7 @@ class SigmaTaskEstimator(
         self : object
             The fitted estimator.
         """
+        self._warn_of_training_parameters()
         X = check_fit_input(self, X)
         known = Metadata.checked(sample_domain, sample_group, X.shape[0])
         targets = Targets.read(y, known.labelled) if self._reads_y else None
@@ -226,9 +230,25 @@ class SigmaTaskEstimator(
         self.n_features_in_ = owner.n_features_in_
         if vars(owner).get("_is_trial"):
             self._is_trial = True
+        for reason, names in self._unused():
+            self._warn_of_unused(reason, names)
         for name in {"feature_names_in_", "_fences_"} & vars(owner).keys():
             setattr(self, name, getattr(owner, name))
         return self._fit_validated(X, targets, known)
+
+    def _with_terms(self) -> list[SigmaTaskEstimator]:
+        """Return this estimator and those among its parameters, however deep."""
+        values = [self, *self.get_params().values()]
+        return [value for value in values if isinstance(value, SigmaTaskEstimator)]
+
+    def _warn_of_unused(self, reason: str, names: Iterable[str]) -> None:
+        if not self._is_trial:
+            super()._warn_of_unused(f"on {type(self).__name__} {reason}", names)
+
+    def _warn_of_training_parameters(self) -> None:
+        """Name what has no effect where Sigma serves only to damp X."""
+        for term in self._with_terms():
+            term._warn_of_unused("outside a PMH model", term._training_parameters)
 
     def _fit_validated(self, X: Any, targets: Targets | None, known: Metadata) -> Self:
         n_features = X.shape[1]

@@ -60,10 +60,9 @@ def inner_copy(sigma: Any, owner: Any, random: Random) -> SigmaTaskEstimator:
         sigma.random_state = seed
     if sigma.device == "auto":
         sigma.device = owner.device
-    for term in [sigma, *sigma.get_params().values()]:
-        if isinstance(term, D3Augmentation) and term.input_shape is None:
-            term.input_shape = getattr(owner, "input_shape", None)
-            term.channels_last = getattr(owner, "channels_last", False)
+    for term in sigma._with_terms():
+        if isinstance(term, D3Augmentation):
+            term._take_image_shape_of(owner)
     return sigma
 
 
@@ -133,6 +132,8 @@ class SigmaSum(SigmaTaskEstimator):
             inner_copy(term, self, random)._fit_for(self, X, targets, known)
             for term in (self.first, self.second)
         ]
+        for term in self.terms_:
+            term._warn_of_unused("as a term of a sum", ["damping"])
         self.isotropic_variance_ = sum(t.isotropic_variance_ for t in self.terms_)
         self._is_shift_of_mean_ = any(t._is_shift_of_mean_ for t in self.terms_)
         rows = self.displacements(X, None, None, None, random.numpy)

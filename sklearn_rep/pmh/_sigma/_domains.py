@@ -189,6 +189,7 @@ class D4DomainShift(_BetweenDomains):
         **SigmaTaskEstimator._parameter_constraints,
         "per_layer": ["boolean"],
     }
+    _training_parameters: ClassVar = ("per_layer",)
 
     def __init__(
         self,

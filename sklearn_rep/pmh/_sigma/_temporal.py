@@ -88,6 +88,7 @@ class D6Temporal(SigmaTaskEstimator):
         "horizon": [Interval(Real, 0, None, closed="left")],
     }
     _takes_raw_rows: ClassVar[bool] = True
+    _training_parameters: ClassVar = ("horizon",)
 
     def __init__(
         self,
