@@ -45,7 +45,7 @@ def _settings():
     }
     for arm, space in {"kernel": kernel, "Euclidean": euclidean}.items():
         for common, own in zip(_draw(shared, 0), _draw(space, 1), strict=True):
-            weights = (1, own.pop("variance"), own.pop("covariance"))
+            weights = {name: own.pop(name) for name in ("variance", "covariance")}
             yield arm, common | own | {"loss_weights": weights}
 
 
@@ -57,6 +57,8 @@ def _tuning_accuracy(params, seed):
 
 
 def _short(value):
+    if isinstance(value, dict):
+        value = tuple(value.values())
     if isinstance(value, tuple):
         return ", ".join(map(_short, value))
     return f"{value:.2g}" if isinstance(value, float) else str(value)
@@ -87,10 +89,14 @@ def search():
 
 def refine():
     """Six more settings each, near the best of `search`, at the default batch."""
+    pairs = {
+        "laplacian": [(0.05, 0.25), (0.07, 0.1), (0.1, 0.05)],
+        "linear": [(0.05, 0.25), (0.05, 0.05), (0.15, 0.25)],
+        None: [(0.4, 0.02), (0.5, 0.3), (0.5, 2)],
+    }
     weights = {
-        "laplacian": [(1, 0.05, 0.25), (1, 0.07, 0.1), (1, 0.1, 0.05)],
-        "linear": [(1, 0.05, 0.25), (1, 0.05, 0.05), (1, 0.15, 0.25)],
-        None: [(1, 0.4, 0.02), (1, 0.5, 0.3), (1, 0.5, 2)],
+        kernel: [{"variance": v, "covariance": c} for v, c in own]
+        for kernel, own in pairs.items()
     }
     _compare(
         (kernel or "Euclidean", params | {"kernel": kernel})

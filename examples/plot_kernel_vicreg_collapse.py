@@ -20,7 +20,7 @@ X, X_new = X[:400], X[400:]
 settings = {
     "Laplacian kernel": {"kernel": "laplacian"},
     "Euclidean VICReg": {"kernel": None},
-    "invariance alone": {"kernel": "laplacian", "loss_weights": (1, 0, 0)},
+    "invariance alone": {"loss_weights": {"variance": 0, "covariance": 0}},
 }
 
 _, (left, right) = plt.subplots(

@@ -1,7 +1,7 @@
 """What the methods share. Nothing here is public but `data_parallel`.
 
-Imports point from `_estimator` to `_network` to `_data`, and from all three to the
-modules beside this one.
+Imports point from `_estimator` to `_training` to `_network` to `_data`, and from all
+four to the modules beside this one.
 """
 
 from ._data._blocks import keep_at_hand, read_ahead
@@ -31,6 +31,7 @@ from ._data._validation import (
     check_fit_input,
     check_predict_input,
     check_weights,
+    checked_loss_weights,
     encode_classes,
     output_dtype,
     plain,
@@ -41,6 +42,7 @@ from ._data._views import (
     Augmentation,
     Views,
     augmented,
+    changes_images,
     checked_augmentations,
 )
 from ._data._wild import fences_within, find_fences
@@ -56,13 +58,19 @@ from ._estimator._neural import NeuralEstimator
 from ._estimator._saving import AddedLater, Attributes, Saved
 from ._network._building import linear, mlp, output_width, set_weights
 from ._network._derivatives import ExactDerivatives
+from ._network._design import Layers, Preprocessing
 from ._network._frozen import Frozen, _Slot
 from ._network._inference import batch_rows, built_once, restore_encoder
+from ._network._layers import flat_layers, is_plain
 from ._network._sharing import Part, shared, summed_over_ranks
-from ._network._training import History, Objective, Schedule, joined_histories, train
 from ._network._units import UnitsLayer
 from ._random import Random
 from ._sklearn import HasMethods, Interval, StrOptions, validate_params
 from ._team import data_parallel
 from ._tensors import CPU, from_tensor, identity_like, to_numpy, to_tensor
+from ._training._cache import CachingEncoder
+from ._training._held_out import HeldOut
+from ._training._history import History
+from ._training._loop import Trainer
+from ._training._phase import Objective, Phase, Schedule, weighted_mean
 from ._warnings import warn

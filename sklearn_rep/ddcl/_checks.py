@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import warn
+from .._core import checked_loss_weights, warn
 from ..exceptions import ConvergenceWarning, IgnoredParameterWarning
 
 _MAX_CLUSTERS = 1000  # the cost of the start grows with their cube
@@ -24,14 +24,7 @@ _TERMS = (
 
 def check_loss_weights(weights: Mapping[str, float] | None) -> dict[str, float]:
     """Return the user's weights, refusing unknown terms and negative values."""
-    for name, value in (weights or {}).items():
-        if name not in _TERMS:
-            raise ValueError(f"loss_weights has the key {name!r}; use only {_TERMS}.")
-        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
-            raise ValueError(
-                f"loss_weights[{name!r}] must be a number of at least 0; got {value!r}."
-            )
-    return {name: float(value) for name, value in (weights or {}).items()}
+    return checked_loss_weights(weights, _TERMS)
 
 
 def check_temperature(temperature: Any) -> tuple[float, float]:

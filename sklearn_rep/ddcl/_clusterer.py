@@ -78,8 +78,9 @@ class DDCLClusterer(FittedClusterer):
         "neighbors" (1); and "start" (1), the cross-entropy between q and the starting
         partition, which fades to 0 in the course of training. With views, "start" is 10
         and "separation" 0.003, and "neighbors" weighs the contrast too.
-    hidden_layer_sizes : tuple of int, default=(96, 96, 96)
-        The widths of the hidden layers of "mlp", and of those that end "cnn".
+    hidden_layer_sizes : tuple of int or "auto", default=(96, 96, 96)
+        The widths of the hidden layers of "mlp", and of those that end "cnn". "auto" is
+        the default.
     input_shape : tuple of int, default=None
         (channels, height, width), to which rows are reshaped for "cnn" or a module.
     channels_last : bool, default=False
@@ -164,11 +165,7 @@ class DDCLClusterer(FittedClusterer):
         "n_neighbors": [_core.Interval(Integral, 0, None, closed="left")],
         "n_init": [_core.Interval(Integral, 1, None, closed="left")],
         "temperature": ["array-like"],
-        "loss_weights": [dict, None],
-        "learning_rate": [
-            _core.StrOptions({"auto"}),
-            _core.Interval(Real, 0, None, closed="neither"),
-        ],
+        "loss_weights": "no_validation",  # its own check shows the form to use
     }
     _earlier_defaults: ClassVar = {"metric": "euclidean", "augmentation": None}
     _migrations: ClassVar = {2: _core.rename_identity_encoder}
@@ -187,7 +184,7 @@ class DDCLClusterer(FittedClusterer):
         n_init: int = 6,
         temperature: tuple[float, float] = (0.2, 0.05),
         loss_weights: dict[str, float] | None = None,
-        hidden_layer_sizes: tuple[int, ...] = (96, 96, 96),
+        hidden_layer_sizes: tuple[int, ...] | str = _plan.HIDDEN_LAYER_SIZES,
         input_shape: tuple[int, int, int] | None = None,
         channels_last: bool = False,
         input_scaling: Any = "auto",
@@ -347,20 +344,11 @@ class DDCLClusterer(FittedClusterer):
             if not self._links_rows and self.n_init <= _kmeans.MIN_STARTS:
                 reason = f"without a graph, as k-means gets {_kmeans.MIN_STARTS} starts"
                 yield reason, ["n_init"]
-        image = [] if self.input_shape is None else ["input_shape", "channels_last"]
         if self.encoder == "linear":
-            network = ["n_components", "hidden_layer_sizes", "input_scaling"]
-            yield "with encoder='linear'", [*network, "n_neighbors", *image]
-        elif self.encoder == "mlp" and image and not self._reads_images():
-            # A shape keeps metric="auto" from choosing the cosine.
-            sets_metric = self.metric == "auto" and self.input_scaling is not None
-            names = ["channels_last"] if sets_metric else image
-            yield "with encoder='mlp' and no views of images", names
+            yield "with encoder='linear'", ["n_components", "n_neighbors"]
 
     def _reads_images(self) -> bool:
-        """Whether the views, or a scaling by channel, need a row's shape."""
-        has_units = not isinstance(self.input_scaling, str | None)
-        return has_units or any(a in ("image", "flip") for a in self._augmentations())
+        return _core.changes_images(self._augmentations()) or super()._reads_images()
 
     def _count(self, labels: np.ndarray) -> int:
         """Return the number of prototypes for a partition."""
@@ -393,29 +381,20 @@ class DDCLClusterer(FittedClusterer):
     def _prepare(
         self, X: Any, random: _core.Random
     ) -> tuple[_core.Rows, nn.Sequential]:
-        has_views = bool(self._augmentations())
         is_linear = self.encoder == "linear"
         may_choose = self.input_shape is None and not is_linear
         cosine = self._uses_cosine(X, self.metric, may_choose)
+        sizes, n_axes = (self.n_components, _plan.HIDDEN_LAYER_SIZES), None
         if is_linear:
-            return self._start(X, None, random, encoder="identity", cosine=cosine)
-        if has_views:
-            return self._start(
-                X,
-                self.n_components,
-                random,
-                batch_norm=True,
-                thinning=_plan.VIEW_THINNING,
-                cosine=cosine,
-            )
-        return self._start(
-            X,
-            self.n_components,
-            random,
-            n_principal=_core.graph_axes(cosine),
-            activation="silu",
-            cosine=cosine,
-        )
+            layers = _core.Layers()
+        elif self._augmentations():
+            divisor = _plan.VIEW_CHANNEL_DIVISOR
+            layers = _core.Layers(*sizes, batch_norm=True, channel_divisor=divisor)
+        else:
+            layers = _core.Layers(*sizes, activation="silu")
+            n_axes = _core.graph_axes(cosine)
+        preprocessing = _core.Preprocessing(cosine, n_principal=n_axes)
+        return self._start_encoder(X, layers, preprocessing, random)
 
     def _training_set(
         self, rows: _core.Rows, random: _core.Random, can_link: bool = True
@@ -446,7 +425,7 @@ class DDCLClusterer(FittedClusterer):
             layer, anchors = _anchors.new_layer(data, labels, k, random)
             kind = partial(FeatureObjective, random=random)
             objective = self._objective(encoder, layer, anchors, data, labels, kind)
-            self._run(objective, schedule, random, resume=False)
+            self._train([self._phase(objective, schedule, random)], random)
         return data.relinked(trunk, random)
 
     def _partition(
@@ -491,7 +470,9 @@ class DDCLClusterer(FittedClusterer):
             )
         objective = self._objective(encoder, layer, anchors, data, start)
         schedule = _plan.full_schedule(self.max_epochs, self.batch_size, objective.data)
-        self._run(objective, schedule, random, resume=resumes)
+        if resumes:
+            self._resume(objective)
+        self._train([self._phase(objective, schedule, random)], random)
         self.cluster_centers_, self._width_ = objective.prototypes(random)
 
     def _restart(
@@ -528,7 +509,9 @@ class DDCLClusterer(FittedClusterer):
         objective = self._objective(encoder, layer, data.take(chosen), data, labels)
         objective.temperature = objective.temperature[1], objective.temperature[1]
         schedule = _plan.update_schedule(n_new, self.batch_size, data)
-        self._run(objective, schedule, random, stream=True)
+        self._resume(objective)
+        phase = self._phase(objective, schedule, random, _plan.STREAM_SLOWDOWN)
+        self._train([phase], random, stream=True)
         self.cluster_centers_, self._width_ = objective.prototypes(random)
 
     def _objective(
@@ -552,29 +535,16 @@ class DDCLClusterer(FittedClusterer):
             temperature=_checks.check_temperature(self.temperature),
         )
 
-    def _run(
+    def _phase(
         self,
         objective: JointObjective,
         schedule: _core.Schedule,
         random: _core.Random,
-        *,
-        resume: bool = True,
-        stream: bool = False,
-    ) -> None:
-        rate = self.learning_rate
-        if rate == "auto":
-            rate = _plan.automatic_rate(self.encoder, objective.data)
-        if stream:
-            rate /= _plan.STREAM_SLOWDOWN
-        self._train(
-            objective,
-            objective.data.batches(schedule, random),
-            schedule,
-            random,
-            resume=resume,
-            stream=stream,
-            learning_rate=rate,
-        )
+        slowdown: float = 1,
+    ) -> _core.Phase:
+        rate = self._rate(_plan.automatic_rate(self.encoder, objective.data))
+        batches = objective.data.batches(schedule, random)
+        return _core.Phase(objective, batches, schedule, rate / slowdown)
 
     def _current_labels(self, data: TrainingSet) -> np.ndarray:
         network = _core.restore_encoder(self._encoder_)

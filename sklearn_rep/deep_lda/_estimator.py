@@ -39,13 +39,6 @@ from ._unlabelled._pseudo_labels import TrainingLabels, add_pseudo_labels
 
 # These rows give the mean confidence of a model to about 0.01.
 CONFIDENCE_ROWS = 1000
-_NETWORK_PARAMETERS = (
-    "hidden_layer_sizes",
-    "input_scaling",
-    "batch_size",
-    "warm_start",
-    "callbacks",
-)
 
 
 class DeepLDATransformer(FittedDiscriminant):
@@ -92,8 +85,8 @@ default="gated"
     shrinkage : "auto", float in [0, 1] or None, default="auto"
         How far S_w is moved toward a multiple of the identity; None is 0. "auto" is
         chosen by inner cross-validation for linear encoders, and is 0.1 for networks.
-    hidden_layer_sizes : sequence of int, default=(256, 256)
-        The dense layers of "mlp" and "cnn".
+    hidden_layer_sizes : sequence of int or "auto", default=(256, 256)
+        The dense layers of "mlp" and "cnn". "auto" is the default.
     input_shape : (channels, height, width), default=None
         The image in each row, for "cnn" and for modules that take images.
     channels_last : bool, default=False
@@ -187,10 +180,6 @@ default="gated"
         "unlabeled": [Real, str, None],
         "depth": [Interval(Integral, 1, None, closed="left")],
         "shrinkage": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="both"), None],
-        "learning_rate": [
-            StrOptions({"auto"}),
-            Interval(Real, 0, None, closed="neither"),
-        ],
     }
     _migrations: ClassVar = {2: _core.rename_identity_encoder}
 
@@ -205,7 +194,7 @@ default="gated"
         unlabeled: float | str | None = None,
         depth: int = 2,
         shrinkage: float | str | None = "auto",
-        hidden_layer_sizes: Sequence[int] = (256, 256),
+        hidden_layer_sizes: Sequence[int] | str = _plan.HIDDEN_LAYER_SIZES,
         input_shape: Sequence[int] | None = None,
         channels_last: bool = False,
         input_scaling: Any = "auto",
@@ -284,14 +273,11 @@ default="gated"
 
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
         yield from super()._unused()
-        image = [] if self.input_shape is None else ["input_shape", "channels_last"]
         if self._is_linear:
-            names = [*_NETWORK_PARAMETERS, *image]
+            names = ["batch_size", "warm_start", "callbacks"]
             if self.encoder == "linear":
                 names += ["feature_groups", "depth", "max_epochs", "learning_rate"]
             yield f"with encoder={self.encoder!r}", names
-        elif self.encoder == "mlp" and isinstance(self.input_scaling, str | None):
-            yield "with encoder='mlp'", image  # only a scaling by channel reads them
         if self.n_features_to_select is None:
             if not self._is_linear:
                 reason = "on a network without n_features_to_select"
@@ -409,37 +395,17 @@ default="gated"
         training, held_out = split_rows(labels, self._split_seed_)
         self.shrinkage_ = float(_or_auto(self.shrinkage, _plan.SHRINKAGE) or 0)
 
-        gate_history = None
         if self._continuing:
             _checks.check_same_selection(
                 self._columns_, groups, self.n_features_to_select
             )
-        elif self.n_features_to_select is not None:
-            gate_history = self._select_columns(X, labels, training, groups, random)
 
-        n_outputs = len(self.classes_) - 1
-        n_axes = _plan.PSEUDO_LABEL_AXES if noise else None
-        rows, encoder = self._start_on(X, self._columns_, n_outputs, random, n_axes)
-        if self._columns_ is not None:
-            noise = max(noise, smoothing_noise(rows, labels, random))
-        if noise:  # or it would learn few columns, or wrong pseudo-labels, by heart
-            inputs = jittered(rows, noise, random)
-        else:
-            inputs = rows.feeding(encoder[0] if self._kind == "mlp" else None)
-        schedule = _plan.network_schedule(
-            self.max_epochs, self.batch_size, len(training)
-        )
-        batches = stratified_batches(training, labels, schedule.batch_size, random)
-        self._train(
-            EigenvalueObjective(encoder, inputs, self.shrinkage_),
-            _core.read_ahead(rows.source, batches, schedule.n_steps),
-            schedule,
-            random,
-            learning_rate=_or_auto(self.learning_rate, _plan.RATE),
-        )
-        if gate_history is not None:
-            self.history_ = _core.joined_histories(gate_history, self.history_)
+        def phases() -> Iterator[_core.Phase]:
+            if self.n_features_to_select is not None and not self._continuing:
+                yield from self._select_columns(X, labels, training, groups, random)
+            yield self._eigenvalue_phase(X, labels, training, noise, random)
 
+        self._train(phases(), random)
         head = fit_head(self._encode(X), labels, held_out, random.device)
         _checks.warn_if_collapsed(head)
         return head
@@ -451,8 +417,8 @@ default="gated"
         training: np.ndarray,
         groups: np.ndarray,
         random: Random,
-    ) -> _core.History:
-        """Train a network behind a gate, and keep only what the gate has chosen."""
+    ) -> Iterator[_core.Phase]:
+        """Yield the phase of a network behind a gate, then keep what it has chosen."""
         n_selected = int(self.n_features_to_select or 0)
         tried = np.arange(X.shape[1])
         if self.encoder == "mlp":
@@ -468,20 +434,40 @@ default="gated"
         )
         schedule = _plan.gate_schedule(self.max_epochs, self.batch_size, len(training))
         halves = batches_of_halves(training, labels, schedule.batch_size, random)
-        with self._seeded(random):
-            run = _core.train(
-                gate,
-                _core.read_ahead(rows.source, halves, schedule.n_steps, np.concatenate),
-                schedule,
-                learning_rate=_or_auto(self.learning_rate, _plan.RATE),
-                device=random.device,
-                verbose=self.verbose,
-            )
+        halves = _core.read_ahead(rows.source, halves, schedule.n_steps, np.concatenate)
+        rate = self._rate(_plan.RATE)
+        yield _core.Phase(gate, halves, schedule, rate, runs_callbacks=False)
         is_open, shares = gate.selection()
         self._columns_ = tried[is_open]
         self.feature_importances_ = np.zeros(X.shape[1])
         self.feature_importances_[tried] = shares
-        return run.history
+
+    def _eigenvalue_phase(
+        self,
+        X: Any,
+        labels: np.ndarray,
+        training: np.ndarray,
+        noise: float,
+        random: Random,
+    ) -> _core.Phase:
+        """Return the phase of the encoder itself, on any selected columns."""
+        n_outputs = len(self.classes_) - 1
+        n_axes = _plan.PSEUDO_LABEL_AXES if noise else None
+        rows, encoder = self._start_on(X, self._columns_, n_outputs, random, n_axes)
+        if self._columns_ is not None:
+            noise = max(noise, smoothing_noise(rows, labels, random))
+        if noise:  # or it would learn few columns, or wrong pseudo-labels, by heart
+            inputs = jittered(rows, noise, random)
+        else:
+            inputs = rows.feeding(encoder[0] if self._kind == "mlp" else None)
+        features = _core.CachingEncoder(encoder, inputs, len(rows), may_cache=not noise)
+        objective = EigenvalueObjective(features, self.shrinkage_)
+        schedule = _plan.network_schedule(
+            self.max_epochs, self.batch_size, len(training)
+        )
+        batches = stratified_batches(training, labels, schedule.batch_size, random)
+        batches = _core.read_ahead(rows.source, batches, schedule.n_steps)
+        return _core.Phase(objective, batches, schedule, self._rate(_plan.RATE))
 
     def _start_on(
         self,
@@ -492,18 +478,13 @@ default="gated"
         n_principal: int | None = None,
     ) -> tuple[_core.Rows, nn.Sequential]:
         """Start a network on all columns as they are, or on some at equal scales."""
-        if columns is None:
-            return self._start(X, n_outputs, random, n_principal=n_principal)
-        placement = {"columns": columns.tolist(), "width": X.shape[1]}
-        X = X if len(columns) == X.shape[1] else X[:, columns]
-        return self._start(
-            X,
-            n_outputs,
-            random,
+        preprocessing = _core.Preprocessing(
             n_principal=n_principal,
-            preprocessor=equal_scales(X),
-            placement=placement,
+            columns=columns,
+            scaler=None if columns is None else equal_scales,
         )
+        layers = _core.Layers(n_outputs, _plan.HIDDEN_LAYER_SIZES)
+        return self._start_encoder(X, layers, preprocessing, random)
 
 
 def _or_auto(value: Any, automatic: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -15,7 +15,7 @@ from torch import nn
 
 from .. import _core
 from ._kernels import KernelFunction
-from ._loss import LOSS_CONSTRAINTS, KernelVICRegLoss
+from ._loss import LOSS_CONSTRAINTS, KernelVICRegLoss, name_loss_weights
 from ._objective import TwoViews
 from ._quality import (
     effective_rank,
@@ -51,6 +51,7 @@ _SCORE_NEIGHBORS = 8
 _STEPS_PER_ROW = 0.6
 _STEPS_PER_ROOT_OF_ROWS = {"cnn": 6, "other": 12}
 _MAX_STEPS = 3000
+_RATE = 3e-3
 
 
 class KernelVICRegEmbedder(
@@ -82,15 +83,16 @@ class KernelVICRegEmbedder(
     bandwidth : float, default=1.0
         The kernel's length scale, as a multiple of the root mean squared distance
         between the batch's projections.
-    loss_weights : tuple of 3 floats, default=None
-        The weights of invariance, variance and covariance; None picks the kernel's
-        own. With a kernel, the second is scaled up with the batch size.
+    loss_weights : dict of str to float, default=None
+        Weights for "invariance", "variance" or "covariance", in place of the kernel's
+        own. With a kernel, the variance's is scaled up with the batch size.
     approximation : {"nystroem", "rff"} or None, default=None
         Kernel features that make a step linear in `batch_size`. The exact loss is
         cubic, and takes at most 4,096 rows. ``"rff"`` needs ``"laplacian"``, ``"rbf"``
         or ``"rational_quadratic"``.
     n_kernel_features : int, default=128
-        The number of features of an approximation.
+        The number of features of an approximation. With as many as `batch_size`,
+        ``"nystroem"`` is the exact loss.
     augmentation : str, callable or list of them, default="auto"
         How views are made. A list combines its items.
 
@@ -133,8 +135,9 @@ class KernelVICRegEmbedder(
         the rows, up to 3,000.
     batch_size : int, default=64
         The number of rows in a step, each seen in two views.
-    learning_rate : float, default=0.003
-        The peak of Adam's rate, which warms up and then falls along a cosine.
+    learning_rate : float or "auto", default=0.003
+        The peak of Adam's rate, which warms up and then falls along a cosine. "auto" is
+        the default.
     warm_start : bool, default=False
         Whether `fit` continues from the last fit.
     callbacks : list of skorch callbacks, default=None
@@ -188,13 +191,13 @@ class KernelVICRegEmbedder(
         ],
         "augmentation_strength": [_core.Interval(Real, 0, None, closed="neither")],
         "n_neighbors": [_core.Interval(Integral, 1, None, closed="left")],
-        "hidden_layer_sizes": [
-            *_core.NeuralEstimator._parameter_constraints["hidden_layer_sizes"],
-            _core.StrOptions({"auto"}),
+        "projector_sizes": [
+            "array-like",
+            _core.Interval(Integral, 1, None, closed="left"),
         ],
-        "projector_sizes": ["array-like"],
     }
     _earlier_defaults: ClassVar = {"metric": "euclidean"}
+    _migrations: ClassVar = {2: name_loss_weights}
     _recent_: np.ndarray | None
 
     def __init__(
@@ -203,7 +206,7 @@ class KernelVICRegEmbedder(
         *,
         kernel: str | KernelFunction | None = "laplacian",
         bandwidth: float = 1.0,
-        loss_weights: Sequence[float] | None = None,
+        loss_weights: Mapping[str, float] | None = None,
         approximation: str | None = None,
         n_kernel_features: int = 128,
         augmentation: _core.Augmentation | Sequence[_core.Augmentation] = "auto",
@@ -212,13 +215,13 @@ class KernelVICRegEmbedder(
         metric: str = "auto",
         encoder: str | nn.Module = "mlp",
         hidden_layer_sizes: Sequence[int] | str = "auto",
-        projector_sizes: Sequence[int] = (128, 32),
+        projector_sizes: Sequence[int] | int = (128, 32),
         input_shape: Sequence[int] | None = None,
         channels_last: bool = False,
         input_scaling: Any = "auto",
         max_epochs: int | str = "auto",
         batch_size: int = 64,
-        learning_rate: float = 3e-3,
+        learning_rate: float | str = _RATE,
         warm_start: bool = False,
         callbacks: Sequence[Any] | None = None,
         verbose: int = 0,
@@ -301,7 +304,7 @@ class KernelVICRegEmbedder(
 
     def _fit(self, X: Any, n_epochs: int | str, n_new: int, stream: bool) -> Self:
         """Train on a validated X, for passes of `n_new` rows."""
-        augmentations = _core.checked_augmentations(self.augmentation, self.input_shape)
+        augmentations = self._augmentations()
         sizes = _core.positive_integers(self.projector_sizes, "projector_sizes")
         if not sizes:
             raise ValueError("projector_sizes must hold one or more positive integers.")
@@ -310,7 +313,7 @@ class KernelVICRegEmbedder(
         batch_size = min(self.batch_size, X.shape[0])
         loss._check_batch_size(batch_size)
 
-        rows, encoder = self._start_encoder(X, random, stream)
+        rows, encoder = self._start_encoder(X, *self._design(X, stream), random)
         self._n_outputs_ = _core.output_width(encoder, rows.width)
         n_learned = self._n_outputs_ - rows.width * self._has_shortcut
         projector = _core.mlp(n_learned, sizes[:-1], sizes[-1], random)
@@ -333,7 +336,9 @@ class KernelVICRegEmbedder(
                 schedule = self._plan(n_epochs, n_distinct, size)
         pairs = _core.read_ahead(X, pairs, schedule.n_steps)
         objective = TwoViews(views, encoder, projector, loss)
-        self._train(objective, pairs, schedule, random, stream=stream)
+        self._resume(objective)
+        phase = _core.Phase(objective, pairs, schedule, self._rate(_RATE))
+        self._train([phase], random, stream=stream)
 
         sample = X[random.subset(len(rows), _RANK_ROWS)]
         if self._has_shortcut:
@@ -365,6 +370,31 @@ class KernelVICRegEmbedder(
         """The metric, given or chosen."""
         return _core.metric_name(self._preprocessor.cosine)
 
+    def _augmentations(self) -> list[_core.Augmentation]:
+        return _core.checked_augmentations(self.augmentation, self.input_shape)
+
+    def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
+        yield from super()._unused()
+        kernel_features = ["approximation", "n_kernel_features"]
+        is_nystroem = self.approximation == "nystroem"
+        if self.kernel in (None, "linear"):
+            yield f"with kernel={self.kernel!r}", ["bandwidth"]
+        if self.approximation is None:
+            yield "with approximation=None", ["n_kernel_features"]
+        elif is_nystroem and self.kernel == "linear":
+            yield "with kernel='linear', which is exact at any size", kernel_features
+        elif is_nystroem and self.n_kernel_features >= max(self.batch_size, 3):
+            yield "unless n_kernel_features is below batch_size", kernel_features
+        augmentations = self._augmentations()
+        if "neighbors" not in augmentations:
+            yield "without the augmentation 'neighbors'", ["n_neighbors"]
+        if not any(name in augmentations for name in ("swap", "noise", "image")):
+            reason = "without the augmentation 'swap', 'noise' or 'image'"
+            yield reason, ["augmentation_strength"]
+
+    def _reads_images(self) -> bool:
+        return _core.changes_images(self._augmentations()) or super()._reads_images()
+
     def _code(self) -> list[Any]:
         return [self.encoder, self.kernel]
 
@@ -374,9 +404,7 @@ class KernelVICRegEmbedder(
             params["kernel"] = copy.deepcopy(self.kernel)
         return KernelVICRegLoss(**params, generator=random.torch)
 
-    def _start_encoder(
-        self, X: Any, random: _core.Random, stream: bool
-    ) -> tuple[_core.Rows, nn.Module]:
+    def _design(self, X: Any, stream: bool) -> tuple[_core.Layers, _core.Preprocessing]:
         # A few first rows of a stream cannot tell which axes matter for the rest.
         is_few = stream and X.shape[0] < _MIN_ROWS_FOR_PCA
         cosine = self._uses_cosine(X, self.metric, self.input_shape is None)
@@ -387,16 +415,13 @@ class KernelVICRegEmbedder(
             and isinstance(self.input_scaling, str)
             and isinstance(self.hidden_layer_sizes, str)
         )
-        return self._start(
-            X,
+        layers = _core.Layers(
             self.n_components,
-            random,
             auto_hidden=_MLP_HIDDEN if self.encoder == "mlp" else (),
-            n_principal=None if is_few else n_axes,
-            cosine=cosine,
-            shortcut=is_default and not (is_few and X.shape[1] > n_axes),
             batch_norm=self.encoder == "cnn",
+            shortcut=is_default and not (is_few and X.shape[1] > n_axes),
         )
+        return layers, _core.Preprocessing(cosine, None if is_few else n_axes)
 
     def _plan(
         self, n_epochs: int | str, n_rows: int, batch_size: int

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._core import Interval, StrOptions, validate_params
+from .._core import Interval, StrOptions, checked_loss_weights, validate_params
 from ._approximations import fourier_features, nystroem_features
 from ._kernels import (
     KERNELS,
@@ -29,8 +30,9 @@ MAX_MATRIX_SIDE = 4096
 # and beyond it by the root.
 _LINEAR_UP_TO = 64
 
-# Invariance, variance and covariance. The terms' sizes differ by kernel, so each has
-# its own balance, chosen on the data sets of the benchmarks.
+_TERMS = ("invariance", "variance", "covariance")
+# The terms' sizes differ by kernel, so each has its own balance, chosen on the data
+# sets of the benchmarks.
 _WEIGHTS = {
     None: (1.0, 0.5, 0.3),
     "linear": (1.0, 0.15, 0.25),
@@ -42,7 +44,7 @@ _WEIGHTS = {
 LOSS_CONSTRAINTS: dict[str, Any] = {
     "kernel": [StrOptions(set(KERNELS)), callable, None],
     "bandwidth": [Interval(Real, 0, None, closed="neither")],
-    "loss_weights": ["array-like", None],
+    "loss_weights": "no_validation",  # its own check shows the form to use
     "approximation": [StrOptions({"nystroem", "rff"}), None],
     "n_kernel_features": [Interval(Integral, 1, None, closed="left")],
 }
@@ -76,11 +78,11 @@ class KernelVICRegLoss(nn.Module):
     bandwidth : float, default=1.0
         The kernel's length scale, as a multiple of the root mean squared distance
         between the points of the batch.
-    loss_weights : tuple of 3 floats, default=None
-        The weights of invariance, variance and covariance. None picks (1, 0.1, 0.05)
-        for ``"laplacian"``, (1, 0.05, 0.1) for ``"rational_quadratic"``, (1, 0.05,
-        0.25) for ``"rbf"`` or a callable, (1, 0.15, 0.25) for ``"linear"``, and (1,
-        0.5, 0.3) for Euclidean VICReg.
+    loss_weights : dict of str to float, default=None
+        Weights for "invariance", "variance" or "covariance", in place of the kernel's
+        own. In this order those are (1, 0.1, 0.05) for ``"laplacian"``, (1, 0.05, 0.1)
+        for ``"rational_quadratic"``, (1, 0.05, 0.25) for ``"rbf"`` or a callable, (1,
+        0.15, 0.25) for ``"linear"``, and (1, 0.5, 0.3) for Euclidean VICReg.
     approximation : {"nystroem", "rff"} or None, default=None
         Take the variance and covariance from Nystroem or random Fourier features, at a
         cost linear in b. The exact loss is cubic in b, and takes at most 4,096 rows.
@@ -112,7 +114,7 @@ class KernelVICRegLoss(nn.Module):
         kernel: str | KernelFunction | None = "laplacian",
         *,
         bandwidth: float = 1.0,
-        loss_weights: Sequence[float] | None = None,
+        loss_weights: Mapping[str, float] | None = None,
         approximation: str | None = None,
         n_kernel_features: int = 128,
         generator: torch.Generator | None = None,
@@ -126,9 +128,11 @@ class KernelVICRegLoss(nn.Module):
         self._kernel: Kernel | None = None
         if kernel is not None:
             self._kernel = UserKernel(kernel) if callable(kernel) else KERNELS[kernel]
-        if loss_weights is None:
-            loss_weights = _WEIGHTS["rbf" if callable(kernel) else kernel]
-        self.loss_weights = _checked_weights(loss_weights)
+        own = _WEIGHTS["rbf" if callable(kernel) else kernel]
+        self.loss_weights = dict(zip(_TERMS, own, strict=True))
+        self.loss_weights |= checked_loss_weights(loss_weights, _TERMS)
+        if not any(self.loss_weights.values()):
+            raise ValueError(f"loss_weights must not all be 0; got {loss_weights!r}.")
         if approximation is not None and kernel is None:
             raise ValueError(
                 f"approximation={approximation!r} needs a kernel. Euclidean VICReg "
@@ -140,6 +144,10 @@ class KernelVICRegLoss(nn.Module):
                 "approximation='rff' needs 'rbf', 'laplacian' or 'rational_quadratic'. "
                 "approximation='nystroem' takes any kernel."
             )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        name_loss_weights(vars(self))
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         """Return the loss.
@@ -180,7 +188,7 @@ class KernelVICRegLoss(nn.Module):
         views = views.to(torch.promote_types(views.dtype, torch.float32))
         with torch.autocast("cuda" if views.is_cuda else "cpu", enabled=False):
             pull, spread, overlap = self._unweighted(views)
-        a, b, c = self.loss_weights
+        a, b, c = (self.loss_weights[name] for name in _TERMS)
         b *= self._variance_factor(len(first))
         return {
             "loss": a * pull + b * spread + c * overlap,
@@ -234,12 +242,8 @@ class KernelVICRegLoss(nn.Module):
             )
 
 
-def _checked_weights(weights: Any) -> tuple[float, ...]:
-    values = list(weights)
-    usable = all(isinstance(w, Real) and 0 <= float(w) < math.inf for w in values)
-    if len(values) != 3 or not usable or not any(values):
-        raise ValueError(
-            "loss_weights must be three finite numbers, for invariance, variance and "
-            f"covariance, none negative and not all 0; got {weights!r}."
-        )
-    return tuple(float(w) for w in values)
+def name_loss_weights(attributes: dict[str, Any]) -> None:
+    """Leave format 2, in which `loss_weights` was three numbers in a row."""
+    weights = attributes["loss_weights"]
+    if np.shape(weights) == (len(_TERMS),):
+        attributes["loss_weights"] = dict(zip(_TERMS, weights, strict=True))

@@ -9,6 +9,8 @@ from ._loss import KernelVICRegLoss
 class TwoViews(_core.Objective):
     """The loss between the projections of the two halves of a batch."""
 
+    features: _core.CachingEncoder
+
     def __init__(
         self,
         views: _core.Views,
@@ -17,13 +19,15 @@ class TwoViews(_core.Objective):
         loss: KernelVICRegLoss,
     ) -> None:
         super().__init__()
-        self.views = views
         self.encoder = encoder
+        self.features = _core.CachingEncoder(
+            encoder, views, len(views.rows), may_cache=not views.are_random
+        )
         self.projector = projector
         self.loss = loss
 
     def forward(self, pairs: Tensor) -> dict[str, Tensor]:
-        features = _core.shared(self.encoder, self.views(pairs))
+        features = self.features(pairs)
         # Any columns beyond the projector's width are inputs that were passed on.
         projections = self.projector(features[:, : self.projector[0].in_features])
         half = len(pairs) // 2

@@ -47,8 +47,8 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         The share of the first fit over which the strength rises from zero.
     cap : float, default=None
         Scale the penalty down to at most this multiple of the task loss.
-    hidden_layer_sizes : tuple of int, default=(128, 128)
-        The widths of the dense hidden layers of "mlp" and "cnn".
+    hidden_layer_sizes : tuple of int or "auto", default=(128, 128)
+        The widths of the dense hidden layers of "mlp" and "cnn". "auto" is the default.
     input_shape : tuple of (channels, height, width), default=None
         The image that a row holds, for "cnn" or a module.
     channels_last : bool, default=False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -16,7 +17,10 @@ from torch import nn
 from .._core import (
     FloatTransformerMixin,
     Interval,
+    Layers,
     NeuralEstimator,
+    Phase,
+    Preprocessing,
     Random,
     Rows,
     StrOptions,
@@ -34,7 +38,8 @@ from .._core import (
 from ._data._metadata import METADATA, Metadata
 from ._data._sample import Sample
 from ._data._targets import Targets, checked_labels, labelled_score
-from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, inner_copy
+from ._sigma._augmentation import D3Augmentation
+from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, as_estimator, inner_copy
 from ._training import _plan
 from ._training._nuisance import Nuisance
 from ._training._objective import Penalty, PMHObjective
@@ -52,10 +57,6 @@ class PMHModel(
         "sigma": SIGMA_CONSTRAINT,
         "strength": [StrOptions({"auto"}), Interval(Real, 0, None, closed="left")],
         "encoder": [StrOptions({"mlp", "cnn", "linear"}), nn.Module],
-        "learning_rate": [
-            StrOptions({"auto"}),
-            Interval(Real, 0, None, closed="neither"),
-        ],
         "penalty_on": [StrOptions({"output", "layers"})],
         "control": [StrOptions({"wrong", "signal", "isotropic"}), None],
         "warmup": [Interval(Real, 0, 1, closed="both")],
@@ -70,7 +71,7 @@ class PMHModel(
         encoder: Any = "mlp",
         penalty_on: str = "output",
         control: str | None = None,
-        warmup: float = 0.1,
+        warmup: float = _plan.WARMUP,
         cap: float | None = None,
         hidden_layer_sizes: Any = _plan.HIDDEN_LAYER_SIZES,
         input_shape: Any = None,
@@ -137,12 +138,13 @@ class PMHModel(
         targets = self._fit_targets(y, X_labelled)
 
         random = self._random(X)
-        kind = "identity" if self.encoder == "linear" else None
-        rows, encoder = self._start(X_labelled, None, random, encoder=kind)
+        layers = Layers(auto_hidden=_plan.HIDDEN_LAYER_SIZES)
+        rows, encoder = self._start_encoder(X_labelled, layers, Preprocessing(), random)
         # With draws of its own, so that all arms share their start and their batches.
         noise = Random(random.seed(), random.device)
         data = Sample(X, targets.spread(labelled), known)
         self.sigma_ = inner_copy(self.sigma, self, noise)._fit_for(self, *data)
+        self.sigma_._warn_of_unused("inside a PMH model", ["damping"])
 
         matched = self._matched(self.sigma_, data, noise)
         self.strength_ = float(
@@ -151,6 +153,24 @@ class PMHModel(
         nuisance = self._of_arm(matched, X_labelled, targets, noise)
         self._minimise(rows, encoder, targets, data, nuisance, random, noise)
         return self
+
+    def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
+        yield from super()._unused()
+        if self.strength == 0:
+            yield "with strength=0", ["penalty_on", "control", "warmup", "cap"]
+        elif self.encoder == "linear":
+            yield "with encoder='linear'", ["penalty_on"]
+        elif self.encoder == "mlp" and np.size(self.hidden_layer_sizes) == 0:
+            # A layer that changes the units of the input would count as a hidden one.
+            names = ["penalty_on"] if isinstance(self.input_scaling, str) else []
+            yield "without a hidden layer", names
+
+    def _reads_images(self) -> bool:
+        return super()._reads_images() or any(
+            term._changes_images() and term.input_shape is None
+            for term in as_estimator(self.sigma)._with_terms()
+            if isinstance(term, D3Augmentation)
+        )
 
     def _fit_targets(self, y: np.ndarray, X: Any) -> Targets:
         """Return the class codes, or the standardised columns, of a validated y."""
@@ -213,19 +233,18 @@ class PMHModel(
             schedule.batch_size,
             noise,
         )
-        rate = self.learning_rate
-        if rate == "auto":
-            rate = _plan.auto_rate(
+        self._resume(objective)
+        rate = self._rate(
+            _plan.auto_rate(
                 rows, is_linear=self._is_linear, are_classes=targets.are_classes
             )
+        )
         decay = _plan.LIGHT_DECAY
         if self._kind in ("mlp", "cnn"):
             decay = _plan.fading_decay(rate, schedule)
         batches = shuffled_batches(len(rows), schedule.batch_size, random)
         batches = read_ahead(rows.source, batches, schedule.n_steps)
-        self._train(
-            objective, batches, schedule, random, learning_rate=rate, weight_decay=decay
-        )
+        self._train([Phase(objective, batches, schedule, rate, decay)], random)
 
     def _head(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the weights and bias from features to logits or predictions."""

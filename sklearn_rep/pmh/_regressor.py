@@ -54,8 +54,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         the signal. For a D2 of unknown size it is at most 0.03, and 0 in closed form.
     encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
         The network before the linear head. A module is copied. "linear" is solved in
-        closed form, for at most 8,192 columns or rows, and ignores what concerns
-        training.
+        closed form, for at most 8,192 columns or rows.
     penalty_on : {"output", "layers"}, default="output"
         "layers" adds the mean over hidden layers of the same penalty, each relative
         to the layer's mean squared activation.
@@ -71,8 +70,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         "auto" chooses one for each target by leaving out each row, or each
         `sample_group`, in turn. Where the rows are few for the columns and Sigma
         depends on them, it is estimated again in each of ten folds.
-    hidden_layer_sizes : tuple of int, default=(128, 128)
-        The widths of the dense hidden layers of "mlp" and "cnn".
+    hidden_layer_sizes : tuple of int or "auto", default=(128, 128)
+        The widths of the dense hidden layers of "mlp" and "cnn". "auto" is the default.
     input_shape : tuple of (channels, height, width), default=None
         The image that a row holds, for "cnn" or a module.
     channels_last : bool, default=False
@@ -144,7 +143,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         encoder: Any = "mlp",
         penalty_on: str = "output",
         control: str | None = None,
-        warmup: float = 0.1,
+        warmup: float = _plan.WARMUP,
         cap: float | None = None,
         alpha: float | str = "auto",
         hidden_layer_sizes: Any = _plan.HIDDEN_LAYER_SIZES,
@@ -184,6 +183,15 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         self.alpha = alpha
 
     score = PMHModel.score
+
+    def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
+        yield from super()._unused()
+        if self.encoder != "linear":
+            yield "unless encoder='linear'", ["alpha"]
+            return
+        steps = ["max_epochs", "batch_size", "learning_rate", "warm_start", "callbacks"]
+        ramp = ["warmup", "cap"] if self.strength != 0 else []  # or named already
+        yield "with encoder='linear', which is solved in closed form", steps + ramp
 
     def _fit_targets(self, y: np.ndarray, X: Any) -> Targets:
         columns = y.reshape(len(y), -1)
@@ -242,6 +250,9 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         nuisance: Nuisance,
         noise: Random,
     ) -> None:
+        for term in self.sigma_._with_terms():
+            adaptive = {"adaptive"}.intersection(term._training_parameters)
+            term._warn_of_unused("inside the closed-form regressor", adaptive)
         alpha = None if isinstance(self.alpha, str) else self.alpha
         group, labelled = data.known.group, data.known.labelled
         folds: Iterable[_closed_form.Fold] = ()

@@ -88,7 +88,8 @@ MODES = {
             {"kernel": k}
             for k in (None, "linear", "rbf", "laplacian", "rational_quadratic")
         ),
-        *({"kernel": "rbf", "approximation": a} for a in (None, "nystroem", "rff")),
+        *({"kernel": "rbf", "approximation": a} for a in (None, "rff")),
+        {"kernel": "rbf", "approximation": "nystroem", "n_kernel_features": 16},
         *({"augmentation": a} for a in ("swap", "noise")),
         {"metric": "cosine"},
     ],
@@ -144,7 +145,8 @@ def _ignored_by_encoder(estimator, encoder):
     """Those of `quick`'s settings that would be named in a warning."""
     if encoder in ("mlp", "cnn"):
         return []
-    if encoder in ("gated", "linear") and isinstance(estimator, rep.DeepLDATransformer):
+    without_epochs = rep.DeepLDATransformer | rep.PMHRobustRegressor
+    if encoder in ("gated", "linear") and isinstance(estimator, without_epochs):
         return ["hidden_layer_sizes", "max_epochs"]
     return ["hidden_layer_sizes"]
 

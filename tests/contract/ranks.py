@@ -8,11 +8,13 @@ from pathlib import Path
 import joblib
 import numpy as np
 import torch
+from sklearn.base import clone
 from skorch.callbacks import Callback
 from torch import distributed, nn
 
 import sklearn_rep as rep
 
+from ..core.toy import Autoencoder
 from .cases import make_data, outputs, quick
 
 
@@ -42,6 +44,33 @@ CASES = {
         warmup=0,
     ),
 }
+
+
+def frozen_module():
+    network = module()
+    network[0].requires_grad_(False)
+    return network
+
+
+# Weights, held-out rows, two phases and a cached layer. The second only gets worse.
+HELD_OUT = {
+    "learning": Autoencoder(
+        frozen_module(),
+        max_epochs=12,
+        learning_rate=0.02,
+        phases=[{"decoder": 1}, {"encoder": 0.5, "decoder": 1}],
+        n_held_out=15,
+        patience=2,
+    ),
+    "worsening": Autoencoder(learning_rate=10, n_held_out=15, patience=2),
+}
+
+
+def validated(estimator):
+    """Return the fitted outputs and the history."""
+    X, _ = data(estimator)
+    model = clone(estimator).fit(X, sample_weight=np.arange(len(X)) % 4)
+    return outputs(model, X), model.history_
 
 
 class FirstGradient(Callback):
@@ -89,6 +118,7 @@ def main(rank, size, folder):
     distributed.init_process_group("gloo", address, rank=rank, world_size=size)
     with rep.data_parallel():
         results = {name: trained(estimator) for name, estimator in CASES.items()}
+        results |= {name: validated(model) for name, model in HELD_OUT.items()}
         unseeded = rep.PMHRobustClassifier("D7", encoder=module(rank, dropout=0.3))
         results["unseeded"] = trained(unseeded, random_state=None)
 

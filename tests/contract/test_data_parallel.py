@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn_rep import data_parallel
 
 from .cases import assert_same
-from .ranks import CASES, trained
+from .ranks import CASES, HELD_OUT, trained, validated
 
 
 def run_ranks(size, folder):
@@ -46,6 +46,13 @@ def test_ranks_take_the_steps_of_one_process_and_fail_together(
         with subtests.test(f"the ranks end equal for {name}"):
             for rank in ranks[1:]:
                 assert_same(rank[name][1], ranks[0][name][1], tolerance=0)
+    for name, estimator in HELD_OUT.items():
+        with subtests.test(f"the best state of {name}"):
+            expected, history = validated(estimator)
+            for rank in ranks:
+                assert_same(rank[name][0], ranks[0][name][0], tolerance=0)
+                assert_same(rank[name][0], expected, 1e-3)
+                assert_same(rank[name][1], history, 1e-3)
     with subtests.test("errors"):
         for number, rank in enumerate(ranks):
             errors, lost = rank["errors"], "has lost another rank"

@@ -17,7 +17,8 @@ from torch import nn
 
 from sklearn_rep import DDCLClusterer, KernelVICRegEmbedder
 from sklearn_rep._core import Random, Schedule, linear, shuffled_batches
-from sklearn_rep._core._network._optimizer import AdamW
+from sklearn_rep._core._training._optimizer import AdamW
+from sklearn_rep.exceptions import IgnoredParameterWarning
 
 from .toy import Autoencoder
 
@@ -110,6 +111,13 @@ def test_a_changed_module_cannot_continue():
     model = Autoencoder(encoder=nn.Linear(16, 5), warm_start=True).fit(X)
     with pytest.raises(ValueError, match="warm_start=False"):
         model.set_params(encoder=nn.Linear(16, 6)).fit(X)
+
+
+def test_ignored_layer_sizes_can_be_dropped_under_warm_start():
+    model = Autoencoder(nn.Linear(16, 5), (3,), max_epochs=1, warm_start=True)
+    with pytest.warns(IgnoredParameterWarning, match="hidden_layer_sizes"):
+        model.fit(X)
+    assert len(model.set_params(hidden_layer_sizes=(16,)).fit(X).history_["loss"]) == 2
 
 
 class Writer:

@@ -14,6 +14,7 @@ from torch import nn
 from sklearn_rep import DDCLClusterer
 from sklearn_rep.ddcl._partition import _graph
 
+from ..ignored import shares_settings
 from .helpers import accuracy, clusterer
 
 X, y = make_blobs(90, centers=8 * np.eye(3, 16), random_state=0)
@@ -39,6 +40,7 @@ def model():
     ],
     ids=str,
 )
+@shares_settings
 def test_every_mode_finds_plain_clusters(params):
     assert accuracy(y, clusterer(**params).fit_predict(X)) == 1
 
@@ -201,6 +203,7 @@ def test_a_warm_start_keeps_the_numbers_of_the_clusters():
         model.set_params(n_clusters=4).fit(X)
 
 
+@shares_settings
 def test_a_frozen_module_trains_only_the_dual_layer():
     module = nn.Linear(16, 10).requires_grad_(False)
     module.weight.copy_(torch.eye(10, 16))

@@ -9,6 +9,7 @@ from torch import nn
 
 from sklearn_rep.ddcl._loss import contrast
 
+from ..ignored import shares_settings
 from .helpers import accuracy, clusterer
 
 # Two kinds in the first column, beside two larger groups that the views call the same.
@@ -31,6 +32,7 @@ def test_the_contrast_matches_its_formula():
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@shares_settings
 def test_views_decide_which_clusters_are_found(method):
     plain = getattr(clusterer(2, n_neighbors=0), method)(X)
     module = nn.Linear(2, 1)
@@ -42,6 +44,7 @@ def test_views_decide_which_clusters_are_found(method):
     assert accuracy(KIND, viewed.partial_fit(X[:20]).predict(X)) > 0.97
 
 
+@shares_settings
 def test_the_features_of_a_frozen_module_decide_the_clusters():
     module = nn.Linear(2, 2).requires_grad_(False)
     module.weight.copy_(torch.tensor([[10.0, 0], [0, 0.01]]))
@@ -64,6 +67,7 @@ def test_both_phases_share_max_epochs_and_train_on_the_published_loss():
         ({"input_shape": (1, 1, 2)}, False),
     ],
 )
+@shares_settings
 def test_only_a_network_on_images_gets_views_unasked(params, has_views):
     history = clusterer(2, max_epochs=3, **params).fit(X).history_
     assert np.isnan(history["start"][0]) == has_views

@@ -19,6 +19,7 @@ from torch import nn
 from sklearn_rep import DeepLDATransformer
 from sklearn_rep.deep_lda import selection_frequency
 
+from ..ignored import shares_settings
 from .data import gaussian_classes
 
 WINE = load_wine(return_X_y=True)
@@ -49,6 +50,7 @@ def test_markers_are_the_change_of_log_probability_per_deviation(encoder):
 
 
 @pytest.mark.parametrize("params", SELECTING.values(), ids=SELECTING)
+@shares_settings
 def test_the_panel_and_the_model_read_only_the_selected_columns(params):
     X, y = gaussian_classes([40, 40, 40], 12, 3, 3.0)
     frame = pd.DataFrame(X, columns=list("abcdefghijkl"))

@@ -18,6 +18,8 @@ from sklearn_rep.kernel_vicreg._quality import (
     singular_values,
 )
 
+from ..ignored import shares_settings
+
 
 def quick(**params):
     small = {"hidden_layer_sizes": (16,), "max_epochs": 2, "random_state": 0}
@@ -67,7 +69,8 @@ def test_the_width_of_the_features(X, params, width):
 
 
 def test_the_loss_is_the_weighted_sum_of_its_history(X):
-    history = quick(loss_weights=(2, 0.1, 3)).fit(X).history_
+    weights = {"invariance": 2, "variance": 0.1, "covariance": 3}
+    history = quick(loss_weights=weights).fit(X).history_
     terms = [history[name] for name in ("invariance", "variance", "covariance")]
     assert_allclose(history["loss"], np.dot([2, 0.1 * 60, 3], terms), rtol=1e-5)
 
@@ -76,7 +79,8 @@ def test_a_users_kernel_trains_as_its_built_in_twin(X):
     def rbf(a, b):
         return torch.exp(-(a[:, None] - b).square().sum(dim=2))
 
-    ours, theirs = (quick(kernel=k, loss_weights=(1, 0.1, 1)) for k in ("rbf", rbf))
+    weights = {"variance": 0.1, "covariance": 1}
+    ours, theirs = (quick(kernel=k, loss_weights=weights) for k in ("rbf", rbf))
     assert_allclose(
         theirs.fit(X).history_["loss"], ours.fit(X).history_["loss"], rtol=1e-4
     )
@@ -163,6 +167,7 @@ class Squash(nn.Module):
 
 
 @pytest.mark.parametrize("factor", [0, 1], ids=["to a point", "to a line"])
+@shares_settings
 def test_collapse_warns(X, factor):
     with pytest.warns(ConvergenceWarning, match="collapsed to"):
         model = quick(encoder=Squash(factor)).fit(X)
@@ -171,7 +176,7 @@ def test_collapse_warns(X, factor):
 
 def test_training_on_the_invariance_alone_warns():
     model = KernelVICRegEmbedder(
-        32, loss_weights=(1, 0, 0), batch_size=16, random_state=0
+        32, loss_weights={"variance": 0, "covariance": 0}, batch_size=16, random_state=0
     )
     with pytest.warns(ConvergenceWarning, match="collapsed to about a line"):
         model.fit(load_digits().data[:400])

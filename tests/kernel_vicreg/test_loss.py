@@ -1,5 +1,7 @@
 """The loss against its literal formulas, finite differences and closed forms."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -71,9 +73,8 @@ def test_each_term_is_the_literal_formula(kernel, b):
     factor = b if kernel == "linear" or b <= 64 else np.sqrt(64 * b)
     expected["loss"] = np.dot([2, 3 * factor, 5], list(expected.values()))
 
-    terms = KernelVICRegLoss(kernel, bandwidth=0.7, loss_weights=(2, 3, 5)).terms(
-        *views
-    )
+    weights = {"invariance": 2, "variance": 3, "covariance": 5}
+    terms = KernelVICRegLoss(kernel, bandwidth=0.7, loss_weights=weights).terms(*views)
     assert terms.keys() == expected.keys()
     for name, value in expected.items():
         assert_allclose(terms[name].item(), value, rtol=1e-6, err_msg=name)
@@ -87,7 +88,8 @@ def test_no_kernel_is_euclidean_vicreg():
         C = np.cov(view.T)
         expected += 25 * np.mean(np.maximum(0, 1 - np.sqrt(np.diag(C) + 1e-4)))
         expected += np.sum(C[~np.eye(5, dtype=bool)] ** 2) / 5
-    loss = KernelVICRegLoss(None, loss_weights=(25, 25, 1))
+    weights = {"invariance": 25, "variance": 25, "covariance": 1}
+    loss = KernelVICRegLoss(None, loss_weights=weights)
     assert_allclose(loss(*views).item(), expected)
 
 
@@ -166,7 +168,8 @@ def test_an_approximation_tends_to_the_exact_loss(kernel, approximation, sizes):
     views = make_views(128)
 
     def value_and_gradient(**params):
-        loss = KernelVICRegLoss(kernel, loss_weights=(0, 1, 1), **params)(*views)
+        weights = {"invariance": 0, "variance": 1, "covariance": 1}
+        loss = KernelVICRegLoss(kernel, loss_weights=weights, **params)(*views)
         return loss.item(), torch.autograd.grad(loss, views[0])[0]
 
     exact, exact_gradient = value_and_gradient()
@@ -212,10 +215,19 @@ def test_mixed_precision_does_not_reach_the_spectrum():
         ({"kernel": rbf_kernel}, "written in torch"),
         ({"kernel": lambda a, b: (a @ b.T).detach()}, "written in torch"),
         ({"kernel": lambda a, b: (a * b).sum(dim=1)}, "each pair of rows"),
-        ({"loss_weights": (1, 1)}, "three finite numbers"),
-        ({"loss_weights": (1, -1, 1)}, "three finite numbers"),
-        ({"loss_weights": (1, np.nan, 1)}, "three finite numbers"),
-        ({"loss_weights": (0, 0, 0)}, "three finite numbers"),
+        (
+            {"loss_weights": (1, 2, 3)},
+            "'invariance': 1, 'variance': 2, 'covariance': 3",
+        ),
+        ({"loss_weights": (1, 1)}, "a dict by term, such as {'invariance': 1.0}"),
+        ({"loss_weights": 2}, "a dict by term"),
+        ({"loss_weights": {"varience": 1}}, "'varience'"),
+        ({"loss_weights": {"variance": -1}}, "at least 0"),
+        ({"loss_weights": {"variance": np.nan}}, "at least 0"),
+        (
+            {"loss_weights": {"invariance": 0, "variance": 0, "covariance": 0}},
+            "not all be 0",
+        ),
     ],
 )
 def test_bad_settings_are_refused_clearly(params, message):
@@ -227,3 +239,16 @@ def test_bad_settings_are_refused_clearly(params, message):
 def test_views_of_the_wrong_shape_are_refused(shapes):
     with pytest.raises(ValueError, match="one shape"):
         KernelVICRegLoss()(*map(torch.zeros, shapes))
+
+
+def test_some_weights_replace_only_their_own_defaults():
+    loss = KernelVICRegLoss("rbf", loss_weights={"covariance": 2})
+    assert loss.loss_weights == {"invariance": 1, "variance": 0.05, "covariance": 2}
+
+
+def test_a_loss_that_was_saved_with_three_numbers_opens():
+    views = make_views(16)
+    loss = KernelVICRegLoss(loss_weights={"variance": 2, "covariance": 3})
+    expected = loss(*views)
+    loss.loss_weights = (1.0, 2.0, 3.0)
+    assert pickle.loads(pickle.dumps(loss))(*views) == expected

@@ -15,6 +15,8 @@ from sklearn_rep import (
     PMHRobustRegressor,
 )
 
+from ..ignored import shares_settings
+
 SMALL = {"hidden_layer_sizes": (32,), "max_epochs": 100, "learning_rate": 0.03}
 
 
@@ -43,6 +45,7 @@ def classifier(sigma, **params):
         *((change, True) for change in ("gain", "shift", turn, ["noise", turn])),
     ],
 )
+@shares_settings
 def test_auto_is_adaptive_where_the_change_depends_on_the_row(augmentations, expected):
     sigma = D3Augmentation(augmentations, input_shape=(1, 2, 2), random_state=0)
     covariance = sigma.fit(X).get_covariance()
@@ -59,6 +62,7 @@ def test_auto_is_adaptive_where_the_change_depends_on_the_row(augmentations, exp
         {"encoder": nn.Sequential(nn.LazyLinear(32), nn.BatchNorm1d(32), nn.ReLU())},
     ],
 )
+@shares_settings
 def test_a_network_follows_a_rotation_that_one_sigma_cannot_describe(params):
     adaptive, fixed = (
         classifier(D3Augmentation(turn, adaptive=a), **params)
@@ -101,6 +105,7 @@ def test_it_adds_to_a_fixed_sigma():
         PMHRobustRegressor(encoder="linear"),
     ],
 )
+@shares_settings
 def test_plain_training_controls_and_the_closed_form_use_the_fixed_sigma(model):
     first, second = (
         model.set_params(sigma=D3Augmentation(turn, adaptive=a), random_state=0)

@@ -23,6 +23,8 @@ from sklearn_rep import (
 from sklearn_rep.pmh import compare_arms, directional_drift, drift, tdi
 from sklearn_rep.pmh._training._penalty import projected_gradient
 
+from ..ignored import shares_settings
+
 RNG = np.random.default_rng(0)
 Y = np.arange(120) % 2
 # Column 0 is the signal. Column 1 tells the label even better, until it is flipped.
@@ -52,6 +54,7 @@ def module(*layers):
         {"encoder": module(nn.BatchNorm1d(16), nn.SiLU(), nn.Dropout(0.1))},
     ],
 )
+@shares_settings
 def test_every_encoder_ignores_a_misleading_column(params, penalty_on):
     model = classifier(strength=3, penalty_on=penalty_on, **params)
     assert model.fit(X, Y).score(FLIPPED, Y) > 0.85
@@ -67,6 +70,7 @@ def test_a_penalty_on_layers_steadies_the_features():
     assert relative_drift("layers") < relative_drift("output") / 2
 
 
+@shares_settings
 def test_per_layer_sigmas_bring_the_pairs_together():
     rows = np.vstack([X, X + np.abs(X[:, [2]]) * [0, 0, 0, 4]])
     metadata = np.repeat([0, -1], 120), np.tile(np.arange(120), 2)
@@ -93,6 +97,7 @@ def test_warm_up_and_cap_shape_the_history():
 
 @pytest.mark.parametrize("encoder", ["mlp", "linear"])
 @pytest.mark.parametrize("sigma", ["D2", "D6", D5Compositional([1])])
+@shares_settings
 def test_strength_means_the_same_at_any_scale(sigma, encoder):
     model = PMHRobustRegressor(sigma, encoder=encoder, max_epochs=10, random_state=0)
     y, units = X[:, [0, 2]] + X[:, [1]] ** 2, np.array([1e-5, 1e5])

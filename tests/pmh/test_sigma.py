@@ -19,6 +19,8 @@ from sklearn_rep import (
 from sklearn_rep.pmh import GivenSigma
 from sklearn_rep.pmh._sigma import _spectrum
 
+from ..ignored import shares_settings
+
 D = 12
 BASIS = np.linalg.qr(np.random.default_rng(0).normal(size=(D, D)))[0].T
 FACTOR = np.array([[2.0], [1.0]]) * BASIS[:2]
@@ -93,6 +95,7 @@ def test_d3_averages_uncentred_moments():
 @pytest.mark.parametrize(
     ("name", "rank"), [("offset", 1), ("baseline", 3), ("lighting", 9), ("noise", 32)]
 )
+@shares_settings
 def test_built_in_augmentations_have_their_rank(rng, name, rank):
     sigma = D3Augmentation(name, input_shape=(2, 4, 4), random_state=0)
     assert sigma.fit(rng.normal(size=(50, 32))).n_components_ == rank

@@ -1,4 +1,4 @@
-"""Training rows as float32 tensors, and their batches."""
+"""Training rows as tensors, and their batches."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from .._random import Random
 from .._tensors import CPU
+from ._chunks import by_chunks
 from ._preprocessor import Preprocessor
 from ._sparse import SparseBatch, lay_out_by_column, stays_sparse
 
@@ -25,6 +26,9 @@ class Rows:
 
     `rows[index]` takes a slice or a one-dimensional index tensor on the host. The
     result may be a view: do not change it in place.
+
+    Token ids and other whole numbers take an integer `dtype`. No preprocessor is then
+    fitted, and they stay as they are.
     """
 
     def __init__(
@@ -32,10 +36,14 @@ class Rows:
         X: Any,
         preprocessor: Preprocessor | None = None,
         device: torch.device = CPU,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
+        if preprocessor is None and not dtype.is_floating_point:
+            preprocessor = Preprocessor(np.zeros(X.shape[1]))
         self.source = X
         self.preprocessor = preprocessor or Preprocessor.fit(X)
         self.device = device
+        self.dtype = dtype
         self.width = self.preprocessor.width
 
     def __len__(self) -> int:
@@ -53,7 +61,7 @@ class Rows:
     def _resident(self) -> Tensor | None:
         """All rows on the device, if they are dense and fit."""
         place = "cpu" if self.device.type == "cpu" else "accelerator"
-        fits = np.float32().nbytes * len(self) * self.width <= MAX_RESIDENT_BYTES[place]
+        fits = self.dtype.itemsize * len(self) * self.width <= MAX_RESIDENT_BYTES[place]
         is_sparse = (
             sparse.issparse(self.source) and self.preprocessor.projection is None
         )
@@ -61,8 +69,11 @@ class Rows:
 
     def convert(self, X: Any) -> Tensor:
         """Preprocess other rows that are in the user's units."""
-        values = self.preprocessor.as_float32(X)
-        return torch.from_numpy(values).to(self.device, non_blocking=True)
+        name = str(self.dtype).removeprefix("torch.")
+        dtype = "float32" if name == "bfloat16" else name  # which numpy does not have
+        width = self.preprocessor.cells_per_row(X)
+        values = torch.from_numpy(by_chunks(self.preprocessor, X, width, dtype))
+        return values.to(self.device, self.dtype, non_blocking=True)
 
     def feeding(self, layer: nn.Module | None) -> Callable[[Tensor], Any]:
         """Return a function from row indices to the batch for a network.
@@ -82,7 +93,7 @@ class Rows:
         """Return the same rows under another preprocessor."""
         if preprocessor is self.preprocessor:
             return self
-        return Rows(self.source, preprocessor, self.device)
+        return Rows(self.source, preprocessor, self.device, self.dtype)
 
 
 def count_batches(n_rows: int, batch_size: int) -> int:

@@ -1,6 +1,8 @@
 """From what users pass to a numeric array or a CSR matrix."""
 
-from numbers import Integral
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -78,6 +80,28 @@ def positive_integers(value: Any, name: str) -> list[int]:
     if not all(isinstance(item, Integral) and int(item) > 0 for item in items):
         raise ValueError(f"{name} must hold positive integers; got {value!r}.")
     return [int(item) for item in items]
+
+
+def checked_loss_weights(weights: Any, terms: Sequence[str]) -> dict[str, float]:
+    """Return the `loss_weights` that the user has given to some of these terms."""
+    if weights is None:
+        return {}
+    if not isinstance(weights, Mapping):
+        values = weights.tolist() if isinstance(weights, np.ndarray) else weights
+        is_whole = isinstance(values, list | tuple) and len(values) == len(terms)
+        example = dict(zip(terms, values if is_whole else [1.0], strict=False))
+        raise ValueError(
+            f"loss_weights must be None or a dict by term, such as {example}; got "
+            f"{weights!r}."
+        )
+    for name, value in weights.items():
+        if name not in terms:
+            raise ValueError(f"loss_weights has the key {name!r}; use only {terms}.")
+        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            raise ValueError(
+                f"loss_weights[{name!r}] must be a number of at least 0; got {value!r}."
+            )
+    return {name: float(value) for name, value in weights.items()}
 
 
 def encode_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

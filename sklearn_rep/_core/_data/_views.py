@@ -39,12 +39,17 @@ def checked_augmentations(augmentation: Any, input_shape: Any) -> list[Augmentat
             f"augmentation must be 'auto', one of {VIEW_NAMES}, a callable f(X, rng), "
             f"or a list of such names and callables; got {augmentation!r}."
         )
-    if input_shape is None and ("image" in items or "flip" in items):
+    if input_shape is None and changes_images(items):
         raise ValueError(
             f"augmentation={augmentation!r} is for images, and needs "
             "input_shape=(channels, height, width)."
         )
     return items
+
+
+def changes_images(augmentations: Sequence[Augmentation]) -> bool:
+    """Tell whether some of these need to know the rows as images."""
+    return "image" in augmentations or "flip" in augmentations
 
 
 class Views:
@@ -79,6 +84,11 @@ class Views:
             # Centring took the mean image away, which must move with the rest.
             mean = preprocessor.offset - preprocessor.offset.mean()
             self.mean_image = to_tensor(mean / preprocessor.scale, rows.device)
+
+    @property
+    def are_random(self) -> bool:
+        """Whether the rows are changed at all. Neighbours are only other rows."""
+        return bool(self.functions or self.names - {"neighbors"})
 
     def __call__(self, index: Tensor) -> Tensor:
         x = self._by_functions(index) if self.functions else self.rows[index]

@@ -14,6 +14,7 @@ from .._data._images import RowsToImages
 from .._random import Random
 from .._tensors import to_numpy, to_tensor
 from ._frozen import Frozen
+from ._layers import evaluating
 from ._units import UnitsLayer
 
 _ACTIVATIONS = {"relu": nn.ReLU, "silu": nn.SiLU, "gelu": nn.GELU, "tanh": nn.Tanh}
@@ -129,17 +130,14 @@ def mlp(
 
 
 def plan_convolutions(
-    input_shape: Sequence[int], thinning: int = 1
+    input_shape: Sequence[int], channel_divisor: int = 1
 ) -> list[dict[str, int]]:
-    """Return the stages that take an image down to a small map.
-
-    `thinning` divides the number of channels.
-    """
+    """Return the stages that take an image down to a small map."""
     side = max(input_shape[1:])
     stages: list[dict[str, int]] = []
     while not stages or side > _CNN_LAST_SIDE:
         channels = _CNN_CHANNELS[min(len(stages), len(_CNN_CHANNELS) - 1)]
-        stages.append({"out_channels": channels // thinning, **_CNN_STAGE})
+        stages.append({"out_channels": channels // channel_divisor, **_CNN_STAGE})
         side = _side_after(stages[-1], side)
     return stages
 
@@ -167,10 +165,9 @@ def _convolutions(
 
 def output_width(network: nn.Module, n_inputs: int) -> int:
     """Return the number of columns that `network`, on the host, gives for flat rows."""
-    modes = [(module, module.training) for module in network.modules()]
     try:
-        with torch.no_grad():
-            output = network.eval()(torch.zeros(2, n_inputs, dtype=torch.float32))
+        with torch.no_grad(), evaluating(network):
+            output = network(torch.zeros(2, n_inputs, dtype=torch.float32))
         if len(output) != 2:
             raise ValueError(f"it gave {len(output)} rows for 2")
     except (RuntimeError, ValueError, AttributeError, IndexError, TypeError) as error:
@@ -179,8 +176,6 @@ def output_width(network: nn.Module, n_inputs: int) -> int:
             f"but it failed on {n_inputs} features: {error}. For a module that takes "
             "images, set input_shape=(channels, height, width)."
         ) from error
-    for module, training in modes:
-        module.training = training
     return output.shape[1]
 
 

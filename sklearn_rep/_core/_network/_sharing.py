@@ -5,18 +5,23 @@ computes the whole loss. The sum over ranks is differentiated exactly, to any or
 the mean of the ranks' gradients is the gradient of one process.
 """
 
+import zlib
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from .._data._chunks import as_float64
+from .._random import Random
 from .._team import Team, current_team
 
 _MIN_ROWS = 2  # of a part. Of a smaller batch, each rank takes all.
+_COMPARED_ROWS = 32  # of X, between the ranks
 _IS_DIVIDING = ContextVar("is_dividing", default=False)
 
 
@@ -149,6 +154,13 @@ class _WholeBatchNorm(TorchFunctionMode):
                 running_var.lerp_(unbiased.to(running_var), momentum)
         gain = (variance + eps).rsqrt() * (1 if weight is None else weight)
         return _affine(input, mean, gain, 0 if bias is None else bias)
+
+
+def require_same_start(X: Any, random: Random, team: Team) -> None:
+    """Refuse ranks that were each given their own rows or seed, as for torch's DDP."""
+    sample = as_float64(X[np.linspace(0, X.shape[0] - 1, _COMPARED_ROWS, dtype=int)])
+    team.require_equal("X", [*X.shape, zlib.crc32(sample.tobytes())], rtol=0)
+    team.require_equal("random_state", [random.torch.initial_seed()], rtol=0)
 
 
 def summed_over_ranks(gradient: Tensor) -> Tensor:

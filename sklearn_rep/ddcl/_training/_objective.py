@@ -40,6 +40,7 @@ class JointObjective(_core.Objective):
     """
 
     anchors: Tensor
+    features: _core.CachingEncoder
 
     def __init__(
         self,
@@ -62,6 +63,9 @@ class JointObjective(_core.Objective):
         self.layer = layer
         self.register_buffer("anchors", anchors)
         self.data = data
+        self.features = _core.CachingEncoder(
+            encoder, data.viewed, len(data), may_cache=data.views is None
+        )
         self.labels = torch.from_numpy(labels)
         self.temperature = temperature
         published = dict(weights)
@@ -75,8 +79,7 @@ class JointObjective(_core.Objective):
     def forward(self, index: Tensor) -> dict[str, Tensor]:
         first, last = self.temperature
         temperature = first * (last / first) ** self.progress
-        inputs = torch.cat([self.data.viewed(index), self.anchors])
-        features, paired = self._encoded(inputs, len(index))
+        features, paired = self._encoded(index)
         batch = features[: len(index)]
         anchors = features[len(index) :]
         z, p = standardised(batch, self.layer(anchors))
@@ -94,10 +97,10 @@ class JointObjective(_core.Objective):
             terms["loss"] = terms["loss"] + self.start * fade * terms["start"]
         return terms
 
-    def _encoded(self, inputs: Tensor, n_rows: int) -> tuple[Tensor, Tensor]:
-        """Return the features, and those of the batch that the pair term acts on."""
-        features = _core.shared(self.encoder, inputs)
-        return features, features[:n_rows]
+    def _encoded(self, index: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the features of a batch and the anchors, and the pair term's input."""
+        features = self.features(index, self.anchors)
+        return features, features[: len(index)]
 
     def _pair_term(self, batch: Tensor) -> Tensor:
         zoomed = _ZOOM * (batch - batch.detach().mean(dim=0))
@@ -144,9 +147,10 @@ class FeatureObjective(JointObjective):
         hidden, n_outputs = _PROJECTOR
         self.projector = _core.mlp(width, [hidden], n_outputs, random, batch_norm=True)
 
-    def _encoded(self, inputs: Tensor, n_rows: int) -> tuple[Tensor, Tensor]:
+    def _encoded(self, index: Tensor) -> tuple[Tensor, Tensor]:
+        inputs = torch.cat([self.data.viewed(index), self.anchors])
         hidden = _core.shared(self.encoder[: self.depth], inputs)
-        return self.encoder[self.depth :](hidden), hidden[:n_rows]
+        return self.encoder[self.depth :](hidden), hidden[: len(index)]
 
     def _pair_term(self, batch: Tensor) -> Tensor:
         return contrast(self.projector(batch), _CONTRAST_TEMPERATURE)

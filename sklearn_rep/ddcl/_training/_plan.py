@@ -6,6 +6,8 @@ from typing import Any
 from ... import _core
 from ._data import TrainingSet
 
+HIDDEN_LAYER_SIZES = (96, 96, 96)
+
 # A small MLP can take a high rate, and so needs few steps. Deeper networks cannot.
 _MLP_RATE = 0.02
 _DEEP_RATE = 0.003
@@ -18,7 +20,7 @@ _MAX_STEPS = 1500
 
 # Features are learned from many cheap steps: a CNN has half its channels, and a batch
 # a quarter of its rows. Stronger views cost accuracy on garments, whose details matter.
-VIEW_THINNING = 2
+VIEW_CHANNEL_DIVISOR = 2
 VIEW_STRENGTH = 0.4
 VIEW_BATCH_DIVISOR = 4
 _FEATURE_SHARE = 2 / 3

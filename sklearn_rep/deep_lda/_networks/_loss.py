@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..._core import Objective, identity_like, shared
+from ..._core import CachingEncoder, Objective, identity_like
 from .._lda._scatter import TINY, class_sums
 from ._batches import batch_labels
 
@@ -81,16 +78,16 @@ def eigenvalue_loss(
 class EigenvalueObjective(Objective):
     """Dorfer's objective on batches of shape (n_classes, rows of each)."""
 
-    def __init__(
-        self, encoder: nn.Module, rows: Callable[[Tensor], Any], shrinkage: float
-    ) -> None:
+    features: CachingEncoder
+
+    def __init__(self, features: CachingEncoder, shrinkage: float) -> None:
         super().__init__()
-        self.encoder = encoder
-        self.rows = rows
+        self.encoder = features.encoder
+        self.features = features
         self.shrinkage = shrinkage
 
     def forward(self, batch: Tensor) -> dict[str, Tensor]:
-        features = shared(self.encoder, self.rows(batch.flatten()))
+        features = self.features(batch.flatten())
         labels = batch_labels(batch, features.device)
         loss = eigenvalue_loss(features, labels, len(batch), shrinkage=self.shrinkage)
         return {"loss": loss}

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._core import Schedule
 
+HIDDEN_LAYER_SIZES = (256, 256)
 # The rate and the lengths were chosen on the data sets of the benchmarks.
 RATE = 5e-3
 # A network's steps grow with its rows, up to a bound on the time of a fit.

@@ -13,10 +13,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from ..._core import Random, as_float64, plain, validate_params, warn
 from ...exceptions import NuisanceWarning
 from .._model import PMHModel
+from .._training._plan import WARMUP
 from ._drift import directional_drift, drift, tdi
 
+# The plain arm has no penalty, so other settings of it would be named as ignored.
+_DEFAULT_PENALTY = {"penalty_on": "output", "warmup": WARMUP, "cap": None}
 _ARMS: dict[str, dict[str, Any]] = {
-    "plain": {"strength": 0, "control": None},
+    "plain": {"strength": 0, "control": None, **_DEFAULT_PENALTY},
     "matched": {"control": None},
     "isotropic": {"control": "isotropic"},
     "wrong": {"control": "wrong"},

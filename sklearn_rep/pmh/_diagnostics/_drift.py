@@ -17,6 +17,7 @@ from ..._core import (
     StrOptions,
     as_float64,
     check_predict_input,
+    flat_layers,
     row_slices,
     to_tensor,
     validate_params,
@@ -29,7 +30,6 @@ from .._sigma._spectrum import max_displacements
 from .._sigma._structure import DEFAULT_NOISE
 from .._training._penalty import (
     centred,
-    flat_layers,
     hidden_positions,
     jacobian_trace,
     relative_energy,

@@ -7,17 +7,18 @@ import torch
 from torch import nn
 
 from ..._core import (
+    Phase,
     Preprocessor,
     Random,
     Rows,
     ScalingLayer,
+    Trainer,
     encode_classes,
     linear,
     mlp,
     shuffled_batches,
     to_numpy,
     to_tensor,
-    train,
 )
 from .._data._targets import Targets
 from ._objective import PlainObjective
@@ -63,12 +64,8 @@ def _plain_network(
     head = linear(HIDDEN_LAYER_SIZES[-1], n_outputs, random)
     schedule = plan_schedule("auto", len(rows), BATCH_SIZE)
     rate = auto_rate(rows, is_linear=False, are_classes=targets.are_classes)
-    train(
-        PlainObjective(encoder, head, rows, targets.tensor(random.device)),
-        shuffled_batches(len(rows), schedule.batch_size, random),
-        schedule,
-        learning_rate=rate,
-        device=random.device,
-        weight_decay=fading_decay(rate, schedule),
-    )
+    objective = PlainObjective(encoder, head, rows, targets.tensor(random.device))
+    batches = shuffled_batches(len(rows), schedule.batch_size, random)
+    phase = Phase(objective, batches, schedule, rate, fading_decay(rate, schedule))
+    Trainer(random.device).train([phase])
     return nn.Sequential(ScalingLayer(rows.preprocessor), encoder, head)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +12,14 @@ from torch import Tensor, nn
 
 from ..._core import (
     WIDE,
+    CachingEncoder,
     Objective,
     Part,
     Random,
     Rows,
     as_float64,
+    flat_layers,
+    is_plain,
     lay_out_by_column,
     linear_beside,
     shared,
@@ -28,9 +30,7 @@ from ._penalty import (
     ascent_signs,
     cap_penalty,
     centred,
-    flat_layers,
     hidden_positions,
-    is_plain,
     push,
     relative_energy,
     task_loss,
@@ -120,6 +120,7 @@ class PlainObjective(Objective):
 
     # The penalty may be of any size, and rises in the warm-up.
     watched = "task"
+    features: CachingEncoder
 
     def __init__(
         self, encoder: nn.Module, head: nn.Module, rows: Rows, targets: Tensor
@@ -127,7 +128,7 @@ class PlainObjective(Objective):
         super().__init__()
         self.encoder = encoder
         self.head = head
-        self.batch: Callable[[Tensor], Any] = rows.__getitem__
+        self.features = CachingEncoder(encoder, rows.__getitem__, len(rows))
         self.targets = targets
 
     def _predict(self, x: Tensor) -> Tensor:
@@ -138,7 +139,7 @@ class PlainObjective(Objective):
         return self.targets.index_select(0, index)
 
     def forward(self, batch: Tensor) -> dict[str, Tensor]:
-        task = task_loss(self._predict(self.batch(batch)), self._targets(batch))
+        task = task_loss(self.head(self.features(batch)), self._targets(batch))
         return {"loss": task, "task": task, "penalty": torch.zeros_like(task)}
 
 
@@ -189,14 +190,16 @@ class PMHObjective(PlainObjective):
             is_plain(m, nn.Linear) or is_plain(m, nn.ReLU) for m in encoder.children()
         )
         if is_ours and not self.changes and (self.enters_late or not self.active):
-            self.batch = rows.feeding(first)
+            self.features.inputs = rows.feeding(first)
+        # The penalty follows its directions through every layer, frozen or not.
+        self.features.may_cache = not (self.active or self.changes)
         if nuisance.pairs is not None:
             self.pairs = [rows.convert(side) for side in nuisance.pairs]
 
     def forward(self, batch: Tensor) -> dict[str, Tensor]:
         if not (self.active or self.changes):
             return super().forward(batch)
-        x = self.batch(batch)
+        x = self.features.inputs(batch)
         y = self._targets(batch)
         if self.changes:
             x, y = torch.cat([x, self._changed(batch)]), torch.cat([y, y])

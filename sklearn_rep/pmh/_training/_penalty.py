@@ -2,30 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeGuard, TypeVar
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..._core import ExactDerivatives, RowsToImages, UnitsLayer
-
-Layer = TypeVar("Layer", bound=nn.Module)
+from ..._core import ExactDerivatives, RowsToImages, UnitsLayer, flat_layers, is_plain
 
 _TINY = 1e-12  # keeps a division or a logarithm finite at 0
 # An attack's steps add up to this many epsilons, so that it can cross the whole cube
 # (Madry et al., 2018).
 _ATTACK_REACH = 2.5
-
-
-def flat_layers(model: nn.Module) -> Iterator[nn.Module]:
-    """Yield the steps of nested plain sequences, or else the model itself."""
-    if is_plain(model, nn.Sequential):
-        for layer in model:
-            yield from flat_layers(layer)
-    else:
-        yield model
 
 
 def _double_backward(
@@ -66,13 +54,6 @@ def push(layer: nn.Module, x: Tensor, tangent: Tensor) -> tuple[Tensor, Tensor]:
     if type(layer) in (nn.Flatten, RowsToImages):
         return layer(x), layer(tangent)
     return _double_backward(layer, x, tangent)
-
-
-def is_plain(layer: nn.Module, kind: type[Layer]) -> TypeGuard[Layer]:
-    """Tell whether a layer does just what `kind` does: no subclass, and no hook."""
-    return type(layer) is kind and not (
-        layer._forward_hooks or layer._forward_pre_hooks
-    )
 
 
 def hidden_positions(layers: Sequence[nn.Module]) -> list[int]:

@@ -10,6 +10,8 @@ from ..._core import Rows, Schedule, column_moments
 # The defaults of the estimators, which the plain network of D7 shares.
 HIDDEN_LAYER_SIZES = (128, 128)
 BATCH_SIZE = 128
+# The default share of a fit over which the strength rises.
+WARMUP = 0.1
 
 # "auto" takes the more of these numbers of steps, up to a bound on the time of a fit.
 # The root gives a small table many passes; the share gives a large one about 30.
