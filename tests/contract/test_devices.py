@@ -1,16 +1,21 @@
 """Whole fits away from the CPU: on torch's lazy device, and on any GPU."""
 
 import copy
+from itertools import pairwise
 
 import joblib
 import numpy as np
 import pytest
 import torch
 from scipy import sparse
+from skorch.callbacks import Callback
 from torch import nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from sklearn_rep import CRVarProRegressor, varpro
 
+from ..core.toy import Autoencoder
 from .cases import (
     DEFAULTS,
     EVERY_MODE,
@@ -39,28 +44,70 @@ def has_device(estimator):
     return "device" in estimator.get_params(deep=False)
 
 
-def draws_alike(estimator):
-    """A user's dropout draws from each device's own generator."""
-    modules = (v for v in estimator.get_params().values() if isinstance(v, nn.Module))
-    return has_device(estimator) and not any(modules)
+class WrittenOutBatchNorm(TorchFunctionMode):
+    """Mend a fault of the lazy device, which repeats the statistics' updates."""
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        if func is functional.batch_norm and args[0].device.type == "lazy":
+            func = self.batch_norm
+        return func(*args, **kwargs or {})
+
+    @staticmethod
+    def batch_norm(x, running_mean, running_var, weight, bias, training, momentum, eps):
+        mean, variance = running_mean, running_var
+        channels = x.transpose(0, 1).flatten(1)
+        if training:
+            mean = channels.mean(dim=1)
+            variance = (channels - mean[:, None]).square().mean(dim=1)
+            unbiased = variance * channels.shape[1] / (channels.shape[1] - 1)
+            for running, new in ((running_mean, mean), (running_var, unbiased)):
+                running.copy_(running + momentum * (new.detach() - running))
+        gain = weight / (variance + eps).sqrt()
+        shape = [-1] + [1] * (x.ndim - 2)
+        return (x - mean.view(shape)) * gain.view(shape) + bias.view(shape)
+
+
+class FreezeIdleBiases(Callback):
+    """Batch normalisation removes the bias before it, whose gradient is thus rounding.
+
+    Adam scales that up to whole steps, which differ between any two processors.
+    """
+
+    def on_train_begin(self, net, **_):
+        for layer, following in pairwise(net.module_.modules()):
+            if isinstance(following, nn.BatchNorm1d | nn.BatchNorm2d):
+                layer.bias.requires_grad_(False)
+
+
+def comparable(estimator):
+    """Return the parameters that take out what may rightly differ between devices."""
+    params = {  # A user's dropout draws from each device's own generator.
+        name: value[:-1]
+        for name, value in estimator.get_params().items()
+        if isinstance(value, nn.Module)
+    }
+    has_views = getattr(estimator, "augmentation", "auto") != "auto"
+    is_mlp = getattr(estimator, "encoder", None) == "mlp"
+    if trains_network(estimator) and (has_views or not is_mlp):
+        params["callbacks"] = [FreezeIdleBiases()]
+    return params
 
 
 def compare_with_cpu(estimator, device):
+    """Compare what two fits have learned, and what one predicts on either device."""
     X, y = make_data(estimator)
     X += torch.rand(X.shape, generator=torch.Generator().manual_seed(0)).numpy()
-    on_cpu, on_device = (fit(estimator, X, y, device=d) for d in ("cpu", device))
+    params = comparable(estimator)
+    on_cpu = fit(estimator, X, y, device="cpu", **params)
+    with WrittenOutBatchNorm():
+        on_device = fit(estimator, X, y, device=device, **params)
+    learned = outputs(on_device, X)
+    assert_same(learned, outputs(on_cpu, X), 1e-3)
+    moved = copy.copy(on_device).set_params(device="cpu")
+    assert_same(learned, outputs(moved, X), 1e-4)
     if hasattr(on_cpu, "history_"):
-        # With views, DDCL is compared at the end of its first phase, which has no
-        # "start". The second one's graph rests on batch normalisation's running
-        # statistics, which the lazy device gets wrong: it repeats their updates.
-        last = np.isnan(on_cpu.history_.get("start", [])).sum() - 1
-        losses = [{"loss": m.history_["loss"][[last]]} for m in (on_device, on_cpu)]
-        assert_same(*losses, 1e-2)
-    assert_same(
-        outputs(on_device, X),
-        outputs(copy.copy(on_device).set_params(device="cpu"), X),
-        1e-4,
-    )
+        losses = ({"loss": model.history_["loss"][-1]} for model in (on_device, on_cpu))
+        assert_same(*losses, 1e-3)
 
 
 @over(DEFAULTS, has_device)
@@ -69,7 +116,7 @@ def test_a_default_fit_on_the_lazy_device_matches_the_cpu(estimator, lazy_device
 
 
 @pytest.mark.slow
-@over({n: e for n, e in EVERY_MODE.items() if n not in DEFAULTS}, draws_alike)
+@over({n: e for n, e in EVERY_MODE.items() if n not in DEFAULTS}, has_device)
 def test_every_mode_on_the_lazy_device_matches_the_cpu(estimator, lazy_device):
     if not getattr(estimator, "share_theta", True):
         pytest.skip("on the lazy device, what unbind returns cannot be used")
@@ -80,11 +127,25 @@ def test_every_mode_on_the_lazy_device_matches_the_cpu(estimator, lazy_device):
 def test_sparse_batches_on_the_lazy_device_match_the_cpu(name, lazy_device):
     X, y = make_data(DEFAULTS[name])
     X = sparse.hstack([X, sparse.eye_array(len(X), 3000)], format="csr")
-    losses = (
-        fit(DEFAULTS[name], X, y, encoder="mlp", device=device).history_
+    models = [
+        fit(DEFAULTS[name], X, y, encoder="mlp", device=device)
         for device in (lazy_device, "cpu")
-    )
-    assert_same(*losses, 1e-2)
+    ]
+    assert_same(*(model.history_ for model in models), 1e-3)
+    assert_same(*(outputs(model, X) for model in models), 1e-3)
+
+
+def test_weights_held_out_rows_and_cached_layers_work_on_the_device(lazy_device):
+    X, _ = make_data(Autoencoder())
+    encoder = nn.Sequential(nn.Linear(6, 8).requires_grad_(False), nn.Linear(8, 2))
+    models = [
+        Autoencoder(encoder, max_epochs=3, n_held_out=8, device=device).fit(
+            X, sample_weight=np.arange(len(X))
+        )
+        for device in (lazy_device, "cpu")
+    ]
+    assert_same(*(model.history_ for model in models), 1e-4)
+    assert_same(*(outputs(model, X) for model in models), 1e-4)
 
 
 @over(ROUTES, lambda e: getattr(e, "encoder", None) == "mlp")
@@ -135,7 +196,7 @@ def test_a_map_on_a_gpu_matches_the_cpu():
 
 
 @needs_gpu
-@over(EVERY_MODE, draws_alike)
+@over(EVERY_MODE, has_device)
 def test_a_gpu_fit_matches_the_cpu(estimator):
     compare_with_cpu(estimator, "cuda:0")
 
