@@ -10,6 +10,7 @@ import pytest
 import sklearn
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from torch import nn
 
 from sklearn_rep._core._data import _chunks
@@ -17,6 +18,7 @@ from sklearn_rep._core._data import _chunks
 from .cases import (
     DEFAULTS,
     EVERY_MODE,
+    NEURAL,
     ROUTES,
     assert_same,
     fit,
@@ -131,6 +133,14 @@ def test_history_has_equally_long_arrays(estimator, capsys):
     assert capsys.readouterr() == ("", "")
 
 
+@over(EVERY_MODE, lambda estimator: "verbose" in estimator.get_params(deep=False))
+def test_verbose_changes_no_bit(estimator):
+    X, y = make_data(estimator)
+    quiet, loud = (fit(estimator, X, y, verbose=level) for level in (0, 1))
+    assert_same(outputs(loud, X), outputs(quiet, X), 0)
+    assert_same(loud.history_, quiet.history_, 0)
+
+
 @over(ROUTES, lambda e: any(isinstance(v, nn.Module) for v in e.get_params().values()))
 def test_a_users_module_is_not_trained_in_place(estimator):
     model = quick(estimator)
@@ -178,3 +188,14 @@ def test_a_stream_continues_after_saving(estimator):
         each.partial_fit(X[:20] + 1).partial_fit(X[:1])
     assert_same(outputs(resumed, X), outputs(model, X))
     assert not np.allclose(model.transform(X), first)
+
+
+@pytest.mark.parametrize("name", NEURAL)
+def test_auto_stands_for_the_default_layers_and_rate(name):
+    X, y = make_data(DEFAULTS[name])
+    model = clone(DEFAULTS[name]).set_params(
+        encoder="mlp", max_epochs=2, random_state=0
+    )
+    expected = outputs(model.fit(X, y), X)
+    model.set_params(hidden_layer_sizes="auto", learning_rate="auto")
+    assert_same(outputs(model.fit(X, y), X), expected, 0)
