@@ -83,5 +83,26 @@ def cifar():
     table(rows)
 
 
+def last_stage():
+    """Tuning only the last stage on 1,000 images: the seconds of 1 and of 10 epochs."""
+    data = load("cifar10_5k")
+    X, y = data["X"][:1000], data["y"][:1000]
+    settings = as_encoder(SIDE, True) | {"learning_rate": 1e-4, "random_state": 0}
+    settings["encoder"][:-3].requires_grad_(False)
+    rows = []
+    for model in (
+        rep.PMHRobustClassifier(strength=0),
+        rep.DeepLDATransformer(),
+        rep.KernelVICRegEmbedder(augmentation="neighbors"),
+        rep.DDCLClusterer(10, augmentation=None),
+    ):
+        row = {"model": type(model).__name__}
+        for n in (1, 10):
+            model.set_params(max_epochs=n, **settings)
+            row[f"{n} epoch(s), s"] = timed(model.fit, X, y)[1]
+        rows.append(row)
+    table(rows)
+
+
 if __name__ == "__main__":
-    main(cifar)
+    main(cifar, last_stage)
