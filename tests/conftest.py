@@ -7,7 +7,7 @@ from hypothesis import settings
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.overrides import TorchFunctionMode
 
-from sklearn_rep.varpro._problem._reduced import Problem
+from sklearn_rep.varpro._problem._problem import Problem
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -1,17 +1,14 @@
 """What the regressor and the classifier share: the fit, and the basis at prediction."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields
-from functools import partial
-from itertools import chain, islice
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, is_classifier
-from torch import nn
-from tqdm.auto import tqdm
+from torch import Tensor, nn
 
 from .._core import (
     Estimator,
@@ -26,38 +23,39 @@ from .._core import (
     find_fences,
     on_device,
     output_dtype,
-    to_numpy,
+    row_slices,
     to_tensor,
     warn,
 )
-from ..exceptions import ConvergenceWarning, DataWarning
+from ..exceptions import DataWarning
+from ._bases._components import BuiltInBasis
 from ._bases._fitted import (
     BasisState,
     FittedBasis,
     basis_state,
     copy_basis_from_parameters,
 )
+from ._bases._models import Design
 from ._constraints import ConstraintSet
+from ._parameters._layout import Layout
+from ._pipeline._base import Pipeline, Settings
+from ._pipeline._built_in import BuiltInPipeline
+from ._pipeline._given import FunctionPipeline, ModulePipeline
+from ._pipeline._hidden import HiddenLayerPipeline
 from ._problem._data import Data
-from ._problem._noise import NOISES
-from ._problem._reduced import Point
-from ._setup._base import Settings, Setup, Solution
-from ._setup._given import FunctionSetup, ModuleSetup
-from ._setup._hidden import HiddenLayerSetup
-from ._solvers._result import Result
-from ._solvers._solve import SOLVERS
+from ._result._result import Result
+from ._solvers import SOLVERS
 
 # A wild value leaves a far wider gap than this share of the range.
 _WIDEST_GAP = 0.1
 
 
-def set_up(settings: Settings, data: Data, random: Random) -> Setup:
-    """Return the set-up for the kind of basis in `settings`."""
-    if settings.basis is None:
-        return HiddenLayerSetup(settings, data, random)
-    if isinstance(settings.basis, nn.Module):
-        return ModuleSetup(settings, data, random)
-    return FunctionSetup(settings, data, random)
+def _pipeline_for(basis: Any) -> type[Pipeline]:
+    if basis is None:
+        return HiddenLayerPipeline
+    if isinstance(basis, nn.Module):
+        return ModulePipeline
+    return BuiltInPipeline if isinstance(basis, BuiltInBasis) else FunctionPipeline
 
 
 def _is_gapless(X: Any) -> bool:
@@ -66,11 +64,6 @@ def _is_gapless(X: Any) -> bool:
         return False
     gaps = np.diff(np.sort(X[:, 0].astype(np.float64)))
     return bool(gaps.max(initial=0) <= _WIDEST_GAP * gaps.sum())
-
-
-def _advance(bar: tqdm, point: Point) -> None:
-    bar.set_postfix(loss=point.loss, refresh=False)
-    bar.update()
 
 
 class SeparableEstimator(
@@ -100,6 +93,7 @@ class SeparableEstimator(
     coef_: np.ndarray
     intercept_: Any
     _basis_: BasisState
+    _is_shared_ = True
 
     @property
     def _is_network(self) -> bool:
@@ -112,6 +106,8 @@ class SeparableEstimator(
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
         if self.basis is not None:
             yield "with a given basis", ["n_hidden"]
+        if self._is_network and getattr(self, "noise", None) == "known":
+            yield "for a network, which has no errors to scale", ["noise"]
 
     def _code(self) -> list[Any]:
         return [self.basis, getattr(self, "offset", None), self.constraint]
@@ -134,106 +130,98 @@ class SeparableEstimator(
             )
         return X
 
-    def _settings(self) -> Settings:
+    def _fit(self, data: Data) -> tuple[Result, np.ndarray]:
+        """Fit both blocks. Return the result, and which groups have converged."""
         names = (field.name for field in fields(Settings))
         given = {name: getattr(self, name) for name in names if hasattr(self, name)}
-        return Settings(**given, are_classes=is_classifier(self))
+        settings = Settings(**given, are_classes=is_classifier(self))
+        device = self._fit_device(data.X if settings.share_theta else data.y)
+        random = Random(self.random_state, device)
+        pipeline = _pipeline_for(self.basis)(settings, data, random)
+        result = pipeline.run(self.verbose)
+        is_good = pipeline.judge.verdict(result, pipeline.is_map)
 
-    def _fit(self, data: Data) -> tuple[Setup, Solution, bool]:
-        """Fit both blocks; return the set-up, the solution, and if it converged."""
-        settings = self._settings()
-        setup = set_up(
-            settings, data, Random(self.random_state, self._fit_device(data.X))
+        self._is_shared_ = is_shared = settings.share_theta
+        coef = np.nan_to_num(result.coef, posinf=0, neginf=0)
+        coef = coef.reshape(-1, coef.shape[2])
+        self.theta_ = pipeline.layout.unflatten(
+            result.theta[0] if is_shared else result.theta
         )
-        solver = setup.solver()
-        problem, start = setup.prepare()
-        starts = chain([start], islice(setup.restarts(), settings.n_init - 1))
-        with tqdm(unit="step", disable=not self.verbose) as bar:
-            if self.verbose:
-                solver.observer = partial(_advance, bar)
-            problem, result = solver.minimise(
-                problem, starts, NOISES[settings.noise], setup.order
-            )
-        solution = setup.finish(problem, result.point.theta)
-
-        coef = solution.coef
-        self.theta_ = setup.layout.unflatten(to_numpy(solution.point.theta))
-        self.coef_ = coef[:, : setup.n_basis].copy()
-        self.intercept_ = coef[:, setup.n_basis :].sum(axis=1)
-        self.origin_ = setup.origin
-        self.alpha_ = float(problem.rules.alpha)
-        self.solver_ = solver.name
-        self.n_iter_ = result.n_iter
-        self.history_ = {
-            name: setup.loss_unit * np.array(values)
-            for name, values in result.history.items()
-        }
+        self.coef_ = coef[:, : pipeline.n_basis].copy()
+        self.intercept_ = coef[:, pipeline.n_basis :].sum(axis=1)
+        self.origin_ = pipeline.origin
+        self.alpha_ = float(pipeline.rules.alpha)
+        self.solver_ = pipeline.solver.name
+        self.n_iter_ = int(result.n_steps.max())
+        self.history_ = {"loss": result.loss[is_good].sum(keepdims=True)}
+        if is_shared:
+            columns = pipeline.loss_unit * pipeline.history
+            self.history_ = dict(zip(("loss", "penalty", "gap"), columns, strict=True))
         self._basis_ = basis_state(
-            settings.basis if setup.is_network else setup.function,
+            pipeline.basis,
             self.theta_,
             settings.offset,
             settings.fit_intercept,
-            setup.preprocessor,
+            pipeline.preprocessor,
         )
-        if message := self._failure(result, setup):
-            warn(message, ConvergenceWarning)
-        return setup, solution, not message
+        return result, is_good
 
-    def _failure(self, result: Result, setup: Setup) -> str | None:
-        max_iter = setup.settings.max_iter
-        # For a network the default max_iter is a budget, and rounding ends the search.
-        on_budget = setup.is_network and max_iter is None
-        at_rounding = setup.is_network and result.n_iter > 0
-        if max_iter == 0:
-            return None
-        if result.status == "max_iter" and not on_budget:
-            return (
-                f"solver={self.solver_!r} did not converge in max_iter={self.n_iter_} "
-                "steps. Raise max_iter or tol, or give a better start."
-            )
-        if result.status == "stalled" and not at_rounding:
-            return (
-                f"The fit stalled after {self.n_iter_} steps: no step lowers the loss, "
-                "but it did not converge. The basis may not be smooth or finite "
-                "nearby, or components may have merged. Try another theta0, n_init, a "
-                "constraint or fewer components."
-            )
-        return None
+    def _one_theta(self, theta: Any) -> Any:
+        """Return `theta_` or its like as that of one group."""
+        return theta if self._is_shared_ else of_target(theta, 0)
 
-    def _fitted_basis(self, X: Any) -> FittedBasis:
-        """Return the basis on the device for a validated X."""
+    def _flat(self, theta: Any) -> tuple[Layout, np.ndarray]:
+        """Return the layout of one theta, and `theta_` or its like as rows."""
+        layout = Layout(self._one_theta(theta))
+        n_groups = 1 if self._is_shared_ else len(self.coef_)
+        return layout, layout.flatten(theta, (n_groups,))
+
+    @on_device
+    def _on_rows(
+        self,
+        X: Any,
+        read: Callable[[Design, Tensor, slice], Tensor],
+        dtype: Any,
+        has_graph: bool = False,
+    ) -> np.ndarray:
+        """Return ``read(design, coef, targets)`` for a validated X, by chunks.
+
+        It gives values with rows on their last axis, which become the result's first.
+        """
         device = self._predict_device(X)
-        return built_once(
+        basis = built_once(
             self,
             self.theta_,
             device,
-            lambda: FittedBasis(self._basis_, self.theta_, self.origin_, device),
+            lambda: FittedBasis(
+                self._basis_, self._one_theta(self.theta_), self.origin_, device
+            ),
         )
+        thetas = self._flat(self.theta_)[1]
+        coef = np.column_stack([np.atleast_2d(self.coef_), np.ravel(self.intercept_)])
+        m = coef.shape[1] - (not basis.has_intercept)
+        coefs = coef[:, :m].reshape(len(thetas), -1, m)
+        width = (coefs.shape[1] + m) * (1 + has_graph * (thetas.shape[1] + m))
 
-    def _named_theta(self, device: torch.device) -> Any:
-        if isinstance(self.theta_, dict):
-            blocks = self.theta_.items()
-            return {name: to_tensor(b, device, torch.float64) for name, b in blocks}
-        return to_tensor(self.theta_, device, torch.float64)
+        def of_rows(rows: Any) -> np.ndarray:
+            model, parts = basis.on(rows, has_graph), []
+            for groups in row_slices(len(thetas), rows.shape[0] * width):
+                theta, own = (
+                    to_tensor(a[groups], device, torch.float64) for a in (thetas, coefs)
+                )
+                values = read(
+                    model(theta), own, slice(None) if self._is_shared_ else groups
+                )
+                parts.append(values.flatten(0, -2).T.numpy(force=True))
+            return parts[0] if len(parts) == 1 else np.hstack(parts)
 
-    @on_device
+        with torch.inference_mode(False):
+            return by_chunks(of_rows, X, X.shape[1] + width, dtype)
+
     def _scores(self, X: Any, dtype: Any) -> np.ndarray:
         """Return the (n_samples, n_targets) fitted values for a validated X."""
-        basis = self._fitted_basis(X)
-        theta = self._named_theta(basis.device)
-        coef = to_tensor(np.atleast_2d(self.coef_), basis.device, torch.float64)
-        intercept = to_tensor(self.intercept_, basis.device, torch.float64)
+        return self._on_rows(X, lambda design, coef, _: design.fitted(coef), dtype)
 
-        def score(rows: Any) -> np.ndarray:
-            inputs = basis.inputs(rows)
-            values = torch.addmm(intercept, basis(inputs, theta).double(), coef.T)
-            if basis.offset is not None:
-                values = values + basis.offset(inputs, theta).reshape(-1, 1)
-            return values.numpy(force=True)
-
-        return by_chunks(score, X, X.shape[1] + sum(coef.shape), dtype)
-
-    @on_device
     def transform(self, X: Any) -> np.ndarray:
         """Return the fitted basis.
 
@@ -248,18 +236,19 @@ class SeparableEstimator(
             The columns that ``coef_`` multiplies. If each target has a theta of its
             own, their columns stand side by side.
         """
-        return self._columns(check_predict_input(self, X))
-
-    def _columns(self, X: Any) -> np.ndarray:
-        basis = self._fitted_basis(X)
-        theta = self._named_theta(basis.device)
-        return by_chunks(
-            lambda rows: basis(basis.inputs(rows), theta).numpy(force=True),
-            X,
-            X.shape[1] + self._n_features_out,
-            output_dtype(X),
+        X, n_basis = check_predict_input(self, X), self.coef_.shape[-1]
+        return self._on_rows(
+            X, lambda design, *_: design.columns[:, :n_basis], output_dtype(X)
         )
 
     @property
     def _n_features_out(self) -> int:
-        return self.coef_.shape[-1]
+        return self.coef_.shape[-1] if self._is_shared_ else self.coef_.size
+
+
+def of_target(values: Any, target: int, as_array: bool = True) -> Any:
+    """Return one target's entry of an array, or of each in a dict."""
+    if isinstance(values, dict):
+        return {name: of_target(a, target, as_array) for name, a in values.items()}
+    own = values[target, ...]
+    return own if as_array or own.ndim else own.item()

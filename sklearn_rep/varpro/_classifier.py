@@ -15,8 +15,8 @@ from .._core import (
     output_dtype,
 )
 from ._base import SeparableEstimator
-from ._problem._data import Data, Targets, split_mask
-from ._statistics._score import masked_score
+from ._problem._data import Data, cell_weights, split_mask
+from ._result._score import masked_score
 
 
 class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
@@ -156,8 +156,8 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
             np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
         )
         signs = np.where(codes[:, None] == scored, 1.0, -1.0)
-        rows = Targets.checked(codes[:, None], seen, sample_weight)
-        self._fit(Data.checked(X, Targets(signs, *rows[1:]), validation_mask))
+        weights = cell_weights(codes[:, None], seen, sample_weight)
+        self._fit(Data.checked(X, signs, weights, validation_mask))
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

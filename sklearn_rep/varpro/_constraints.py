@@ -211,9 +211,10 @@ class Simplex(ConstraintSet):
         return (point - _threshold(point, 1.0)).clamp(min=0)
 
 
-def unit(vector: Tensor) -> Tensor:
-    """Return the vector at length 1, or zeros for zeros."""
-    return vector / vector.norm().clamp(min=torch.finfo(vector.dtype).tiny)
+def unit(vector: Tensor, dim: int | None = None) -> Tensor:
+    """Return the vector, or each along `dim`, at length 1; or zeros for zeros."""
+    length = torch.linalg.vector_norm(vector, dim=dim, keepdim=True)
+    return vector / length.clamp(min=torch.finfo(vector.dtype).tiny)
 
 
 def _indicator_of_largest(values: Tensor) -> Tensor:

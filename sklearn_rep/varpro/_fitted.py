@@ -1,7 +1,7 @@
 """What a fitted CRVarProRegressor does: predict, score, and report its errors."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -12,25 +12,15 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from .._core import (
-    AddedLater,
-    by_chunks,
-    check_predict_input,
-    on_device,
-    output_dtype,
-    row_slices,
-    to_numpy,
-)
-from ._base import SeparableEstimator
+from .._core import AddedLater, check_predict_input, on_device
+from ._base import SeparableEstimator, of_target
 from ._bases._components import BuiltInBasis
-from ._bases._mixture import Mixture
-from ._batch._models import BuiltInModel, Design, FunctionModel, Model
-from ._problem._parameters import Layout
-from ._setup._given import MAX_FEW_PARAMETERS
-from ._statistics._errors import Spread, prediction_std
-from ._statistics._propagation import propagate
-from ._statistics._score import masked_score
-from ._statistics._summary import Maps, maps, summary, summary_of_curves
+from ._bases._models import Design
+from ._pipeline._base import MAX_FEW_PARAMETERS
+from ._result._errors import Spread, prediction_std
+from ._result._propagation import propagate
+from ._result._score import masked_score
+from ._result._summary import Maps, maps, summary, summary_of_curves
 
 # With a theta for each target, these have a first axis over the targets.
 _BY_TARGET = (
@@ -58,9 +48,7 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
     _spread_: Spread | None
     # For each target, the coefficients and entries of theta that are not determined.
     _unknown_: np.ndarray | None = None
-    _is_shared_ = True
 
-    @on_device
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the fitted values.
 
@@ -81,8 +69,6 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
         """
         X = check_predict_input(self, X)
         shape = X.shape[0], *self.coef_.shape[:-1]
-        if not self._is_shared_:
-            return self._predict_each(X, return_std)
         y = self._scores(X, np.float64).reshape(shape)
         return (y, self._std(X).reshape(shape)) if return_std else y
 
@@ -106,17 +92,15 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
         return masked_score(r2_score, y, self.predict(X), sample_weight)
 
     def _std(self, X: Any) -> np.ndarray:
-        spread = self._needed_spread("return_std")
-        basis = self._fitted_basis(X)
-        coef = self._all_coefficients()
+        spread: Any = self._needed_spread("return_std")
 
-        def std(rows: Any) -> np.ndarray:
-            inputs = basis.inputs(rows)
-            return to_numpy(prediction_std(basis, inputs, self.theta_, coef, spread))
+        def std(design: Design, coef: Tensor, targets: slice) -> Tensor:
+            own = {
+                name: coef.new_tensor(part[targets]) for name, part in spread.items()
+            }
+            return prediction_std(design, coef, own)
 
-        derivatives = sum(coef.shape) * (Layout(self.theta_).size + coef.shape[1])
-        with torch.inference_mode(False):
-            return by_chunks(std, X, X.shape[1] + derivatives, np.float64)
+        return self._on_rows(X, std, np.float64, has_graph=True)
 
     @on_device
     def summary(self) -> str:
@@ -172,23 +156,6 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
             )
         return self._spread_
 
-    def _all_coefficients(self) -> np.ndarray:
-        """Return a row for each target, which ends with any intercept."""
-        coef = np.atleast_2d(self.coef_)
-        has_intercept = self._basis_["has_intercept"]
-        return (
-            np.column_stack([coef, np.atleast_1d(self.intercept_)])
-            if has_intercept
-            else coef
-        )
-
-    def _flat(self, theta: Any) -> tuple[Layout, np.ndarray]:
-        """Return the layout of one theta, and `theta_` or its like as rows."""
-        layout = Layout(theta if self._is_shared_ else _at(theta, 0))
-        return layout, layout.flatten(
-            theta, (1 if self._is_shared_ else len(self.coef_),)
-        )
-
     def _maps(self) -> Maps:
         return maps(self, self._derived())
 
@@ -198,28 +165,13 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
         basis = frozen and frozen.skeleton
         if self._spread_ is None or not isinstance(basis, BuiltInBasis):
             return {}
-        mixture = Mixture(basis._parts)
 
-        def derive(theta: Any, coef: Tensor) -> dict[tuple[int, str], Tensor]:
-            pieces = mixture.split(basis._flat(theta, coef))
-            parts = zip(mixture.parts, pieces, mixture.columns, strict=True)
-            return {
-                (position, name): value
-                for position, (part, piece, columns) in enumerate(parts)
-                for name, value in part._derived(piece, coef[columns]).items()
-            }
+        def one(name: str, theta: Any, coef: Tensor) -> Tensor:
+            return basis._quantities(theta, coef)[name]
 
-        def one(key: tuple[int, str], theta: Any, coef: Tensor) -> Tensor:
-            return derive(theta, coef)[key]
-
-        keys = derive(torch.ones(sum(mixture.sizes)), torch.ones(mixture.n_columns))
-        names = [name for _, name in keys]
-        return {
-            name if names.count(name) == 1 else f"{name}_{position}": self.propagate(
-                partial(one, (position, name))
-            )
-            for position, name in keys
-        }
+        sizes = self._flat(self.theta_)[0].size, self.coef_.shape[-1]
+        names = basis._quantities(*map(torch.ones, sizes))
+        return {name: self.propagate(partial(one, name)) for name in names}
 
     def _of_target(self, target: int) -> Self:
         """Return one target's fit, as that of a y with one axis."""
@@ -229,73 +181,11 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
 
     def _keep_target(self, target: int) -> None:
         for name in _BY_TARGET:
-            setattr(
-                self, name, _at(getattr(self, name), target, name.startswith("theta"))
-            )
+            own = of_target(getattr(self, name), target, name.startswith("theta"))
+            setattr(self, name, own)
         spread: Any = self._spread_
         spread = {name: part[target][None] for name, part in spread.items()}
         self._spread_ = spread | {"theta_factor": spread["theta_factor"][0]}
         assert self._unknown_ is not None
         self._unknown_ = self._unknown_[target][None]
         self._is_shared_ = True
-
-    def _designs(self, X: Any) -> Iterator[tuple[slice, slice, Design]]:
-        """Yield each target's own design, by blocks of rows and of targets."""
-        basis = self._fitted_basis(X)
-        layout, theta = self._flat(self.theta_)
-        width = self.coef_.shape[1] + layout.size + 2
-        for rows in row_slices(X.shape[0], X.shape[1] + width):
-            inputs = basis.inputs(X[rows])
-            if isinstance(basis.function, BuiltInBasis) and not basis.offset:
-                mixture, x = Mixture(basis.function._parts), inputs[:, 0] - basis.origin
-                model: Model = BuiltInModel(mixture, x, basis.has_intercept)
-            else:
-                offset = basis.offset and partial(basis.offset, inputs)
-                model = FunctionModel(
-                    partial(basis, inputs), offset, layout, basis.has_intercept
-                )
-            for targets in row_slices(len(theta), len(inputs) * width):
-                yield rows, targets, model(inputs.new_tensor(theta[targets]))
-
-    def _predict_each(self, X: Any, return_std: bool) -> Any:
-        spread: Any = self._spread_
-        coef = self._all_coefficients()
-        y, *std = np.empty((1 + return_std, X.shape[0], len(coef)))
-        with torch.inference_mode(False):
-            for rows, targets, design in self._designs(X):
-                A = design.columns
-                own = A.new_tensor(coef[targets])
-                y[rows, targets] = to_numpy(design.fitted(own)[:, 0].T)
-                if return_std:
-                    F, K, coupling = (
-                        A.new_tensor(spread[name][targets]).mT
-                        for name in ("theta_factor", "coef_factor", "coupling")
-                    )
-                    moved = (
-                        torch.cat([A[:, :0], *design.effects(own)], 1) - coupling @ A
-                    )
-                    std[0][rows, targets] = to_numpy(
-                        torch.cat([K @ A, F @ moved], 1).norm(dim=1).T
-                    )
-        return (y, *std) if return_std else y
-
-    def _columns(self, X: Any) -> np.ndarray:
-        if self._is_shared_:
-            return super()._columns(X)
-        columns = np.empty((X.shape[0], *self.coef_.shape), output_dtype(X))
-        for rows, targets, design in self._designs(X):
-            own = design.columns[:, : self.coef_.shape[1]]
-            columns[rows, targets] = to_numpy(own.permute(2, 0, 1))
-        return columns.reshape(X.shape[0], -1)
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.coef_.shape[-1] if self._is_shared_ else self.coef_.size
-
-
-def _at(values: Any, target: int, as_array: bool = True) -> Any:
-    """Return one target's entry of an array, or of each in a dict."""
-    if isinstance(values, dict):
-        return {name: _at(part, target, as_array) for name, part in values.items()}
-    own = values[target, ...]
-    return own if as_array or own.ndim else own.item()

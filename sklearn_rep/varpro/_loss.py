@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from ._problem._linear import Rules
-from ._problem._reduced import Problem
+from ._bases._models import FunctionModel
+from ._linear import Rules, gram_solution
+from ._problem._problem import Problem
 
 
 def reduced_loss(
@@ -55,20 +56,23 @@ def reduced_loss(
         raise ValueError(
             "features must be a matrix with a row for each y, and alpha >= 0."
         )
-    Y = y.detach().reshape(len(y), -1).double()
-    n_lower = None
+    Y = y.detach().reshape(len(y), -1).double().T[None]
+    root = upper = None
     if validation_mask is not None:
-        order = validation_mask.int().argsort()
-        n_lower = int((~validation_mask.bool()).sum())
-        if not 0 < n_lower < len(y):
+        upper = validation_mask.bool().to(Y)[None, None]
+        if (root := 1 - upper).all() or upper.all():
             raise ValueError("validation_mask must mark some rows, and not all.")
-        features = features[order]
-        Y = Y[order]
-    rules = Rules(alpha, fit_intercept)
-    problem = Problem(lambda matrix: matrix, Y, rules, n_lower=n_lower, precise=False)
-    point = problem.evaluate(features.detach())
-    if point.solution is None:
+    # The features themselves are the parameters.
+    model = FunctionModel(
+        lambda flat: flat.view(1, *features.shape), intercept=fit_intercept
+    )
+    linear = gram_solution(features.shape[1] + fit_intercept, len(y))
+    problem = Problem(
+        model, Y, Rules(alpha, fit_intercept), linear, root=root, upper=upper
+    )
+    point = problem.evaluate(features.detach().reshape(1, -1))
+    if not (loss := problem.loss(point)[0]).isfinite():
         raise ValueError("features or y contains NaN or infinity.")
-    cotangent = problem.cotangent(point)[:, : features.shape[1]].to(features.dtype)
-    loss = point.loss + torch.sum(cotangent * (features - features.detach()))
-    return loss, point.solution.coef.to(features.dtype)
+    gradient = problem.gradient(point).view(features.shape)
+    change = torch.sum(gradient * (features - features.detach()))
+    return loss.to(features.dtype) + change, point.coef[0].to(features.dtype)

@@ -7,32 +7,19 @@ import torch
 from sklearn.utils import Tags
 
 from .._core import (
-    Random,
     StrOptions,
     as_float64,
     check_fit_input,
     fitting,
-    to_numpy,
     without_wild_targets,
 )
-from ._base import SeparableEstimator
-from ._bases._components import BuiltInBasis
-from ._bases._fitted import basis_state
-from ._batch._outcome import Outcome
+from ._base import SeparableEstimator, of_target
 from ._fitted import FittedRegressor
-from ._problem._data import Data, Targets, split_mask
+from ._parameters._layout import Layout
+from ._problem._data import Data, cell_weights, split_mask
 from ._problem._noise import NOISES
-from ._setup._base import Solution
-from ._setup._doubts import is_beyond_doubt, is_determined, judge_curves, judge_fit
-from ._setup._each import EachSetup, check_unshared
-from ._setup._form import Form
-from ._setup._given import MAX_FEW_PARAMETERS, FunctionSetup
-from ._statistics._errors import Spread, estimate_errors
-from ._statistics._goodness import misfit, statistics
-from ._statistics._identification import warn_unless_identified
-
-# Beyond this, a fit's overhead no longer shows.
-_MAX_QUICK_ROWS = 100_000
+from ._result._errors import Spread
+from ._result._result import Result, statistics
 
 
 class CRVarProRegressor(FittedRegressor):
@@ -247,138 +234,73 @@ class CRVarProRegressor(FittedRegressor):
             y = as_float64(y)
         if self.noise == "poisson" and y.min() < 0:
             raise ValueError("noise='poisson' needs counts, but y has negative values.")
-        targets = Targets.checked(y.reshape(len(y), -1), seen, sample_weight)
+        Y = y.reshape(len(y), -1)
         if not self.share_theta:
-            check_unshared(self._settings(), validation_mask)
-            self._fit_each(X, targets)
-        elif not (validation_mask is None and self._fit_quickly(X, targets)):
-            self._fit_shared(Data.checked(X, targets, validation_mask))
+            self._check_map(validation_mask)
+        weights = cell_weights(Y, seen, sample_weight)
+        data = Data.checked(X, Y, weights, validation_mask, not self.share_theta)
+        if self._is_network:  # in a curve, a spike may be a narrow peak
+            data = data.filled()
+            data = data._replace(y=without_wild_targets(data.y))
+        result, is_good = self._fit(data)
+        self.converged_ = bool(is_good[0]) if self.share_theta else is_good
+        self._set_errors(result)
         if y.ndim == 1:
             if not self._is_shared_:
                 self._keep_target(0)
-            self._reshape_targets(())
-        elif self._is_shared_:
-            self._reshape_targets(y.shape[1:])
+            else:
+                for name in (
+                    "coef_",
+                    "coef_stderr_",
+                    "intercept_",
+                    "intercept_stderr_",
+                ):
+                    if (values := getattr(self, name)) is not None:
+                        setattr(self, name, of_target(values, 0, as_array=False))
         return self
 
-    def _reshape_targets(self, shape: tuple[int, ...]) -> None:
-        """Give the linear parameters of a shared theta the leading axes of y."""
-        for name in ("coef_", "coef_stderr_"):
-            if (values := getattr(self, name)) is not None:
-                setattr(self, name, values.reshape(*shape, values.shape[-1]))
-        for name in ("intercept_", "intercept_stderr_"):
-            if (values := getattr(self, name)) is not None:
-                values = np.reshape(values, shape)
-                setattr(self, name, values if shape else float(values))
+    def _check_map(self, validation_mask: Any) -> None:
+        """Refuse what only a shared theta can do."""
+        refused = {
+            "the default basis; give a function or a built-in basis": self.basis
+            is None,
+            "a module as basis; write it as a function": self._is_network,
+            "coef_constraint": self.coef_constraint is not None,
+            "validation_mask": validation_mask is not None,
+            f"solver={self.solver!r}": self.solver not in ("auto", "gauss-newton"),
+        }
+        for what, is_given in refused.items():
+            if is_given:
+                raise ValueError(f"share_theta=False cannot take {what}.")
 
-    def _form(self, X: Any, targets: Targets, n_targets: int | None) -> Form:
-        random = Random(self.random_state, self._fit_device(targets.Y))
-        return Form(self._settings(), X, random, n_targets)
-
-    def _fit_each(self, X: Any, targets: Targets) -> None:
-        setup = EachSetup(self._form(X, targets, targets.Y.shape[1]), targets)
-        outcome = setup.run(self.verbose)
-        self._store(setup, outcome, judge_curves(setup.form, outcome))
-        self.history_ = {"loss": outcome.loss[self.converged_].sum(keepdims=True)}
-
-    def _fit_quickly(self, X: Any, targets: Targets) -> bool:
-        """Try one curve and a built-in basis as a batch of one, for less overhead.
-
-        Its normal equations lose digits, so anything in doubt is left to QR.
-        """
-        n_rows, n_targets = targets.Y.shape
-        is_plain = (
-            self.offset is None and self.coef_constraint is None and self.n_init == 1
-        )
-        is_usual = self.solver in ("auto", "gauss-newton") and self.max_iter is None
-        is_small = n_targets == 1 and n_rows <= _MAX_QUICK_ROWS and not self.verbose
-        if not (
-            isinstance(self.basis, BuiltInBasis) and is_plain and is_usual and is_small
-        ):
-            return False
-        form = self._form(X, targets, None)
-        if not form.region.is_box or form.layout.size > MAX_FEW_PARAMETERS:
-            return False
-        setup = EachSetup(form, targets)
-        outcome, history = setup.run_one()
-        if not is_beyond_doubt(form, outcome):
-            return False
-        self._store(setup, outcome, np.ones(1, bool))
-        self._keep_target(0)
-        self.history_ = history
-        self.n_iter_ = len(history["loss"]) - 1
-        return True
-
-    def _store(self, setup: EachSetup, outcome: Outcome, converged: np.ndarray) -> None:
-        """Set the attributes of a theta for each target."""
-        form, k, m = setup.form, setup.n_basis, outcome.coef.shape[1]
-        factor = outcome.factor
-        factor[~is_determined(outcome)] = np.nan
-        stderr = np.where(outcome.free, np.hypot.reduce(factor, axis=2), np.nan)
-        covariance = factor[:, m:, m:] @ factor[:, m:, m:].transpose(0, 2, 1)
-        gaps = 0 * stderr[:, m:]
-        coef = np.nan_to_num(outcome.coef, posinf=0, neginf=0)
-        self.theta_ = form.layout.unflatten(outcome.theta)
-        self.theta_stderr_ = form.layout.unflatten(stderr[:, m:].copy())
-        self.theta_covariance_ = covariance + gaps[:, None] + gaps[:, :, None]
-        self.coef_ = coef[:, :k].copy()
-        self.coef_stderr_ = stderr[:, :k].copy()
-        self.intercept_ = coef[:, k:].sum(axis=1)
-        self.intercept_stderr_ = stderr[:, k:m].sum(axis=1)
-        dof = outcome.n_cells - outcome.free.sum(axis=1)
-        self.statistics_ = statistics(
-            outcome.chi2, outcome.deviance, outcome.n_cells, dof, self.noise
-        )
-        self.converged_ = converged
-        self.origin_ = form.origin
-        self.alpha_ = float(form.rules.alpha)
-        self.solver_ = "gauss-newton"
-        self.n_iter_ = int(outcome.n_steps.max())
-        self._spread_ = Spread(
-            theta_factor=factor[:, m:, m:].copy(),
-            coef_factor=factor[:, :m, :m].copy(),
-            coupling=outcome.coupling,
-        )
-        self._unknown_ = np.zeros((len(coef), k + form.layout.size), bool)
-        self._basis_ = basis_state(
-            form.function, self.theta_, self.offset, self.fit_intercept, None
-        )
-        self._is_shared_ = False
-
-    def _fit_shared(self, data: Data) -> None:
-        if self._is_network:  # in a curve, a spike may be a narrow peak
-            data = data._replace(Y=without_wild_targets(data.Y))
-        setup, solution, self.converged_ = self._fit(data)
+    def _set_errors(self, result: Result) -> None:
+        """Set the errors and the statistics; for a shared theta, without its axis."""
         self.theta_stderr_ = self.coef_stderr_ = self.intercept_stderr_ = None
         self.theta_covariance_ = self.statistics_ = self._spread_ = None
-        if isinstance(setup, FunctionSetup) and setup.is_small:
-            self._set_errors(setup, solution)
-
-    def _set_errors(self, setup: FunctionSetup, solution: Solution) -> None:
-        problem, point, _ = solution
-        k, noise = setup.n_basis, NOISES[self.noise]
-        held = setup.region.on_boundary(point.theta) | (self.max_iter == 0)
-        chi2, deviance, n_cells = misfit(
-            problem, point, setup.data.root(point.theta), noise
+        errors: Any = result.errors
+        if result.goodness is None:
+            return
+        F, k = errors.theta_factor, self.coef_.shape[1]
+        K, coupling, coef_error = (
+            a.reshape(len(a) * a.shape[1], *a.shape[2:])
+            for a in (errors.coef_factor, errors.coupling, errors.coef_error)
         )
-        errors = estimate_errors(problem, point, held, n_cells, noise.is_known)
-        self.theta_covariance_ = errors.covariance
-        self._spread_ = errors.spread
-        stderr = np.sqrt(errors.covariance.diagonal())
-        self.theta_stderr_ = setup.layout.unflatten(stderr)
-        self.coef_stderr_ = errors.coef_stderr[:, :k].copy()
-        self.intercept_stderr_ = errors.coef_stderr[:, k:].sum(axis=1)
-        by_theta = np.tile(errors.unidentified, (len(self.coef_), 1))
-        self._unknown_ = np.hstack([errors.undetermined[:, :k], by_theta])
-        numbers = statistics(
-            np.float64(chi2), np.float64(deviance), n_cells, errors.n_spare, self.noise
+        by_theta = np.broadcast_to(errors.theta_error, (len(coef_error), F.shape[1]))
+        self._unknown_ = np.isinf(np.hstack([coef_error[:, :k], by_theta]))
+        stderr, coef_stderr = (
+            np.where(np.isinf(a), np.nan, a) for a in (errors.theta_error, coef_error)
         )
-        self.statistics_ = {name: float(v) for name, v in numbers.items()} | {
-            "dof": errors.n_spare
-        }
-        warn_unless_identified(point, errors, setup.form.labels(), k, noise.is_known)
-        is_trusted = judge_fit(setup.form, solution, errors, to_numpy(setup.start), k)
-        self.converged_ = self.converged_ and is_trusted
+        gaps = 0 * stderr
+        covariance = F @ F.transpose(0, 2, 1) + gaps[:, None] + gaps[:, :, None]
+        self.statistics_ = statistics(result.goodness, self.noise)
+        if self._is_shared_:
+            F, stderr, covariance = F[0], stderr[0], covariance[0]
+            self.statistics_ = of_target(self.statistics_, 0, as_array=False)
+        self.theta_stderr_ = Layout(self._one_theta(self.theta_)).unflatten(stderr)
+        self.theta_covariance_ = covariance
+        self.coef_stderr_ = coef_stderr[:, :k].copy()
+        self.intercept_stderr_ = coef_stderr[:, k:].sum(axis=1)
+        self._spread_ = Spread(theta_factor=F, coef_factor=K, coupling=coupling)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

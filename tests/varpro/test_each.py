@@ -23,8 +23,9 @@ from sklearn_rep.varpro import (
     Polynomial,
     Sinusoids,
 )
-from sklearn_rep.varpro._batch._algebra import solve_bounded
-from sklearn_rep.varpro._setup import _each
+from sklearn_rep.varpro._linear._gram import GramSolution
+from sklearn_rep.varpro._linear._solution import Rules
+from sklearn_rep.varpro._pipeline import _base
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 RNG = np.random.default_rng(0)
@@ -112,7 +113,7 @@ def test_each_curve_gets_its_own_fit_with_errors_and_statistics(params):
 def test_examples_chunks_and_a_memory_map_do_not_change_the_fits(monkeypatch, tmp_path):
     expected = each(Exponentials(2), LIFETIMES).fit(X, MANY)
     np.save(tmp_path / "y.npy", MANY.astype(np.uint16))
-    monkeypatch.setattr(_each, "_CHUNK_CELLS", {True: 23 * 60})
+    monkeypatch.setattr(_base, "_CHUNK_CELLS", {True: 23 * 60})
     model = each(Exponentials(2)).fit(X, np.load(tmp_path / "y.npy", mmap_mode="r"))
     assert_allclose(model.theta_, expected.theta_, rtol=1e-4)
     again = pickle.loads(pickle.dumps(model))
@@ -251,7 +252,7 @@ def test_what_needs_a_shared_theta_is_refused(params, message):
 
 def test_batched_non_negative_solutions_are_scipys():
     A, b = RNG.normal(size=(200, 9, 6)) + 2, RNG.normal(size=(200, 9, 1)) + 1
-    A_t, b_t = torch.tensor(A), torch.tensor(b)
-    found = solve_bounded(A_t.mT @ A_t, A_t.mT @ b_t, torch.ones(6, dtype=torch.bool))
+    arguments = torch.tensor(A).mT, torch.tensor(b).mT, None, Rules(positive=True)
+    found = GramSolution(*arguments).coef
     expected = [nnls(a, y[:, 0])[0] for a, y in zip(A, b, strict=True)]
-    assert_allclose(found[:, :, 0], expected, atol=1e-8)
+    assert_allclose(found[:, 0], expected, atol=1e-8)

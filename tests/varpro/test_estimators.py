@@ -11,7 +11,7 @@ from torch import nn
 
 from sklearn_rep import CRVarProClassifier, CRVarProRegressor
 from sklearn_rep.varpro import Box, Exponentials, L1Ball
-from sklearn_rep.varpro._setup import _hidden
+from sklearn_rep.varpro._pipeline import _hidden
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 x = np.linspace(0, 10, 60)
@@ -201,7 +201,8 @@ def test_restarts_leave_a_local_minimum():
         constraint=Box(0.5, 3),
         random_state=0,
     )
-    assert model.fit(X, np.sin(2.5 * x)).theta_ < 2
+    with pytest.warns(ConvergenceWarning, match="or the start is poor"):
+        assert model.fit(X, np.sin(2.5 * x)).theta_ < 2
     assert_allclose(model.set_params(n_init=10).fit(X, np.sin(2.5 * x)).theta_, [2.5])
 
 

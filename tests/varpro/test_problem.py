@@ -6,14 +6,18 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from scipy.linalg import null_space
 from scipy.optimize import lsq_linear, minimize
 
 from sklearn_rep.varpro import reduced_loss
-from sklearn_rep.varpro._problem._jacobian import linearise
-from sklearn_rep.varpro._problem._linear import QRSolution, Rules
-from sklearn_rep.varpro._problem._reduced import Problem
+from sklearn_rep.varpro._bases._models import FunctionModel
+from sklearn_rep.varpro._linear import GramSolution, QRSolution, Rules, gram_solution
+from sklearn_rep.varpro._parameters._parameters import Parameters
+from sklearn_rep.varpro._problem._problem import Problem
+from sklearn_rep.varpro._result._result import result_of
+from sklearn_rep.varpro._solvers import GaussNewton
 
-THETA = torch.tensor([0.7, 1.9, 0.3], dtype=torch.float64)
+THETA = torch.tensor([[0.7, 1.9, 0.3]], dtype=torch.float64)
 SUM_IS_ONE = torch.ones(1, 4).double(), torch.ones(1).double()
 RULES = {
     "plain": Rules(),
@@ -24,21 +28,30 @@ RULES = {
 }
 
 
-def make_problem(rules, n_weights=0, n_rows=14, n_targets=7, n_basis=4, **options):
+def model(function, **options):
+    return FunctionModel(lambda theta: function(theta[0])[None], **options)
+
+
+def make_problem(
+    rules, n_weights=0, n_targets=7, n_basis=4, n_lower=None, offset=True, **options
+):
     rng = np.random.default_rng(0)
-    x, mix = (
-        torch.tensor(rng.normal(size=(n_rows, 3))),
-        torch.tensor(rng.normal(size=(3, n_basis))),
+    x, mix, Y = (
+        torch.tensor(rng.normal(size=shape))
+        for shape in ((14, 3), (3, n_basis), (1, n_targets, 14))
     )
-    return Problem(
+    root = torch.tensor(rng.uniform(0.5, 2, (1, n_weights, 14))) if n_weights else None
+    if n_lower:
+        root = torch.ones(1, 1, 14).double() if root is None else root
+        is_lower = torch.arange(14) < n_lower
+        root, options["upper"] = root * is_lower, root * ~is_lower
+    known = model(lambda theta: torch.cos(x @ theta)[:, None]) if offset else None
+    basis = model(
         lambda theta: torch.sin((x * theta) @ mix),
-        torch.tensor(rng.normal(size=(n_rows, n_targets))),
-        rules,
-        **{"offset": lambda theta: torch.cos(x @ theta)} | options,
-        root=torch.tensor(rng.uniform(0.5, 2, (n_rows, n_weights)))
-        if n_weights
-        else None,
+        intercept=rules.intercept,
+        offset=known,
     )
+    return Problem(basis, Y, rules, **{"linear": QRSolution} | options, root=root)
 
 
 def differences(function):
@@ -49,7 +62,7 @@ def differences(function):
 
 
 def assert_gradient(problem):
-    expected = differences(lambda theta: problem.evaluate(theta).loss)
+    expected = differences(lambda theta: problem.loss(problem.evaluate(theta)))
     assert_allclose(problem.gradient(problem.evaluate(THETA)), expected, rtol=1e-5)
 
 
@@ -61,54 +74,113 @@ def test_gradient_matches_finite_differences(rules, n_weights, n_lower):
 
 
 @pytest.mark.parametrize(
-    ("n_basis", "n_lower", "intercept"),
-    list(product([4, 30], [None, 9], [False, True])),
+    ("n_basis", "n_lower", "intercept", "n_weights"),
+    list(product([4, 30], [None, 9], [False, True], [1, 7])),
 )
-def test_cholesky_agrees_with_qr_in_primal_and_dual(n_basis, n_lower, intercept):
+def test_the_gram_matrix_agrees_with_qr_in_primal_and_dual(
+    n_basis, n_lower, intercept, n_weights
+):
     quick, precise = (
-        make_problem(
-            Rules(0.3, intercept), 1, n_basis=n_basis, n_lower=n_lower, precise=flag
-        )
-        for flag in (False, True)
+        make_problem(Rules(0.3, intercept), n_weights, 7, n_basis, n_lower, linear=kind)
+        for kind in (gram_solution(n_basis, 14), QRSolution)
     )
-    assert_allclose(
-        *(p.evaluate(THETA).solution.coef for p in (quick, precise)), atol=1e-9
-    )
+    assert_allclose(*(p.evaluate(THETA).coef for p in (quick, precise)), atol=1e-9)
     assert_gradient(quick)
 
 
+def naive_schur_complement(problem, point):
+    """Eliminate each target's free coefficients from the joint Jacobian."""
+    rules, coef = problem.rules, point.coef
+    effects = differences(lambda t: problem.weigh(problem.model(t).fitted(coef)))[0]
+    roots = problem.weights.sqrt().expand_as(problem.Y)[0]
+    ridge = np.diag(rules.ridge(coef).sqrt())
+    total = 0
+    for own, root, E in zip(coef[0].numpy(), roots, effects, strict=True):
+        A = np.vstack([(point.design.columns[0] * root).T, ridge])
+        held = np.eye(len(own))[(own == 0) & rules.positive]
+        if rules.equality:
+            held = np.vstack([held, np.arange(len(own)) < 4])
+        A = A @ (null_space(held) if len(held) else np.eye(len(own)))
+        E = np.pad(E, [(0, len(own)), (0, 0)])
+        left = E - A @ np.linalg.lstsq(A, E, rcond=None)[0]
+        total = total + left.T @ left
+    return total
+
+
 @pytest.mark.parametrize("rules", RULES.values(), ids=RULES)
-@pytest.mark.parametrize(("n_weights", "n_targets"), [(0, 1), (1, 7), (7, 7)])
-def test_jacobian_factor_matches_finite_differences(rules, n_weights, n_targets):
-    problem = make_problem(rules, n_weights, n_targets=n_targets)
-    J = differences(
-        lambda theta: problem.evaluate(theta).solution.full_residual.numpy().ravel()
-    )
-    model = linearise(problem, problem.evaluate(THETA))
-    assert_allclose(model.factor.T @ model.factor, J.T @ J, rtol=1e-5)
-    assert_allclose(
-        model.gradient, problem.gradient(problem.evaluate(THETA)), rtol=1e-8
-    )
+@pytest.mark.parametrize(
+    ("linear", "n_weights", "n_targets"),
+    [(QRSolution, 0, 1), (QRSolution, 1, 7), (QRSolution, 7, 7), (GramSolution, 1, 1)],
+)
+def test_the_linearisation_is_the_joint_problems(rules, linear, n_weights, n_targets):
+    linear = QRSolution if rules.equality else linear
+    problem = make_problem(rules, n_weights, n_targets, linear=linear)
+    point = problem.evaluate(THETA)
+    model = problem.linearise(point)
+    assert_allclose(model.normal[0], naive_schur_complement(problem, point), rtol=1e-5)
+    assert_allclose(-model.pull, problem.gradient(point), rtol=1e-8)
+    assert_allclose(model.squares / 2, problem.loss(point))
 
 
 def test_compressed_targets_keep_loss_and_gradient():
-    problem = make_problem(RULES["ridge"], 1, n_targets=40, offset=None)
+    problem = make_problem(RULES["ridge"], 1, n_targets=40, offset=False)
     small = problem.compressed()
-    assert small.Y.shape == (14, 14)
-    assert_allclose(*(p.evaluate(THETA).loss for p in (problem, small)))
+    assert small.Y.shape == (1, 14, 14)
+    assert_allclose(*(p.loss(p.evaluate(THETA)) for p in (problem, small)))
     assert_allclose(*(p.gradient(p.evaluate(THETA)) for p in (problem, small)))
 
 
-@pytest.mark.parametrize("n_targets", [3, 100], ids=["one by one", "all supports"])
-def test_nonnegative_coefficients_match_scipy(n_targets):
+@pytest.mark.parametrize("linear", [GramSolution, QRSolution])
+def test_tied_and_fixed_entries_give_the_fit_and_errors_of_the_free_vector(linear):
+    x = torch.linspace(0, 10, 80).double()[:, None]
+
+    def peaks(theta):  # two centres and two widths
+        return torch.exp(-(((x - theta[:2]) / theta[2:]) ** 2))
+
+    def whole(free):
+        return torch.stack([free[0], free[0] + 3, free[1], 2 * free[1]])
+
+    noise = torch.tensor(np.random.default_rng(0).normal(0, 0.02, 80))
+    y = (peaks(whole(torch.tensor([3, 0.7]))).sum(1) + noise)[None, None]
+    ties = torch.zeros(4, 4).double()
+    ties[0, 1], ties[2, 3] = 1, 2
+
+    def fit(function, start, parameters):
+        problem = Problem(model(function), y, Rules(), linear, parameters)
+        return result_of(problem, GaussNewton().run(problem, start[None]), True)
+
+    start = torch.tensor([3.3, 0.5]).double()
+    for is_fixed in (False, True):
+        values = start.where(torch.tensor([False, is_fixed]), torch.nan)
+        tied = fit(
+            peaks,
+            whole(start),
+            Parameters(ties=ties).fixed_at(
+                whole(values) * torch.tensor([1, 1, 1, torch.nan])
+            ),
+        )
+        free = fit(lambda t: peaks(whole(t)), start, Parameters().fixed_at(values))
+        assert_allclose(tied.theta[0], whole(torch.tensor(free.theta[0])))
+        assert_allclose(
+            tied.errors.theta_error[0],
+            free.errors.theta_error[0].repeat(2) * [1, 1, 1, 2],
+        )
+        assert_allclose(tied.errors.coef_error, free.errors.coef_error)
+        assert tied.goodness.n_fitted == free.goodness.n_fitted == 4 - is_fixed
+
+
+@pytest.mark.parametrize("gap", [1, 1e-9], ids=["pivoting", "nearly dependent"])
+def test_nonnegative_coefficients_match_scipy(gap):
     rng = np.random.default_rng(0)
-    A, Y = (
-        np.c_[rng.normal(size=(20, 3)), np.ones(20)],
-        rng.normal(size=(20, n_targets)),
+    A, Y = np.c_[rng.normal(size=(20, 3)), np.ones(20)], rng.normal(size=(50, 20))
+    A[:, 1] = A[:, 0] + gap * A[:, 1]
+    rules = Rules(0, True, True)
+    coef = QRSolution(torch.tensor(A.T[None]), torch.tensor(Y[None]), None, rules).coef
+    expected = [lsq_linear(A, y, ([0, 0, 0, -np.inf], np.inf), "bvls").x for y in Y]
+    assert coef[0, :, :3].min() == 0
+    assert_allclose(
+        coef[0].numpy() @ A.T, expected @ A.T, atol=1e-12 if gap == 1 else 1e-8
     )
-    solution = QRSolution(torch.tensor(A[None]), torch.tensor(Y), Rules(0, True, True))
-    expected = [lsq_linear(A, y, ([0, 0, 0, -np.inf], np.inf), "bvls").x for y in Y.T]
-    assert_allclose(solution.coef, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("positive", [False, True])
@@ -116,7 +188,9 @@ def test_affine_coefficients_match_a_general_solver(positive):
     rng = np.random.default_rng(0)
     A, y = rng.normal(size=(20, 4)) * [1, 10, 0.3, 1], 3 * rng.normal(size=20)
     rules = Rules(positive=positive, equality=SUM_IS_ONE)
-    coef = QRSolution(torch.tensor(A[None]), torch.tensor(y[:, None]), rules).coef[0]
+    coef = QRSolution(
+        torch.tensor(A.T[None]), torch.tensor(y[None, None]), None, rules
+    ).coef[0, 0]
     expected = minimize(
         lambda w: np.square(A @ w - y).mean(),
         np.full(4, 0.25),

@@ -54,7 +54,7 @@ def test_written_out_derivatives_are_those_of_autograd(basis, theta):
         lambda t: basis(tensor(X), t) @ coef, theta, vectorize=True
     )
     with torch.no_grad():
-        found = torch.cat(Mixture(basis._parts)(tensor(x), theta)[1](coef))
+        found = Mixture(basis._parts)(tensor(x), theta)[1](coef[None])[0]
     assert_allclose(found.T, expected, rtol=1e-6, atol=1e-7)
 
 

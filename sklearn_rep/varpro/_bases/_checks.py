@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..._core import warn
 from ...exceptions import BasisWarning
+from ._components import BuiltInBasis
 from ._module import Function
 
 # A few rows show whether they depend on the others, and cost next to nothing.
@@ -15,7 +16,7 @@ _TRIAL_ROWS = 16
 _SHARE_OF_DIGITS = 0.4
 
 
-def check_at_start(function: Function, X: Tensor, theta: Any, name: str) -> Tensor:
+def tried(function: Function, X: Tensor, theta: Any, name: str) -> Tensor:
     """Return the basis or the offset at the start, once it is known to be usable."""
     try:
         values = function(X, theta)
@@ -45,10 +46,12 @@ def check_at_start(function: Function, X: Tensor, theta: Any, name: str) -> Tens
             f"{name} is not finite at the start: column {column} has NaN or infinity "
             f"where X is {X[row, :5].tolist()}. Choose another theta0, or rescale X."
         )
+    if not isinstance(function, BuiltInBasis):
+        _check_rows_apart(function, X, theta, values.detach(), name)
     return values.detach()
 
 
-def check_rows_apart(
+def _check_rows_apart(
     function: Function, X: Tensor, theta: Any, values: Tensor, name: str
 ) -> None:
     """Warn if some rows alone give other values than they do among all rows."""

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ..._core import Saved
-from .._problem._parameters import Layout, Theta
+from .._parameters._layout import Layout, Theta
 from ._grid import Grid, near_origin
 from ._mixture import Mixture, Piece
 
@@ -63,6 +63,19 @@ class BuiltInBasis(Saved, ABC):
         if like is None and (len(blocks) > 1 or isinstance(self, Sum)):
             return blocks
         return Layout(blocks).flatten(blocks)
+
+    def _quantities(self, theta: Any, coef: Tensor) -> dict[str, Tensor]:
+        """Return what users read from one curve's components, by unique names."""
+        mixture = Mixture(self._parts)
+        pieces = mixture.split(self._flat(theta, coef))
+        parts = zip(mixture.parts, pieces, mixture.columns, strict=True)
+        found = [part._derived(piece, coef[columns]) for part, piece, columns in parts]
+        counts = Counter(name for own in found for name in own)
+        return {
+            name if counts[name] == 1 else f"{name}_{position}": value
+            for position, own in enumerate(found)
+            for name, value in own.items()
+        }
 
     def _framed(self, x: np.ndarray) -> tuple[Self, float]:
         """Return a checked copy for these x, and the origin to subtract from them."""
@@ -138,6 +151,10 @@ class ComponentBasis(BuiltInBasis):
     def _derived(self, piece: Piece, coef: Tensor) -> dict[str, Tensor]:
         """Return what users read from these components, for the summary."""
         return {}
+
+    def _resolution(self) -> float:
+        """Return the size under which a parameter has no meaning."""
+        return 0.0
 
     def _remedy(self) -> str:
         """Return what to try when a parameter runs off."""

@@ -158,7 +158,7 @@ class Exponentials(ComponentBasis):
             )
         return super()._remedy()
 
-    def _misplaced(self) -> float:
+    def _resolution(self) -> float:
         """Return the lifetime under which a decay only copies a fixed response."""
         if self.irf is None or self._shared_names:
             return 0.0

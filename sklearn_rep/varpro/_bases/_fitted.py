@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from ..._core import Attributes, Frozen, Preprocessor, as_float64
-from .._problem._parameters import Theta
+from .._parameters._layout import Layout, Theta
 from ._components import BuiltInBasis
 from ._hidden import hidden_layer
+from ._mixture import Mixture
+from ._models import BuiltInModel, FunctionModel, Model
 from ._module import Function, fixed_at, working_dtype
 
 
@@ -72,6 +74,29 @@ def copy_basis_from_parameters(attributes: Attributes) -> None:
     )
 
 
+def model_of(
+    basis: Function,
+    offset: Function | None,
+    X: Tensor,
+    origin: float,
+    layout: Layout,
+    intercept: bool,
+    **options: Any,
+) -> Model:
+    """Return any kind of basis on these rows. `options` are for a `FunctionModel`."""
+    known = (
+        None
+        if offset is None
+        else FunctionModel.of(offset, X, layout, "offset", **options)
+    )
+    if isinstance(basis, BuiltInBasis):
+        mixture, x = Mixture(basis._parts), X[:, 0] - origin
+        return BuiltInModel(mixture, x, intercept=intercept, offset=known)
+    return FunctionModel.of(
+        basis, X, layout, "basis", intercept=intercept, offset=known, **options
+    )
+
+
 class FittedBasis:
     """The basis and the offset of a saved state, on a device."""
 
@@ -79,6 +104,7 @@ class FittedBasis:
         self, state: BasisState, theta: Theta, origin: float, device: torch.device
     ) -> None:
         self.has_intercept = state["has_intercept"]
+        self.layout = Layout(theta)
         self.origin = origin
         self.device = device
         self.preprocess: Any = as_float64
@@ -93,9 +119,10 @@ class FittedBasis:
                 self.function, theta, getattr(torch, state["dtype"])
             )
 
-    def inputs(self, X: Any) -> Tensor:
-        """Return some validated rows as the basis and the offset take them."""
-        return torch.from_numpy(self.preprocess(X)).to(self.device)
-
-    def __call__(self, inputs: Tensor, theta: Any) -> Tensor:
-        return self.function(inputs - self.origin if self.origin else inputs, theta)
+    def on(self, X: Any, has_graph: bool) -> Model:
+        """Return the model on some validated rows."""
+        inputs = torch.from_numpy(self.preprocess(X)).to(self.device)
+        options = self.origin, self.layout, self.has_intercept
+        return model_of(
+            self.function, self.offset, inputs, *options, has_graph=has_graph
+        )

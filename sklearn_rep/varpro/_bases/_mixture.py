@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -75,16 +76,6 @@ class Mixture:
             for own, shared in self.split(theta)
         )
 
-    def ordered_columns(self, theta: Tensor, coef: Tensor) -> Tensor:
-        """Return rows of coefficients in the order that `ordered` gives."""
-        coef = coef.clone()
-        for (own, _), columns in zip(self.split(theta), self.columns, strict=True):
-            if own.numel():
-                block = coef[:, columns].unflatten(1, (own.shape[2], -1))
-                order = own[:, :1].argsort(-1).mT
-                coef[:, columns] = block.take_along_dim(order, 1).flatten(1)
-        return coef
-
     def names(self) -> list[tuple[Part, str]]:
         """Return the part and the name of each entry of theta."""
         return [
@@ -96,13 +87,9 @@ class Mixture:
             )
         ]
 
-    def scales(self) -> list[bool]:
-        """Mark the entries of theta that change by factors, and never pass 0."""
-        return [name in part._scales for part, name in self.names()]
-
-    def squares(self) -> list[bool]:
-        """Mark the entries of theta whose effect is that of their square."""
-        return [name in part._squares for part, name in self.names()]
+    def marks(self, kind: str) -> np.ndarray:
+        """Mark the entries of theta that their part lists in this attribute."""
+        return np.array([name in getattr(p, kind) for p, name in self.names()], bool)
 
     def signed(self) -> tuple[int, ...]:
         """Return the columns whose coefficients may always be negative."""
@@ -111,13 +98,22 @@ class Mixture:
             j for p, c in parts if p._is_signed for j in range(c.start, c.stop)
         )
 
+    def steps(self, like: Tensor) -> dict[str, Any]:
+        """Return those marks of `Parameters` that some entry has."""
+        marks = {"scales": self.marks("_scales"), "squares": self.marks("_squares")}
+        return {
+            kind: like.new_tensor(own, dtype=torch.bool)
+            for kind, own in marks.items()
+            if any(own)
+        }
+
     def __call__(
         self, x: Tensor, theta: Tensor
-    ) -> tuple[list[Tensor], Callable[[Tensor], list[Tensor]]]:
+    ) -> tuple[list[Tensor], Callable[[Tensor], Tensor]]:
         """Return each part's columns as rows, (..., n_columns, n_samples).
 
-        With them comes a function from coefficients, (..., n_columns), to the
-        derivatives of the fitted curve by the blocks of theta, as rows too.
+        With them comes a function from k rows of coefficients, (..., k, n_columns), to
+        the derivatives of those curves by theta, (..., k, n_parameters, n_samples).
         """
         runs = [
             part._run(x, *piece)
@@ -126,7 +122,7 @@ class Mixture:
         values = [next(run).expand(*theta.shape[:-1], -1, -1) for run in runs]
         slopes: list[list[Tensor]] = []
 
-        def effects(coef: Tensor) -> list[Tensor]:
+        def effects(coef: Tensor) -> Tensor:
             slopes[:] = slopes or map(list, runs)
             rows = []
             for part, own, columns in zip(
@@ -134,12 +130,13 @@ class Mixture:
             ):
                 weights = coef[..., columns, None]
                 for position, slope in enumerate(own):
-                    effect = slope * weights
+                    effect = slope.unsqueeze(-3) * weights
                     if position >= len(part._names):
                         effect = effect.sum(-2, keepdim=True)
                     elif (width := part._n_columns(1)) > 1:
                         effect = effect.unflatten(-2, (-1, width)).sum(-2)
                     rows.append(effect)
-            return rows
+            rows = rows or [coef.new_empty(*coef.shape[:-1], 0, len(x))]
+            return rows[0] if len(rows) == 1 else torch.cat(rows, -2)
 
         return values, effects

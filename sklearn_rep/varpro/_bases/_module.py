@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..._core import ExactDerivatives
-from .._problem._parameters import Theta, as_theta
+from .._parameters._layout import Theta, as_theta
 
 Function = Callable[[Tensor, Any], Tensor]
 

@@ -1,5 +1,7 @@
 """The rows of one fit, and the checks of what comes with them."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,166 +23,140 @@ def split_mask(values: Any) -> tuple[Any, np.ndarray | None]:
     seen = ~np.ma.getmaskarray(values)
     if not seen.any():
         raise ValueError("Every cell of y is masked.")
-    return np.where(
-        seen, values.data, values.data[seen][0]
-    ), None if seen.all() else seen
+    filled = np.where(seen, values.data, values.data[seen][0])
+    return filled, None if seen.all() else seen
 
 
-class Targets(NamedTuple):
-    """A validated y and its weights, in the user's own memory."""
-
-    Y: np.ndarray  # (n, n_targets)
-    seen: np.ndarray | None  # of the same shape
-    weights: np.ndarray | None  # of the same shape, or (n, 1)
-
-    @classmethod
-    def checked(
-        cls, Y: np.ndarray, seen: np.ndarray | None, sample_weight: Any
-    ) -> "Targets":
-        """Validate `sample_weight`. A masked weight leaves its row or its cell out."""
-        weights = from_tensor(sample_weight)
-        if np.ma.isMaskedArray(weights):
-            weights = weights.filled(0)
-        if len(getattr(weights, "shape", ()) or np.shape(np.array(weights))) == 2:
-            weights = check_array(
-                weights, ensure_non_negative=True, input_name="sample_weight"
-            )
-            if weights.shape != Y.shape:
-                raise ValueError(
-                    f"sample_weight needs a value for each row, or the shape of y, "
-                    f"{Y.shape}; got {weights.shape}."
-                )
-        elif weights is not None:
-            weights = check_weights(weights, Y)[:, None]
-        if weights is not None and not weights.any():
-            raise ValueError("sample_weight is zero on every row.")
-        return cls(Y, None if seen is None else seen.reshape(Y.shape), weights)
-
-    @property
-    def has_cells(self) -> bool:
-        """Whether the weights may differ from one target to the next."""
-        return any(part is not None and part.shape[1] > 1 for part in self[1:])
-
-    def of(self, columns: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return some targets, with 0 where they have no weight, and any weights."""
-        Y, weights = self.Y[:, columns], self.weights_of(columns)
-        return Y if weights is None else np.where(weights > 0, Y, 0), weights
-
-    def weights_of(self, columns: Any = slice(None)) -> np.ndarray | None:
-        """Return any weights of some targets: one column if they are all the same."""
-        seen, weights = (
-            part if part is None or part.shape[1] == 1 else part[:, columns]
-            for part in (self.seen, self.weights)
+def cell_weights(
+    Y: np.ndarray, seen: np.ndarray | None, sample_weight: Any
+) -> np.ndarray | None:
+    """Return any weights of a 2-D y, in its shape or as one column; 0 where masked."""
+    weights = from_tensor(sample_weight)
+    if np.ma.isMaskedArray(weights):
+        weights = weights.filled(0)
+    if len(getattr(weights, "shape", ()) or np.shape(np.array(weights))) == 2:
+        weights = check_array(
+            weights, ensure_non_negative=True, input_name="sample_weight"
         )
-        if seen is not None:
-            weights = seen * (1.0 if weights is None else weights)
-        return None if weights is None else weights.astype(np.float64)
-
-    def examples(self, count: int) -> np.ndarray:
-        """Return targets from all over y. Most vary much, as an image may be dark."""
-        spaced = np.linspace(0, self.Y.shape[1] - 1, count**2).astype(int)
-        order = np.argsort(np.ptp(self.of(spaced)[0].astype(np.float64), axis=0))
-        ranks = (len(order) - 1) * np.linspace(0, 1, count + 1)[1:] ** 0.25
-        return np.unique(spaced[order[ranks.astype(int)]])
+        if weights.shape != Y.shape:
+            raise ValueError(
+                f"sample_weight needs a value for each row, or the shape of y, "
+                f"{Y.shape}; got {weights.shape}."
+            )
+    elif weights is not None:
+        weights = check_weights(weights, Y)[:, None]
+    if seen is not None:
+        weights = seen.reshape(Y.shape) * (True if weights is None else weights)
+    if weights is not None and not weights.any():
+        raise ValueError("sample_weight is zero on every row.")
+    return weights
 
 
 class Data(NamedTuple):
-    """Rows of positive weight; those of the upper level come last."""
+    """The rows in which some target has weight. y stays in the user's own memory."""
 
     X: Any  # dense or CSR, as validated
-    Y: np.ndarray  # (n, n_targets), float64; a cell that is not seen holds the mean
-    weights: np.ndarray
-    upper: np.ndarray
-    seen: np.ndarray  # each cell's share of its row's weight; (n, 1) if all are 1
+    y: np.ndarray  # (n_all_rows, n_targets)
+    rows: np.ndarray  # the places of these rows in y
+    weights: np.ndarray | None  # (n, n_targets), or (n, 1) if alike for all targets
+    upper: np.ndarray  # marks the rows of the upper level
 
     @classmethod
-    def checked(cls, X: Any, targets: Targets, validation_mask: Any) -> "Data":
-        Y = targets.Y
-        cells = targets.weights_of()
-        weights = np.ones(len(Y)) if cells is None else cells.max(axis=1)
-        if not weights.any():
-            raise ValueError("sample_weight is zero on every row.")
-        seen = np.ones((len(Y), 1))
-        if cells is not None and targets.has_cells:
-            seen = cells / np.where(weights, weights, 1)[:, None]
-        upper = _checked_upper(validation_mask, weights)
-        data = cls(X, np.array(Y, np.float64, order="C"), weights, upper, seen)
-        if upper.any() or not weights.all():
-            order = np.argsort(upper, kind="stable")
-            data = data.take(order[weights[order] > 0])
-        if not np.isfinite(np.einsum("ij,ij->", data.Y, data.Y)):
+    def checked(
+        cls,
+        X: Any,
+        Y: np.ndarray,
+        weights: np.ndarray | None,
+        validation_mask: Any,
+        is_map: bool = False,
+    ) -> Data:
+        has_weight: Any = (
+            np.ones(len(Y), bool) if weights is None else weights.any(axis=1)
+        )
+        upper = _checked_upper(validation_mask, has_weight)
+        if weights is not None and (weights == weights[:, :1]).all():
+            weights = weights[:, :1]
+        if weights is not None and not (
+            is_map or (is_seen := weights[~upper].any(0)).all()
+        ):
             raise ValueError(
-                "y contains NaN, infinity or values too large to square in float64."
+                f"Column {is_seen.argmin()} of y is masked in every fitted row, or has "
+                "no weight there."
             )
-        if (data.seen == 1).all():
-            return data._replace(seen=data.seen[:, :1])
-        if not (has_cells := data.seen[~data.upper].any(axis=0)).all():
-            raise ValueError(
-                f"Column {has_cells.argmin()} of y is masked in every fitted row, "
-                "or has no weight there."
-            )
-        means = data.Y.mean(axis=0, where=data.seen > 0)
-        return data._replace(Y=np.where(data.seen, data.Y, means))
+        data = cls(X, Y, np.arange(len(Y)), weights, upper)
+        return data if has_weight.all() else data.take(np.flatnonzero(has_weight))
 
     @property
     def has_gaps(self) -> bool:
-        """Whether targets have their own rows, and so each its own design."""
-        return self.seen.shape[1] > 1
+        """Whether targets have their own weights, and so each its own design."""
+        return self.weights is not None and self.weights.shape[1] > 1
 
     @property
-    def n_lower(self) -> int | None:
-        return int((~self.upper).sum()) if self.upper.any() else None
+    def row_weights(self) -> np.ndarray:
+        if self.weights is None:
+            return np.ones(len(self.rows))
+        return self.weights.max(axis=1).astype(np.float64)
 
-    def take(self, rows: Any) -> "Data":
-        return Data(*(part[rows] for part in self))
+    def take(self, rows: Any) -> Data:
+        weights = None if self.weights is None else self.weights[rows]
+        return Data(self.X[rows], self.y, self.rows[rows], weights, self.upper[rows])
 
-    def root(self, like: Tensor) -> Tensor | None:
-        """Return the roots of the weights, by row or by cell, unless all are 1."""
-        if np.all(self.weights == 1) and not self.has_gaps:
-            return None
-        return like.new_tensor(np.sqrt(self.weights[:, None] * self.seen))
+    def curves(self, targets: Any = slice(None)) -> tuple[np.ndarray, Any]:
+        """Return some targets as float64 rows, 0 where unseen, and any weights so."""
+        Y = self.y[:, targets]
+        is_whole = np.array_equal(self.rows, np.arange(len(Y)))
+        Y = as_float64((Y if is_whole else Y[self.rows]).T)
+        if self.weights is None:
+            return Y, None
+        weights = as_float64(self.weights[:, targets if self.has_gaps else [0]].T)
+        Y = np.where(weights > 0, Y, 0) if self.has_gaps else Y
+        return Y, None if (weights == 1).all() else weights
 
-    def bridged(self) -> np.ndarray:
-        """Return Y with each gap in a curve joined by a line, to seek a start in."""
-        if not self.has_gaps:
-            return self.Y
-        x = as_float64(self.X)[:, 0]
-        order = np.argsort(x)
-        Y = self.Y.copy()
-        for y, seen in zip(Y.T, self.seen.T > 0, strict=True):
-            known = order[seen[order]]
-            y[~seen] = np.interp(x[~seen], x[known], y[known])
-        return Y
+    def roots(self, weights: Any) -> tuple[Any, Any]:
+        """Return the roots of any weights at the lower level, and at any upper."""
+        root = None if weights is None else np.sqrt(weights)
+        if not self.upper.any():
+            return root, None
+        root = np.ones((1, len(self.rows))) if root is None else root
+        return root * ~self.upper, root * self.upper
 
-    def merged(self) -> "Data":
+    def filled(self) -> Data:
+        """Return a float64 copy of these rows of y, with its target's mean in each gap."""
+        Y = as_float64(self.y[self.rows])
+        if self.weights is not None and self.has_gaps:
+            Y = np.where(self.weights, Y, Y.mean(axis=0, where=self.weights > 0))
+        return self._replace(y=Y, rows=np.arange(len(Y)))
+
+    def merged(self) -> Data:
         """Sort small data, and replace equal rows by one with their summed weight.
 
         Training a network amplifies rounding. Only by running the very same sums does a
         weight of 2 give the fit of a repeated row.
         """
-        n, d = self.X.shape
-        if n * (d + self.Y.shape[1]) > _MAX_MERGED_CELLS:
-            return self
-        table = np.column_stack([self.upper, as_float64(self.X), self.Y, self.seen])
+        (n, d), Y = self.X.shape, (filled := self.filled()).y
+        if n * (d + Y.shape[1]) > _MAX_MERGED_CELLS:
+            return filled
+        weights = np.ones((n, 1)) if self.weights is None else as_float64(self.weights)
+        shares = weights / self.row_weights[:, None]
+        table = np.column_stack([self.upper, as_float64(self.X), Y, shares])
         order = np.lexsort(table.T[::-1])
         table = table[order]
         first = np.flatnonzero(np.append(True, (table[1:] != table[:-1]).any(axis=1)))
-        weights = np.add.reduceat(self.weights[order], first)
-        return self.take(order[first])._replace(
-            X=table[first, 1 : d + 1], weights=weights
-        )
+        X, rows = table[first, 1 : d + 1], order[first]
+        weights = np.add.reduceat(weights[order], first)
+        return Data(X, Y[rows], np.arange(len(rows)), weights, self.upper[rows])
 
 
-def _checked_upper(validation_mask: Any, weights: np.ndarray) -> np.ndarray:
+def _checked_upper(validation_mask: Any, has_weight: np.ndarray) -> np.ndarray:
     if validation_mask is None:
-        return np.zeros(len(weights), dtype=bool)
+        return np.zeros(len(has_weight), dtype=bool)
     mask = np.asarray(plain(validation_mask, "validation_mask"))
-    if mask.shape != weights.shape or not np.isin(mask, (0, 1)).all():
+    if mask.shape != has_weight.shape or not np.isin(mask, (0, 1)).all():
         raise ValueError(
-            f"validation_mask must be {len(weights)} booleans, one for each row."
+            f"validation_mask must be {len(has_weight)} booleans, one for each row."
         )
     upper = mask.astype(bool)
-    if not (weights[upper].any() and weights[~upper].any()):
+    if not (has_weight[upper].any() and has_weight[~upper].any()):
         raise ValueError(
             "validation_mask must mark some rows of positive weight, and not all."
         )

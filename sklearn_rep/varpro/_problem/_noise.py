@@ -45,11 +45,11 @@ class Noise:
         """Return each cell's loss, and the factor on its weight."""
         return residual.square() / 2, torch.ones_like(residual)
 
-    def stiffness(
+    def newton(
         self, Y: Tensor, residual: Tensor, level: Tensor | None
-    ) -> Tensor | None:
-        """Return the curvature for a step, as a multiple of the weight."""
-        return None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return `weigh`, and a residual, for a least-squares step that is Newton's."""
+        return *self.weigh(Y, residual, level), residual
 
     def counted(self, seen: Tensor, factors: Tensor) -> Tensor:
         """Mark the cells that count as data, given the factors on their weights."""
@@ -93,11 +93,15 @@ class Poisson(Noise):
         below = variance.sub_(fitted).mul_(residual + above).mul_(weights)
         return _half_deviance(Y, above, weights).add_(below, alpha=0.5), weights
 
-    def stiffness(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor:
-        """Newton's is count / fit. Under Fisher's, 1, small counts make steps swing."""
+    def newton(
+        self, Y: Tensor, residual: Tensor, level: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The curvature is count / fit. Under Fisher's, 1, small counts make it swing."""
         assert level is not None
-        fitted = Y - residual
-        return (1 + _NEWTON_SHARE * residual / fitted).where(fitted > level, 1.0)
+        cost, weights = self.weigh(Y, residual, level)
+        shares = (residual * weights).mul_(Y - residual > level)
+        curvature = shares.mul_(_NEWTON_SHARE).add_(1)
+        return cost, weights.mul_(curvature), residual / curvature
 
     def deviance(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor:
         fitted = (Y - residual).clamp(min=0)

@@ -1,1 +1,9 @@
 """The solvers for theta."""
+
+from typing import Any
+
+from ._first_order import LBFGS, FrankWolfe
+from ._gauss_newton import LOOSE_TOL, GaussNewton
+from ._solver import Run, Solver
+
+SOLVERS: dict[str, Any] = {kind.name: kind for kind in (GaussNewton, LBFGS, FrankWolfe)}

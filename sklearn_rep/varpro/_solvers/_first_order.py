@@ -1,175 +1,128 @@
-"""Solvers that need only the gradient: block Frank-Wolfe and projected L-BFGS."""
+"""The solvers that need only the gradient: when they stop, and how they reweigh."""
 
 import math
-from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .._problem._parameters import Region
-from .._problem._reduced import Point, Problem
-from ._result import Observer, Result, Status
+from .._problem._problem import Point, Problem
+from ._descent import Iterate, frank_wolfe, projected_lbfgs
+from ._solver import Run, Solver
 
-# With no curvature known yet, L-BFGS first moves by this share of theta's length.
-_FIRST_MOVE = 0.1
-_MEMORY = 10  # the usual number of pairs, as in scipy
-# A step must gain this share of what its slope promises. A stricter share than the
-# usual 1e-4 turns down steps that have jumped across the minimum.
-_SUFFICIENT_SHARE = 0.1
-_LEAST_SHRINK = 0.1  # a parabola through a far trial is not trusted further
-_MAX_TRIALS = 60  # more halvings than float64 has digits
 # Where rounding ends the search, a gap under this share of the first is a minimum.
 _NEAR_ENOUGH = 1e-3
-# A step and its change of gradient at a smaller cosine say nothing of the curvature.
-_MIN_COSINE = 1e-8
+# Weights that follow the fit are set in rounds. Digits beyond those that the next
+# weights will change are wasted, so a round's tolerance is a share of their last change.
+_TOL_PER_CHANGE = 1e-2
+_FIRST_CHANGE = 0.1
+_MAX_ROUNDS = 40
+# Small counts can make the weights swing. If their change does not fall to this share,
+# they move half as far, down to the least share.
+_SETTLING_RATE = 0.8
+_LEAST_MOVE = 0.25
+# Relative changes of the weights: one that no longer shows in the fit, and one that is
+# small beside the fit's errors.
+_SETTLED = 1e-5
+_NEARLY_SETTLED = 1e-2
+
+Record = tuple[float, float, float]  # the loss, the penalty in it, and the gap
 
 
-def frank_wolfe(
-    problem: Problem,
-    region: Region,
-    theta: Tensor,
-    max_iter: int,
-    tol: float,
-    observer: Observer | None = None,
-) -> Result:
-    """Step towards the vertex until the gap is `tol` times its first value."""
-    point = problem.evaluate(theta)
-    step = 0.5
-    result = Result(point, observer)
-    while True:
-        gradient = problem.gradient(point)
-        direction = region.direction(point.theta, gradient)
-        gap = max(-float(gradient @ direction), 0.0)
-        result.record(point, gap)
-        if status := _finished(result, max_iter, tol):
-            return result.stop(status)
-        found = _line_search(
-            problem, region, point, direction, -gap, min(2 * step, 1.0)
-        )
-        if found is None:
-            return result.stop(_at_rounding(result))
-        point, step = found
+@dataclass
+class FirstOrder(Solver):
+    steps: ClassVar[Callable[[Problem, Point, float], Iterator[Iterate]]]
+    max_iter: int = 1000
+    tol: float = 1e-8
 
+    def run(self, problem: Problem, start: Tensor) -> Run:
+        if problem.noise.follows_fit:
+            return self._reweighted(problem, start)
+        small, records = problem.lowered(self.dtype), list[Record]()
+        small = small.compressed() if self.max_iter else small
+        last, has_ended = self.descend(small, start, self.tol, self.max_iter, records)
+        return _run(start, last.point.theta, last.loss, has_ended, records)
 
-def projected_lbfgs(
-    problem: Problem,
-    region: Region,
-    theta: Tensor,
-    max_iter: int,
-    tol: float,
-    observer: Observer | None = None,
-) -> Result:
-    """Run L-BFGS on the part of the gradient that the constraints let through.
+    def descend(
+        self,
+        problem: Problem,
+        theta: Tensor,
+        tol: float,
+        most: int,
+        records: list[Record],
+    ) -> tuple[Iterate, bool]:
+        """Step until the gap is `tol` times its first value; tell if it got there.
 
-    Each step is projected onto the region. One that then fails to descend gives way to
-    a projected gradient step. With no constraint this is plain L-BFGS.
-    """
-    point = problem.evaluate(theta)
-    result = Result(point, observer)
-    gradient = problem.gradient(point)
-    memory = _Curvature(
-        _FIRST_MOVE * (float(theta.norm()) or 1.0) / (float(gradient.norm()) or 1.0)
-    )
-    while True:
-        x = point.theta
-        result.record(point, region.gap(x, gradient))
-        if status := _finished(result, max_iter, tol):
-            return result.stop(status)
-        plain = -memory.scale * gradient
-        if region.parts:
-            plain = region.project(x + plain) - x
-        passed = -plain / memory.scale if region.parts else gradient
-        direction = -memory.update(x, passed).inverse(passed)
-        if region.parts:
-            direction = region.project(x + direction * (passed != 0)) - x
-        found = _line_search(
-            problem, region, point, direction, float(gradient @ direction), 1.0
-        )
-        if found is None:
-            memory.pairs.clear()
-            found = _line_search(
-                problem, region, point, plain, float(gradient @ plain), 1.0
+        The steps go on from those in `records`, up to `most` in all.
+        """
+        point = problem.evaluate(theta)
+        if not math.isfinite(loss := float(problem.loss(point))):
+            return Iterate(point, loss, math.inf), False
+        del records[-1:]
+        first = len(records)
+        for last in type(self).steps(problem, point, loss):
+            if len(records) > first and self.report is not None:
+                self.report(last.loss)
+            penalty = problem.penalty(last.point.theta, last.point.coef)
+            records.append((last.loss, float(penalty), last.gap))
+            if (has_ended := last.gap <= tol * records[first][2]) or len(
+                records
+            ) > most:
+                return last, has_ended
+        # No step lowers the loss: at a minimum that is found to rounding, or else stuck.
+        return last, last.gap <= _NEAR_ENOUGH * max(records[first][2], last.loss)
+
+    def _reweighted(self, problem: Problem, start: Tensor) -> Run:
+        """Weigh each cell as the fit suggests and refit, until the weights settle.
+
+        For counts, the fixed point solves the likelihood equations.
+        """
+        noise, Y, weights = problem.noise, problem.Y, problem.weights
+        variance = 1 / noise.first_weights(Y, weights, self.order)
+        theta, share, change, records = start, 1.0, math.inf, list[Record]()
+        for round in range(_MAX_ROUNDS):
+            tol = max(_TOL_PER_CHANGE * min(change, _FIRST_CHANGE), self.tol)
+            most = self.max_iter if round else self.max_iter // 2
+            weighted = problem.reweighted(1 / variance)
+            (point, *_), has_ended = self.descend(weighted, theta, tol, most, records)
+            theta, residual = point.theta, Y - point.design.fitted(point.coef)
+            level = noise.level(Y, residual, weights)
+            cost, factors = noise.weigh(Y, residual, level)
+            if not change >= (_SETTLED if has_ended else _NEARLY_SETTLED):
+                break
+            before, change = (
+                change,
+                float((1 - variance * factors).square().mean().sqrt()),
             )
-        if found is None:
-            return result.stop(_at_rounding(result))
-        point = found[0]
-        gradient = problem.gradient(point)
+            if not change < _SETTLING_RATE * before:
+                share = max(share / 2, _LEAST_MOVE)
+            variance = variance + share * (1 / factors - variance)
+        loss = float((weights * cost).sum().nan_to_num(math.inf, math.inf))
+        run = _run(start, theta, loss, has_ended and change < _NEARLY_SETTLED, records)
+        return run._replace(residual=residual, level=level)
 
 
-class _Curvature:
-    """The limited-memory estimate of the inverse Hessian."""
-
-    def __init__(self, scale: float) -> None:
-        self.scale = scale
-        self.pairs: deque[tuple[Tensor, Tensor, float]] = deque(maxlen=_MEMORY)
-        self.last: tuple[Tensor, Tensor] | None = None
-
-    def update(self, x: Tensor, gradient: Tensor) -> "_Curvature":
-        if self.last is not None:
-            s = x - self.last[0]
-            y = gradient - self.last[1]
-            sy = float(s @ y)
-            yy = float(y @ y)
-            if sy > _MIN_COSINE * math.sqrt(yy * float(s @ s)) and yy > 0:
-                self.pairs.append((s, y, 1 / sy))
-                self.scale = sy / yy
-            else:  # The loss is concave along the last step, so it was too short.
-                self.pairs.clear()
-                self.scale *= 2
-        self.last = x, gradient
-        return self
-
-    def inverse(self, q: Tensor) -> Tensor:
-        weights = []
-        for s, y, rho in reversed(self.pairs):
-            weights.append(s @ q)
-            q = torch.addcmul(q, y, weights[-1], value=-rho)
-        q = self.scale * q
-        for (s, y, rho), weight in zip(self.pairs, reversed(weights), strict=True):
-            q = torch.addcmul(q, s, weight - y @ q, value=rho)
-        return q
+@dataclass
+class LBFGS(FirstOrder):
+    name = "lbfgs"
+    steps = projected_lbfgs
 
 
-def _line_search(
-    problem: Problem,
-    region: Region,
-    point: Point,
-    direction: Tensor,
-    slope: float,
-    step: float,
-) -> tuple[Point, float] | None:
-    """Backtrack by parabolas to a sufficient decrease; None if rounding hides any."""
-    noise = torch.finfo(problem.Y.dtype).eps * point.loss
-    for _ in range(_MAX_TRIALS):
-        if not -slope * step > noise:
-            break
-        theta = point.theta + step * direction
-        # Rounding can carry a step to a bound just past it, where the basis may not
-        # exist.
-        trial = problem.evaluate(
-            region.project(theta) if region.parts and region.is_box else theta
-        )
-        if trial.loss < point.loss + _SUFFICIENT_SHARE * step * slope:
-            return trial, step
-        step *= max(
-            -slope * step / (2 * (trial.loss - point.loss - slope * step)),
-            _LEAST_SHRINK,
-        )
-    return None
+@dataclass
+class FrankWolfe(FirstOrder):
+    name = "frank-wolfe"
+    steps = frank_wolfe
+    tol: float = 1e-6
 
 
-def _finished(result: Result, max_iter: int, tol: float) -> Status | None:
-    gaps = result.history["gap"]
-    if gaps[-1] <= tol * gaps[0]:
-        return "converged"
-    return "max_iter" if result.n_iter >= max_iter else None
-
-
-def _at_rounding(result: Result) -> Status:
-    """Tell a minimum that is found to rounding from a search that is stuck."""
-    gaps = result.history["gap"]
-    return (
-        "converged"
-        if gaps[-1] <= _NEAR_ENOUGH * max(gaps[0], result.point.loss)
-        else "stalled"
+def _run(
+    start: Tensor, theta: Tensor, loss: float, has_ended: bool, records: list[Record]
+) -> Run:
+    n_steps = start.new_tensor([len(records) - 1], dtype=torch.int64)
+    ended = start.new_tensor([has_ended], dtype=torch.bool)
+    return Run(
+        start, theta, start.new_tensor([loss]), n_steps, ended, np.array(records).T
     )

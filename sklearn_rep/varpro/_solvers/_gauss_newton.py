@@ -1,178 +1,94 @@
-"""Trust-region Gauss-Newton on the projected residual, free or in a box."""
+"""The Gauss-Newton solver: its stages, from rough to exact, and their record."""
 
-import math
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import lsq_linear
+import torch
 from torch import Tensor
 
-from .._problem._jacobian import Linearisation, linearise
-from .._problem._linear import EPS, ROUNDINGS, QRSolution
-from .._problem._parameters import Region
-from .._problem._reduced import Point, Problem
-from ._result import Observer, Result
+from ..._core import to_numpy
+from .._bases._models import FunctionModel
+from .._problem._problem import Problem
+from .._tables import joined
+from ._solver import Run, Solver
+from ._trust_region import State, Working, evaluate, minimise
 
-# The textbook trust region (Nocedal and Wright, chapter 4). By the share of its
-# predicted gain that a step achieves, it is taken, and the radius shrinks or doubles.
-_ACCEPTED = 1e-4
-_POOR = 0.25
-_GOOD = 0.75
-_SHRINK_AFTER_GAIN = 0.5
-_SHRINK_AFTER_LOSS = 0.25
-# A share of the residual: the least first radius, and Bates and Watts's offset at which
-# a fit that cannot go on counts as converged.
-_SMALL_OFFSET = 1e-3
-# Steps below the loss's noise go on while each shrinks to at least this share.
-_POLISHING_RATE = 0.95
-# A step need not have the radius exactly, and Newton gets near it in a few steps.
-_RADIUS_SLACK = 1.05
-_MAX_NEWTON_STEPS = 50
-# A size under this share of what it is compared with is rounding error.
-_NEGLIGIBLE = 1e-12
+# About a ten-thousandth of a standard error, and all that differences can give.
+LOOSE_TOL = 1e-5
+# Weights that follow the fit begin from a rough one under steady weights.
+_ROUGH_TOL = 0.3
 
 
-def gauss_newton(
-    problem: Problem,
-    region: Region,
-    theta: Tensor,
-    max_iter: int,
-    tol: float,
-    observer: Observer | None = None,
-) -> Result:
-    """Iterate until a full step would move the fit by under `tol` of the residual.
+@dataclass
+class GaussNewton(Solver):
+    name = "gauss-newton"
+    max_iter: int = 200
+    tol: float = 1e-10
 
-    That test, Bates and Watts's relative offset, does not depend on the units or the
-    origin of theta. Steps are measured in the Jacobian's largest column norms so far
-    (More 1978).
-    """
-    point = problem.evaluate(theta)
-    result = Result(point, observer)
-    lower, upper = region.bounds()
-    scale = np.zeros(region.size)
-    radius = 0.0
-    last_offset = math.inf
-    while True:
-        model = linearise(problem, point)
-        x = point.theta.cpu().numpy()
-        g = model.gradient
-        norms = np.linalg.norm(model.factor, axis=0)
-        result.record(point, region.gap(point.theta, theta.new_tensor(g)))
-        if not (np.isfinite(norms).all() and np.isfinite(g).all()):
-            return result.stop("stalled")
-        scale = np.maximum(scale, norms)
-        blocked = ((x <= lower) & (g >= 0)) | ((x >= upper) & (g <= 0))
-        # An effect that the coefficients absorb leaves only rounding in its column.
-        free = ~blocked & (norms > _NEGLIGIBLE * model.sensitivity)
-        if not free.any():
-            return result.stop("converged")
-        steps = _Steps(model, free, scale, lower - x, upper - x)
-        length = math.sqrt(2 * point.loss)
-        rounding = _rounding(problem, point, model)
-        noise = rounding * (length + rounding)
-        # Below the loss's noise, steps are taken on trust for as long as they shrink.
-        polishing = steps.offset**2 / 2 <= noise
-        if steps.offset <= tol * length or (
-            polishing and steps.offset >= _POLISHING_RATE * last_offset
-        ):
-            return result.stop("converged")
-        if result.n_iter >= max_iter:
-            return result.stop("converged" if polishing else "max_iter")
-        last_offset = steps.offset
-        radius = radius or max(float(np.linalg.norm(scale * x)), _SMALL_OFFSET * length)
-        while True:
-            step = steps.within(radius)
-            size = float(np.linalg.norm(scale * step))
-            predicted = -g @ step - np.square(model.factor @ step).sum() / 2
-            trial = problem.evaluate(theta.new_tensor(_land(x, step, lower, upper)))
-            gain = point.loss - trial.loss
-            if polishing and gain >= -noise:
-                break
-            if gain < _POOR * predicted:
-                radius = min(radius, size) * (
-                    _SHRINK_AFTER_GAIN if gain > 0 else _SHRINK_AFTER_LOSS
-                )
-            elif gain > _GOOD * predicted:
-                radius = max(radius, 2 * size)
-            if gain > _ACCEPTED * max(predicted, 0):
-                break
-            if not predicted > noise:
-                close = polishing or steps.offset <= _SMALL_OFFSET * length
-                return result.stop("converged" if close else "stalled")
-        point = trial
+    def run(self, problem: Problem, start: Tensor) -> Run:
+        """Fit under steady weights, and then under those that follow the fit.
+
+        A function's first steps take its derivatives from differences.
+        """
+        noise, stages = problem.noise, _Stages(self, problem, start)
+        if not self.max_iter:
+            problem = problem._replace(parameters=problem.parameters.fixed_at(start))
+        if noise.follows_fit:
+            steady, tol = problem.steady(self.order), max(self.tol, _ROUGH_TOL)
+        else:
+            steady, tol = problem.compressed(), self.tol
+        if isinstance(steady.model, FunctionModel) and not steady.linear.is_precise:
+            model = replace(steady.model, has_graph=False)
+            stages.run(steady._replace(model=model), max(tol, LOOSE_TOL))
+        state = stages.run(steady, tol)
+        if not noise.follows_fit:
+            return stages.end()._replace(state=state if steady is problem else None)
+        fitted = problem.model(state.theta).fitted(state.coef)
+        for _ in range(noise.n_rounds):
+            level = noise.level(problem.Y, problem.Y - fitted, problem.weights)
+            working = Working(fitted, steady.weigh(torch.ones_like(fitted)))
+            state = stages.run(problem._replace(level=level), self.tol, working)
+            fitted = state.working.fitted
+        return stages.end()._replace(residual=problem.Y - fitted, level=level)
 
 
-class _Steps:
-    """The minimisers of one Gauss-Newton model, in the box, for any radius."""
+class _Stages:
+    """Searches that go on from each other, and share one budget of steps."""
 
-    def __init__(
-        self,
-        model: Linearisation,
-        free: np.ndarray,
-        scale: np.ndarray,
-        lower: np.ndarray,
-        upper: np.ndarray,
-    ) -> None:
-        self.free = free
-        self.scale = scale[free]
-        self.lower = lower[free] * self.scale
-        self.upper = upper[free] * self.scale
-        _, values, right = np.linalg.svd(
-            model.factor[:, free] / self.scale, full_matrices=False
+    def __init__(self, solver: Solver, problem: Problem, start: Tensor) -> None:
+        self.solver = solver
+        self.problem = problem
+        self.start = self.theta = start
+        self.n_steps = start.new_zeros(len(start), dtype=torch.int64)
+        self.states: list[State] = []
+
+    def run(
+        self, problem: Problem, tol: float, working: Working | None = None
+    ) -> State:
+        state = evaluate(problem, self.theta, working)
+        self.states[-1:] = [state]
+        # At a fixed theta, the coefficients may still need steps.
+        budget = (self.solver.max_iter or GaussNewton.max_iter) - self.n_steps
+        state, stop = minimise(problem, state, budget, tol, self._observe)
+        self.theta, self.loss, self.has_ended = state.theta, state.loss, stop.has_ended
+        if self.solver.max_iter:
+            self.n_steps = self.n_steps + stop.n_steps
+        return state
+
+    def _observe(self, state: State) -> None:
+        if self.solver.report is not None and self.solver.max_iter:
+            self.states.append(state)
+            self.solver.report(state.model.squares / 2)
+
+    def end(self) -> Run:
+        history = None if self.solver.report is None else self._history()
+        ends = self.theta, self.loss, self.n_steps, self.has_ended
+        return Run(self.start, *ends, history)
+
+    def _history(self) -> np.ndarray:
+        theta, coef, pull, squares = joined(
+            [(s.theta, s.coef, s.model.pull, s.model.squares) for s in self.states]
         )
-        kept = values > _NEGLIGIBLE * values[0]
-        self.values = values[kept]
-        self.right = right[kept]
-        self.residual = self.right @ (model.gradient[free] / self.scale) / self.values
-        self.offset = float(np.linalg.norm(self.residual))
-
-    def within(self, radius: float) -> np.ndarray:
-        damping = self._damping(radius)
-        scaled = -self.right.T @ (
-            self.values * self.residual / (self.values**2 + damping)
-        )
-        if np.any((scaled < self.lower) | (scaled > self.upper)):
-            ridge = math.sqrt(damping) * np.eye(len(scaled))
-            matrix = np.vstack([self.values[:, None] * self.right, ridge])
-            # bvls has absolute tolerances, so it gets a right-hand side of length 1.
-            target = np.append(-self.residual / self.offset, np.zeros(len(scaled)))
-            bounds = self.lower / self.offset, self.upper / self.offset
-            scaled = (
-                self.offset * lsq_linear(matrix, target, bounds, "bvls", tol=1e-14).x
-            )
-            scaled *= radius / max(float(np.linalg.norm(scaled)) / 2, radius)
-        step = np.zeros(len(self.free))
-        step[self.free] = scaled / self.scale
-        return step
-
-    def _damping(self, radius: float) -> float:
-        """Find the damping whose step has this length, by Newton on 1 / length."""
-        damping = 0.0
-        for _ in range(_MAX_NEWTON_STEPS):
-            shifted = self.values**2 + damping
-            step = self.values * self.residual / shifted / radius
-            length = float(np.linalg.norm(step))
-            if length <= _RADIUS_SLACK:
-                break
-            damping += (length - 1) / float(np.sum((step / length) ** 2 / shifted))
-        return damping
-
-
-def _land(
-    x: np.ndarray, step: np.ndarray, lower: np.ndarray, upper: np.ndarray
-) -> np.ndarray:
-    """Return x + step, exactly on any bound that it reaches to rounding."""
-    reach = _NEGLIGIBLE * np.abs(step)
-    return np.where(
-        x + step - reach <= lower,
-        lower,
-        np.where(x + step + reach >= upper, upper, x + step),
-    )
-
-
-def _rounding(problem: Problem, point: Point, model: Linearisation) -> float:
-    """Estimate the norm of the rounding error in the residual."""
-    solution = point.solution
-    assert isinstance(solution, QRSolution)
-    terms = float((solution.coef * solution.scale * solution.R.norm(dim=1)).norm())
-    moved = float(np.linalg.norm(model.sensitivity * point.theta.cpu().numpy()))
-    return ROUNDINGS * EPS * (problem.target_norm + terms + moved)
+        penalty = self.problem.penalty(theta, coef) + torch.zeros_like(squares)
+        gap = self.problem.parameters.gap(theta, -pull)
+        return to_numpy(torch.stack([squares / 2, penalty, gap]))

@@ -1,0 +1,242 @@
+"""The one protocol of all bases: on given rows, a function of each group's theta."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ..._core import identity_like, to_numpy, warn
+from ...exceptions import EfficiencyWarning
+from .._linear import combined
+from .._parameters._layout import Layout
+from ._mixture import Mixture
+
+# About the root of float64's precision, which balances a difference's two errors.
+_DIFFERENCE_STEP = 1e-7
+# A parameter is far at this multiple of its start. For a lifetime or a width it is this
+# multiple of the range of x, or this share of its step.
+_STARTS = 100
+_RANGES = 5
+_STEPS = 0.25
+
+
+class Design(NamedTuple):
+    """A basis at each group's theta. Curves run along the last axis.
+
+    Derivatives take coefficients of shape (n_groups, k, m), which end with the offset's.
+    """
+
+    columns: Tensor  # (n_groups, m, n), with any intercept's last
+    # The derivatives by theta of the k curves with these coefficients: (.., k, p, n).
+    effects: Callable[[Tensor], Tensor]
+    # The sum of their products with k other curves, if there is a quicker way to it.
+    pull_back: Callable[[Tensor, Tensor], Tensor] | None = None
+    offset: Tensor | None = None  # (n_groups, 1, n)
+
+    def fitted(self, coef: Tensor) -> Tensor:
+        values = combined(coef, self.columns)
+        return values if self.offset is None else values + self.offset
+
+    def extended(self, coef: Tensor, value: float = 1.0) -> Tensor:
+        """Append the offset's fixed coefficient, if there is an offset."""
+        return coef if self.offset is None else pad(coef, (0, 1), value=value)
+
+    def pulled(self, coef: Tensor, curves: Tensor) -> Tensor:
+        """Return the gradient of ``sum(curves * fitted)`` by each group's theta."""
+        if self.pull_back is not None:
+            gradient = self.pull_back(coef, curves)
+            if gradient.sum().isfinite():
+                return gradient
+        return torch.einsum("gkpn,gkn->gp", self.effects(coef), curves)
+
+    def plus(self, offset: Design) -> Design:
+        """Return the design with the one column of another as its offset."""
+        return Design(
+            self.columns,
+            lambda coef: self.effects(coef) + offset.effects(coef[..., -1:]),
+            lambda coef, y: self.pulled(coef, y) + offset.pulled(coef[..., -1:], y),
+            offset.columns,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(ABC):
+    """A basis on the rows of one fit, or of one prediction."""
+
+    intercept: bool = False
+    offset: Model | None = None
+
+    def __call__(self, theta: Tensor) -> Design:
+        design = self._design(theta)
+        return design if self.offset is None else design.plus(self.offset(theta))
+
+    @abstractmethod
+    def _design(self, theta: Tensor) -> Design: ...
+
+    def is_far(self, theta: np.ndarray, start: np.ndarray) -> np.ndarray:
+        """Mark the entries of theta that lie far from where the data can tell them."""
+        return (np.abs(theta) > _STARTS * np.abs(start)) & (start != 0)
+
+    def remedy(self, entry: int) -> str:
+        """Return what to try when this entry of theta runs off."""
+        return "Try a theta0 of another size or sign, or a Box with n_init."
+
+    def resolution(self) -> Any:
+        """Return the size under which each entry of theta has no meaning."""
+        return 0.0
+
+
+@dataclass(frozen=True)
+class BuiltInModel(Model):
+    """A built-in basis, whose derivatives are written out."""
+
+    mixture: Mixture
+    x: Tensor
+
+    def _design(self, theta: Tensor) -> Design:
+        values, effects = self.mixture(self.x, theta)
+        ones = self.x.new_ones(1).expand(len(theta), int(self.intercept), len(self.x))
+        return Design(torch.cat([*values, ones], 1), effects)
+
+    def is_far(self, theta: np.ndarray, start: np.ndarray) -> np.ndarray:
+        x, size = np.unique(to_numpy(self.x)), np.abs(theta)
+        step = np.diff(x).min(initial=np.ptp(x))
+        is_outside = (size > _RANGES * np.ptp(x)) | (size < _STEPS * step)
+        return is_outside & self.mixture.marks("_scales")
+
+    def remedy(self, entry: int) -> str:
+        return self.mixture.names()[entry][0]._remedy()
+
+    def resolution(self) -> Any:
+        return np.array([part._resolution() for part, _ in self.mixture.names()])
+
+
+@dataclass(frozen=True)
+class FunctionModel(Model):
+    """A function of one flat theta, with derivatives from autograd."""
+
+    function: Callable[[Tensor], Tensor]  # to (n_groups, n, n_basis)
+    dtype: torch.dtype = torch.float64
+    # Without a graph, derivatives are differences: half the digits, at half the cost.
+    has_graph: bool = True
+    clip: Callable[[Tensor], Tensor] = torch.clone  # keeps those within the bounds
+
+    @classmethod
+    def of(
+        cls, function: Any, X: Tensor, layout: Layout, name: str, **options: Any
+    ) -> FunctionModel:
+        """Return the model of a user's ``function(X, theta)``, with theta in blocks."""
+
+        def columns(flat: Tensor) -> Tensor:
+            values = function(X, layout.unflatten(flat))
+            return values if name == "basis" else values.reshape(-1, 1)
+
+        return cls(Mapped(columns, name), **options)
+
+    def _values(self, theta: Tensor) -> Tensor:
+        with torch.enable_grad():
+            return self.function(theta.to(self.dtype)).to(self.dtype)
+
+    def _design(self, theta: Tensor) -> Design:
+        leaf = theta.clone().requires_grad_() if self.has_graph else theta
+        traced = self._values(leaf)
+        values, m = traced.detach(), traced.shape[2]
+
+        def effects(coef: Tensor) -> Tensor:
+            coef = coef[..., :m]
+
+            def stacked(slopes: Any) -> Tensor:
+                rows = [combined(coef, slope.mT)[:, :, None] for slope in slopes]
+                return torch.cat([values.new_zeros(*coef.shape[:2], 0, n), *rows], 2)
+
+            n = values.shape[1]
+            if not self.has_graph:
+                return stacked(self._differences(theta, values))
+            rows = stacked(self._derivatives(theta, leaf, traced))
+            if (rows.sum((1, 2, 3)).isfinite() | coef.sum((1, 2)).isnan()).all():
+                return rows
+            # A finite basis can have a NaN derivative, as (x / a)^b has at x = 0.
+            rough = stacked(self._differences(theta, values)).nan_to_num(0, 0, 0)
+            return rows.where(rows.isfinite(), rough)
+
+        def pulled(coef: Tensor, curves: Tensor) -> Tensor:
+            cotangent = torch.bmm(curves.mT, coef[..., :m])
+            return pull_back(traced, leaf, cotangent, retain_graph=True)
+
+        columns = values.mT
+        if self.intercept and len(theta) == 1:  # a large basis keeps its layout
+            columns = pad(values, (0, 1), value=1.0).mT
+        elif len(theta) > 1:
+            columns = pad(columns, (0, 0, 0, int(self.intercept)), value=1.0)
+        return Design(columns, effects, pulled)
+
+    def _derivatives(self, theta: Tensor, leaf: Tensor, traced: Tensor) -> list[Tensor]:
+        """Use double backward, since forward mode is not safe under threads."""
+        with torch.enable_grad():
+            probe = torch.zeros_like(traced, requires_grad=True)
+            totals = pull_back(traced, leaf, probe, create_graph=True).sum(0)
+            return [
+                pull_back(totals[j], probe, None, retain_graph=True)
+                for j in range(theta.shape[1])
+            ]
+
+    def _differences(self, theta: Tensor, values: Tensor) -> list[Tensor]:
+        length = _DIFFERENCE_STEP * torch.where(theta == 0, 1.0, theta)
+        ahead = self.clip(theta + length)
+        ahead = ahead.where(ahead == theta + length, self.clip(theta - length))
+        inverse = (1 / (ahead - theta)).nan_to_num(0, 0, 0).to(values.dtype)
+        picks = identity_like(theta).bool()
+        return [
+            (self._values(ahead.where(picks[j], theta)).detach() - values)
+            * inverse[:, j, None, None]
+            for j in range(theta.shape[1])
+        ]
+
+
+def pull_back(
+    output: Tensor, leaf: Tensor, cotangent: Tensor | None, **options: Any
+) -> Tensor:
+    """Return the vector-Jacobian product. Passing `grad_outputs` would import sympy."""
+    if not output.requires_grad:
+        return torch.zeros_like(leaf)
+    if cotangent is not None:
+        with torch.enable_grad():
+            output = output.reshape(-1) @ cotangent.reshape(-1)
+    return torch.autograd.grad(output, leaf, materialize_grads=True, **options)[0]
+
+
+class Mapped:
+    """A function of one group's parameters, applied along their first axis."""
+
+    def __init__(self, function: Callable[..., Tensor], name: str) -> None:
+        self.function = function
+        self.name = name
+        self.is_batched = True
+
+    def __call__(self, *arguments: Tensor) -> Tensor:
+        if (n_groups := len(arguments[0])) == 1:
+            return self.function(*(values.squeeze(0) for values in arguments))[None]
+        reason = None
+        if self.is_batched:
+            try:
+                return torch.vmap(self.function)(*arguments)
+            except RuntimeError as error:
+                reason = str(error).split(". ")[0]
+        rows = ([values[j] for values in arguments] for j in range(n_groups))
+        results = torch.stack([self.function(*own) for own in rows])
+        if reason:
+            self.is_batched = False
+            warn(
+                f"{self.name} is called for one curve at a time, which is slow, as "
+                f"torch.vmap cannot run it ({reason}). Write an `if` on a parameter as "
+                "torch.where, and do not assign to parts of a tensor.",
+                EfficiencyWarning,
+            )
+        return results

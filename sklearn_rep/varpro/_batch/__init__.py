@@ -1,1 +1,0 @@
-"""Many small fits at once: a theta for each curve, and the search for a start."""

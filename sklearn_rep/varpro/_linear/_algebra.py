@@ -1,0 +1,57 @@
+"""Products and factors of batches of matrices."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._core import identity_like
+
+EPS = float(np.finfo(np.float64).eps)
+# The rounding error of a short chain of operations, in units of its precision.
+ROUNDINGS = 4
+
+
+def squared(values: Tensor, dim: Any = -1) -> Tensor:
+    """Sum squares in float64. `sum` adds pairwise, which float32 needs."""
+    if values.dtype == torch.float64:
+        return torch.linalg.vector_norm(values, dim=dim).square()
+    return values.square().sum(dim).double()
+
+
+def combined(coef: Tensor, columns: Tensor) -> Tensor:
+    """Return ``coef @ columns``. For a batch of single rows, BLAS is slower."""
+    n_batches, k, m = coef.shape
+    if k > 1 or n_batches == 1 or not m:
+        return torch.bmm(coef, columns)
+    total = coef[:, :, :1] * columns[:, :1]
+    for j in range(1, m):
+        total.addcmul_(coef[:, :, j : j + 1], columns[:, j : j + 1])
+    return total
+
+
+def apply(matrices: Tensor, rows: Tensor) -> Tensor:
+    """Multiply each row by its own matrix, or by the only one."""
+    if len(matrices) == 1:
+        return rows @ matrices[0].T
+    return torch.einsum("tij,tj->ti", matrices, rows)
+
+
+def jitter(sizes: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
+    """Return a ridge at the level of rounding: it keeps dependent columns solvable."""
+    share = ROUNDINGS * max(torch.finfo(dtype).eps, EPS * sizes.shape[-1])
+    return (share * sizes).clamp_(min=1e-300)
+
+
+def cholesky(gram: Tensor, free: Tensor | None = None) -> Tensor:
+    """Factor each matrix. Unknowns that are not `free` are set apart."""
+    if free is not None:
+        gram = gram.where(free[:, None] & free[:, :, None], identity_like(gram))
+    return torch.linalg.cholesky_ex(gram).L
+
+
+def inverse_factor(L: Tensor, free: Tensor | None) -> Tensor:
+    """Return K, for which K K^T inverts L L^T on the unknowns that are `free`."""
+    K = torch.linalg.solve_triangular(L.mT, identity_like(L), upper=True)
+    return K if free is None else K * free[:, None]

@@ -1,0 +1,122 @@
+"""Least squares by the normal equations: quick, and good to half the digits."""
+
+import torch
+from torch import Tensor
+
+from ._algebra import ROUNDINGS, cholesky, combined, inverse_factor, jitter
+from ._nonnegative import by_pivoting
+from ._solution import Linearisation, Solution
+
+# From this many rows a Gram matrix is summed in float32 blocks, for speed.
+_MIN_BLOCKED_ROWS = 4096
+_BLOCKS = 16
+# The dual form divides by its ridge, which must be at least this share of the diagonal.
+_DUAL_JITTER = 1e-10
+
+
+class GramSolution(Solution):
+    """It takes no equality, and keeps coefficients positive only for k = 1.
+
+    The factor is float64; the products with Y keep the precision of A.
+    """
+
+    def _solve(self, A: Tensor, Y: Tensor) -> None:
+        self.A, self.support = A, None
+        gram = _gram(A)
+        self.sizes = gram.diagonal(0, 1, 2)
+        ridge = jitter(self.sizes, A.dtype)
+        if self.rules.alpha:
+            ridge = ridge + self.rules.ridge(gram)
+        gram, right = gram + ridge.diag_embed(), torch.bmm(A, Y.mT).double()
+        if self.rules.positive:
+            bounded = A.new_tensor(self.rules.bounded(A.shape[1]), dtype=torch.bool)
+            self.support = (by_pivoting(gram, right, bounded)[:, :, 0] > 0) | ~bounded
+            right = right * self.support[:, :, None]
+        self.cholesky = cholesky(gram, self.support)
+        self.coef = torch.cholesky_solve(right, self.cholesky).mT.to(A.dtype)
+        self.residual = combined(-self.coef, A).add_(Y)
+
+    @property
+    def factor(self) -> Tensor:  # type: ignore[override]
+        return inverse_factor(self.cholesky, self.support)
+
+    def linearise(
+        self, effects: Tensor, mixing: Tensor | None, n_groups: int
+    ) -> Linearisation:
+        """Each group must have one design."""
+        (_, k, p, n), factor = effects.shape, self.factor
+        rows = torch.cat([effects, self.residual[:, :, None]], 2).view(-1, p + 1, n)
+        whole = torch.bmm(rows, rows.mT)
+        inner = torch.bmm(rows.view(n_groups, -1, n), self.A.mT)
+        if self.rules.alpha:
+            shrunk = self.rules.ridge(inner) * self.coef
+            inner[:, p :: p + 1] -= shrunk
+            whole[:, p, p] += (shrunk * self.coef).sum(2).flatten()
+        absorbed = torch.bmm(inner, factor).view(n_groups * k, p + 1, -1)
+        left = torch.baddbmm(whole, absorbed, absorbed.mT, alpha=-1)
+        if k > 1:
+            whole, left = (a.unflatten(0, (-1, k)).sum(1) for a in (whole, left))
+        return Linearisation(
+            left[:, :p, :p],
+            left[:, p, :p],
+            left[:, p, p].clamp(min=0),
+            whole.diagonal(0, 1, 2)[:, :p],
+            self.sizes[:, None],
+            factor[:, None],
+            absorbed.view(n_groups, k, p + 1, -1),
+        )
+
+
+class DualSolution(Solution):
+    """Ridge regression by the Gram matrix of the rows, for more columns than rows."""
+
+    def _solve(self, A: Tensor, Y: Tensor) -> None:
+        centred, targets = A.double(), Y.double()
+        if self.rules.intercept:
+            ones = centred[:, -1:]
+            self.total = ones @ ones.mT
+            self.means = centred[:, :-1] @ ones.mT / self.total
+            level = targets @ ones.mT / self.total
+            centred, targets = (
+                centred[:, :-1] - self.means * ones,
+                targets - level * ones,
+            )
+        self.centred = centred
+        gram = centred.mT @ centred
+        share = max(ROUNDINGS * torch.finfo(A.dtype).eps, _DUAL_JITTER)
+        least = share * gram.diagonal(0, 1, 2).mean(1, keepdim=True)
+        self.ridge = least.clamp(min=max(self.rules.alpha, 1e-100))
+        self.cholesky = cholesky(gram + self.ridge.expand(gram.shape[:2]).diag_embed())
+        coef = self._through_rows(targets)
+        if self.rules.intercept:
+            coef = torch.cat([coef, level - coef @ self.means], 2)
+        self.coef = coef.to(A.dtype)
+        self.residual = torch.baddbmm(Y, self.coef, A, alpha=-1)
+
+    def _through_rows(self, targets: Tensor) -> Tensor:
+        return (self.centred @ torch.cholesky_solve(targets.mT, self.cholesky)).mT
+
+    def inverse(self, rows: Tensor) -> Tensor:
+        g = rows.double()
+        if self.rules.intercept:
+            last = g[:, :, -1:]
+            g = g[:, :, :-1] - last * self.means.mT
+        # Woodbury's identity.
+        v = (g - self._through_rows(g @ self.centred)) / self.ridge[:, None]
+        if self.rules.intercept:
+            v = torch.cat([v, last / self.total - v @ self.means], 2)
+        return v.to(rows.dtype)
+
+
+def gram_solution(n_columns: int, n_rows: int) -> type[Solution]:
+    """Return the one with the smaller matrix."""
+    return DualSolution if n_columns > n_rows + 1 else GramSolution
+
+
+def _gram(A: Tensor) -> Tensor:
+    """Return A A^T in float64. Over many blocks, float32's rounding averages out."""
+    if A.dtype == torch.float64 or A.shape[2] < _MIN_BLOCKED_ROWS:
+        A = A.double()
+        return torch.bmm(A, A.mT)
+    blocks = [torch.bmm(block, block.mT) for block in A.chunk(_BLOCKS, 2)]
+    return torch.stack(blocks).sum(dim=0, dtype=torch.float64)

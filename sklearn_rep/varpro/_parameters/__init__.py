@@ -1,0 +1,1 @@
+"""The nonlinear parameters: their names, their bounds, and how they may move."""

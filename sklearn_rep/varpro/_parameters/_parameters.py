@@ -1,0 +1,186 @@
+"""The one object that tells the solvers and the result what theta may do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._constraints import Box, ConstraintSet, unit
+from ._layout import Layout
+
+# How near to a set's surface counts as on it: about the rounding of a float32 start.
+_SURFACE = 1e-6
+# In one step a scale changes by at most e to this power.
+_MAX_FOLDS = 1.0
+
+Block = tuple[slice, tuple[int, ...], ConstraintSet]
+
+
+class Parameters(NamedTuple):
+    """The bounds, constraint sets and ties of a flat theta, and its kinds of step.
+
+    Bounds and marks are vectors, or have a row for each group. An entry whose bounds
+    are equal is fixed. A tied entry follows others: a start meets the tie, and every
+    step keeps it. The remaining entries are the free vector, which a solver moves.
+    """
+
+    lower: Tensor | None = None  # both bounds, or neither
+    upper: Tensor | None = None
+    sets: tuple[Block, ...] = ()  # those that are no boxes; only for one group
+    scales: Tensor | None = None  # marks the entries that change by factors
+    squares: Tensor | None = None  # and those that enter by their square
+    ties: Tensor | None = None  # entry j moves by ties[i, j] times the step of entry i
+
+    @classmethod
+    def constrained(
+        cls,
+        layout: Layout,
+        constraint: Any,
+        device: torch.device,
+        floors: np.ndarray | None = None,
+    ) -> Parameters:
+        """Validate the user's `constraint`. `floors` apply where that leaves room."""
+        bounds = np.full((2, layout.size), [[-np.inf], [np.inf]])
+        sets = []
+        for where, shape, member in _blocks(layout, constraint):
+            if not isinstance(member, ConstraintSet):
+                raise ValueError(
+                    f"constraint must hold sets such as Box, got {member!r}."
+                )
+            member._check(shape)
+            if isinstance(member, Box):
+                bounds[:, where] = [side.ravel() for side in member._bounds(shape)]
+            elif where.stop > where.start:
+                sets.append((where, shape, member))
+        if floors is not None:
+            bounds[0] = np.clip(floors, *bounds)
+        if np.isinf(bounds).all():
+            return cls(sets=tuple(sets))
+        lower, upper = (torch.from_numpy(side).to(device) for side in bounds)
+        return cls(lower, upper, tuple(sets))
+
+    @property
+    def is_constrained(self) -> bool:
+        return self.lower is not None or bool(self.sets)
+
+    def take(self, groups: Any) -> Parameters:
+        """Return the parameters of some groups."""
+        own = {
+            name: values[groups]
+            for name in ("lower", "upper", "scales")
+            if (values := getattr(self, name)) is not None and values.ndim == 2
+            if len(values) > 1
+        }
+        return self._replace(**own) if own else self
+
+    def bounds(self, theta: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the bounds in the shape of theta, infinite where there are none."""
+        wide = torch.full_like(theta, torch.inf)
+        return self.clip(-wide), self.clip(wide)
+
+    def fixed_at(self, values: Tensor) -> Parameters:
+        """Fix the entries for which `values` are not NaN."""
+        is_free = values.isnan()
+        lower, upper = (
+            b.where(is_free, self.clip(values)) for b in self.bounds(values)
+        )
+        return self._replace(lower=lower, upper=upper)
+
+    def clip(self, theta: Tensor) -> Tensor:
+        return theta if self.lower is None else theta.clamp(self.lower, self.upper)
+
+    def project(self, theta: Tensor) -> Tensor:
+        """Return the nearest feasible theta."""
+        theta = self.clip(theta).clone()
+        for where, shape, member in self.sets:
+            block = theta[..., where].reshape(shape)
+            theta[..., where] = member.project(block).flatten()
+        return theta
+
+    def contains(self, theta: Tensor) -> Tensor:
+        """Tell for each theta if it is feasible, to the rounding of a float32 start."""
+        size = theta.norm() if self.sets else theta.abs()
+        return ((self.project(theta) - theta).abs() <= _SURFACE * size).all(-1)
+
+    def direction(self, theta: Tensor, gradient: Tensor) -> Tensor:
+        """Return the block Frank-Wolfe direction.
+
+        It leads to the vertex on compact blocks, and down the normalised gradient on
+        free ones and on the open sides of a box.
+        """
+        if not self.is_constrained:
+            return -unit(gradient, -1)
+        vertex = torch.where(gradient > 0, *self.bounds(theta))
+        for where, shape, member in self.sets:
+            block = gradient[..., where].reshape(shape)
+            vertex[..., where] = member.vertex(block).flatten()
+        free = vertex.isinf()
+        return torch.where(free, -unit(gradient * free, -1), vertex - theta)
+
+    def gap(self, theta: Tensor, gradient: Tensor) -> Tensor:
+        """Return the Frank-Wolfe gap, which is zero exactly at a stationary point."""
+        slope = torch.linalg.vecdot(gradient, self.direction(theta, gradient))
+        return (-slope).clamp(min=0)
+
+    def free(self, theta: Tensor) -> Tensor:
+        """Mark the entries that are not tied, on a bound or on a set's surface."""
+        lower, upper = self.bounds(theta)
+        marks = (theta > lower) & (theta < upper)
+        for where, shape, member in self.sets:
+            outward = theta[..., where].reshape(shape) * (1 + _SURFACE)
+            marks[..., where] = bool((member.project(outward) == outward).all())
+        return marks if self.ties is None else marks & ~self.ties.any(0)
+
+    def by_free(self, rows: Tensor) -> Tensor:
+        """Turn derivatives by theta, on the last axis but one, into the free vector's."""
+        if self.ties is None:
+            return rows
+        return (rows + self.ties @ rows) * ~self.ties.any(0)[:, None]
+
+    def from_free(self, changes: Tensor) -> Tensor:
+        """Turn changes of the free vector, on the last axis, into those of theta."""
+        return changes if self.ties is None else changes + changes @ self.ties
+
+    def moved(self, theta: Tensor, step: Tensor) -> Tensor:
+        """Take a step: in the logarithm of a scale, or in a marked square."""
+        moved = theta + step
+        if self.squares is not None:
+            root = (1 + 2 * step / theta).clamp(min=0).sqrt()
+            moved = (theta * root).where(self.squares, moved)
+        if self.scales is not None:
+            folds = (step / theta).clamp(-_MAX_FOLDS, _MAX_FOLDS)
+            moved = (theta * folds.exp()).where(self.scales, moved)
+        return moved
+
+    def step_to(self, theta: Tensor, moved: Tensor) -> Tensor:
+        """Return the step that `moved` takes to these values."""
+        step, ratio = moved - theta, moved / theta
+        if self.scales is not None:
+            step = (theta * ratio.log()).where(self.scales, step)
+        if self.squares is not None:
+            step = (theta * (ratio.square() - 1) / 2).where(self.squares, step)
+        return step
+
+    def tied(self, theta: Tensor, moved: Tensor) -> Tensor:
+        """Let the tied entries follow a move of the free ones."""
+        return moved if self.ties is None else moved + (moved - theta) @ self.ties
+
+
+def _blocks(layout: Layout, constraint: Any) -> Iterator[Block]:
+    """Yield each constrained block's place, shape and set."""
+    if isinstance(constraint, Mapping):
+        for name, member in constraint.items():
+            if not layout.named or name not in layout.shapes:
+                known = f"has {list(layout.shapes)}" if layout.named else "is one array"
+                raise ValueError(
+                    f"constraint names the block {name!r}, but theta {known}."
+                )
+            yield layout.slices[name], layout.shapes[name], member
+    elif constraint is not None:
+        shapes = list(layout.shapes.values())
+        shape = shapes[0] if len(shapes) == 1 else (layout.size,)
+        yield slice(0, layout.size), shape, constraint

@@ -1,0 +1,269 @@
+"""The steps that all fits share: from starts, through a solver, to a result."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from ..._core import Preprocessor, Random
+from .._bases._models import Model
+from .._linear import GramSolution, QRSolution, Rules, Solution, gram_solution
+from .._parameters._layout import Layout
+from .._parameters._parameters import Parameters
+from .._problem._data import Data
+from .._problem._noise import NOISES
+from .._problem._problem import Problem
+from .._result._result import Result, result_of
+from .._result._verdict import Judge
+from .._solvers import LOOSE_TOL, SOLVERS, GaussNewton, Run, Solver
+from .._tables import by_field, joined, where
+
+# Up to here Gauss-Newton is the default and errors are estimated.
+MAX_FEW_PARAMETERS = 100
+MAX_JACOBIAN_ENTRIES = 200_000_000  # 1.6 GB in float64
+# Up to here QR costs a first-order solver little more than the Gram matrix.
+_MAX_FEW_COLUMNS = 32
+# Gauss-Newton holds about this many matrices of theta's size squared.
+_SQUARE_MATRICES = 10
+# The values of y in one chunk of a map, on a CPU or not. A GPU needs more to be busy.
+_CHUNK_CELLS = {True: 2**20, False: 2**23}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The validated parameters of a fit. Only the regressor sets the optional ones."""
+
+    basis: Any
+    theta0: Any
+    constraint: Any
+    alpha: float | None
+    n_hidden: int | None
+    solver: str
+    n_init: int
+    max_iter: int | None
+    tol: float | None
+    are_classes: bool  # whether the targets are the signs of classes
+    offset: Any = None
+    coef_constraint: Any = None
+    positive: bool = False
+    fit_intercept: bool = True
+    noise: str = "constant"
+    share_theta: bool = True
+
+
+class Pipeline(ABC):
+    """One fit. A subclass sets up its kind of basis, and proposes the starts."""
+
+    layout: Layout
+    parameters: Parameters
+    model: Model
+    rules: Rules
+    n_basis: int
+    # A network is trained for this many steps, and need not converge.
+    budget: int | None = None
+    is_small = False  # whether the full Jacobian is cheap, and has a meaning
+    dtype = torch.float64  # of a first-order search
+    order: Tensor | None = None  # that of the rows along a curve
+    tol = GaussNewton.tol  # Gauss-Newton's default for a shared theta
+    loss_unit = 1.0  # what turns the loss of the search into that of y
+    # What prediction needs.
+    basis: Any = None
+    preprocessor: Preprocessor | None = None
+    origin = 0.0
+
+    def __init__(self, settings: Settings, data: Data, random: Random) -> None:
+        self.settings = settings
+        self.data = data
+        self.random = random
+        self.noise = NOISES[settings.noise]
+        self.is_map = not settings.share_theta
+        self._set_up()
+        self.solver = self._solver()
+        self._check_size()
+        self.judge = Judge(self.model, self.layout, self.solver, self.noise.is_known)
+
+    @abstractmethod
+    def _set_up(self) -> None:
+        """Check the basis, and set the attributes above."""
+
+    @abstractmethod
+    def _fit_targets(self, targets: slice) -> Result:
+        """Fit all the targets that share a theta, or one chunk of a map."""
+
+    @abstractmethod
+    def _restart(self, problem: Problem, first: Tensor) -> Tensor:
+        """Draw a random start for each group."""
+
+    def _ordered(self, problem: Problem, run: Run) -> Tensor:
+        """Return theta with its components in a fixed order."""
+        return run.theta
+
+    @property
+    def has_errors(self) -> bool:
+        is_curve = self.is_small and self.budget is None
+        return is_curve and not self.settings.are_classes
+
+    def run(self, verbose: int) -> Result:
+        """Return the result of all groups, as arrays. One theta also sets `history`."""
+        n_rows, n_targets = len(self.data.rows), self.data.y.shape[1]
+        size, total, unit = n_targets, None, "step"
+        if self.is_map:
+            width = max(n_rows, (self.n_basis + self.layout.size + 2) ** 2)
+            size = max(1, _CHUNK_CELLS[self.random.device.type == "cpu"] // width)
+            total, unit = n_targets, "curve"
+        results = []
+        with tqdm(total=total, unit=unit, disable=not verbose) as bar, torch.no_grad():
+            self.solver.report = None if self.is_map else partial(_advance, bar)
+            for first in range(0, n_targets, size):
+                results.append(self._fit_targets(slice(first, first + size)))
+                bar.update(len(results[-1].loss) * self.is_map)
+        return joined(results, np.concatenate)
+
+    def posed(self, data: Data, model: Model, targets: Any = slice(None)) -> Problem:
+        """Return the problem of some targets: as one group, or for a map as many."""
+        Y, weights = data.curves(targets)
+        if not (is_finite := np.isfinite(np.einsum("ij,ij->i", Y, Y))).all():
+            if not self.is_map:
+                raise ValueError(
+                    "y contains NaN, infinity or values too large to square in float64."
+                )
+            Y[~is_finite] = np.nan  # which harms no other curve
+
+        def grouped(values: Any) -> Any:
+            if values is None:
+                return None
+            return (
+                torch.from_numpy(values)
+                .unsqueeze(int(self.is_map))
+                .to(self.random.device)
+            )
+
+        curves, root, upper = map(grouped, (Y, *data.roots(weights)))
+        linear = self._linear(*curves.shape[1:])
+        return Problem(
+            model, curves, self.rules, linear, self.parameters, root, upper, self.noise
+        )
+
+    def _linear(self, n_targets: int, n_rows: int) -> type[Solution]:
+        """Choose the Gram matrix where it is quicker, and can be checked or trusted."""
+        m = self.n_basis + self.rules.intercept
+        if isinstance(self.solver, GaussNewton):
+            is_checked = self.has_errors and self.rules.equality is None
+            return GramSolution if is_checked and n_targets == 1 else QRSolution
+        is_narrow = self.n_basis <= _MAX_FEW_COLUMNS and self.basis is not None
+        if is_narrow or not self.rules.unconstrained:
+            return QRSolution
+        return gram_solution(m, n_rows)
+
+    def fit_from(self, problem: Problem, start: Tensor, n_init: int = 1) -> Result:
+        """Keep each group's best run, from the start and from restarts.
+
+        Groups whose normal equations prove too coarse are fitted again by QR.
+        """
+        project = problem.parameters.project
+        restarts = (project(self._restart(problem, start)) for _ in range(n_init - 1))
+        runs = (self.solver.run(problem, first) for first in chain([start], restarts))
+        run = reduce(lambda a, b: where(b.loss < a.loss, b, a), runs)
+        result = self._result(problem, run)
+        errors = result.errors
+        if errors and len(hard := np.flatnonzero(~errors.is_accurate)):
+            groups = start.new_tensor(hard, dtype=torch.int64)
+            precise = problem.take(groups)._replace(linear=QRSolution)
+            replace_groups(result, hard, self.fit_from(precise, run.start[groups]))
+        elif not (self.is_map or np.isfinite(result.loss[0])):
+            raise ValueError(
+                "The loss is not finite at the start. Rescale X and y, or change theta0."
+            )
+        return result
+
+    def _result(self, problem: Problem, run: Run) -> Result:
+        parameters, max_iter = problem.parameters, self.solver.max_iter
+        if not max_iter:
+            problem = problem._replace(parameters=parameters.fixed_at(run.theta))
+            run = run._replace(has_ended=torch.ones_like(run.has_ended))
+        elif self.budget is not None:
+            # A network's default max_iter is a budget, and rounding may end its search.
+            is_on_budget = self.settings.max_iter is None
+            has_ended = torch.where(
+                run.n_steps < max_iter, run.n_steps > 0, is_on_budget
+            )
+            run = run._replace(has_ended=run.has_ended | has_ended)
+        elif not (problem.rules.equality or problem.model.offset):
+            theta = self._ordered(problem, run)  # unless those tell components apart
+            run = (
+                run if theta.equal(run.theta) else run._replace(theta=theta, state=None)
+            )
+        if self.is_small and not isinstance(self.solver, GaussNewton):
+            problem = problem._replace(linear=QRSolution)
+        result = result_of(problem, run, self.has_errors)
+        if run.history is not None and run.history.size:
+            self.history = run.history
+            if self.has_errors:
+                self.history[0, -1] = result.loss[0]
+        return result
+
+    def _solver(self) -> Solver:
+        """Return the solver for these settings, if it can take this problem."""
+        settings, is_box = self.settings, not self.parameters.sets
+        name = settings.solver
+        if name == "auto":
+            name = "gauss-newton" if self.is_small and is_box else "lbfgs"
+        solver = SOLVERS[name](order=self.order, dtype=self.dtype)
+        if isinstance(solver, GaussNewton):
+            if not is_box or self.data.upper.any():
+                raise ValueError(
+                    "solver='gauss-newton' takes no constraint but Box, and no "
+                    "validation_mask. Use 'lbfgs' or 'frank-wolfe'."
+                )
+            solver.tol = LOOSE_TOL if self.is_map else self.tol
+        if self.budget is not None and not self.is_small:
+            solver.max_iter = self.budget
+        given = {"max_iter": settings.max_iter, "tol": settings.tol}
+        return replace(solver, **{k: v for k, v in given.items() if v is not None})
+
+    def _check_size(self) -> None:
+        """Refuse derivatives that would take several gigabytes."""
+        n, p, m = len(self.data.rows), self.layout.size, self.n_basis + 2
+        n_targets, sizes = self.data.y.shape[1], {}
+        if self.is_map:
+            sizes["Use fewer rows, or share theta."] = (m + p) * max(n, m + p)
+        elif isinstance(self.solver, GaussNewton):
+            remedy = "Use solver='lbfgs', which needs only gradients."
+            sizes[remedy] = max(n * m, n_targets * m, _SQUARE_MATRICES * p) * p
+        if not self.is_map and (self.noise.follows_fit or self.data.has_gaps):
+            remedy = (
+                "With Poisson or robust noise, or weights by cell, each target has a "
+                "design of its own. Fit the targets in groups."
+            )
+            sizes[remedy] = n * n_targets * m
+        for remedy, size in sizes.items():
+            if size > MAX_JACOBIAN_ENTRIES:
+                raise ValueError(
+                    f"The Jacobian of this fit has {size:,} entries, and the limit is "
+                    f"{MAX_JACOBIAN_ENTRIES:,}. {remedy}"
+                )
+
+
+def replace_groups(
+    result: Result, groups: np.ndarray, other: Result, chosen: Any = slice(None)
+) -> None:
+    """Put another result of some groups in their place, or only its `chosen` ones."""
+
+    def put(own: np.ndarray, new: np.ndarray) -> None:
+        own[groups[chosen]] = new[chosen]
+
+    by_field(put, result, other)
+
+
+def _advance(bar: tqdm, loss: Any) -> None:
+    if not bar.disable:
+        bar.set_postfix(loss=float(loss), refresh=False)
+        bar.update()

@@ -1,0 +1,172 @@
+"""The fit of a user's function or module, which gets all of X at once."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._core import as_float64, check_dense_size, warn
+from ...exceptions import BasisWarning
+from .._bases._checks import tried
+from .._bases._fitted import model_of
+from .._bases._module import ModuleBasis
+from .._linear import Rules
+from .._parameters._parameters import Parameters
+from .._problem._data import checked_equality
+from .._problem._noise import order_of
+from .._problem._problem import Problem
+from .._result._result import Result
+from .._solvers import Run
+from .._starts._given import check_inside, laid_out, of_network, random_start
+from .._starts._symmetry import parted, uncrossed
+from ._base import MAX_FEW_PARAMETERS, MAX_JACOBIAN_ENTRIES, Pipeline, replace_groups
+
+MAX_DENSE_CELLS = 500_000_000  # 4 GB in float64
+# The QR of a wide basis is counted as one more parameter for this many columns.
+_COLUMNS_PER_PARAMETER = 10
+# A curve of a map may start from the best of the fits of so many others.
+N_EXAMPLES = 24
+
+
+class FunctionPipeline(Pipeline):
+    """A function starts from theta0, and in a map from other curves' fits too."""
+
+    given: Tensor  # the start of all groups, or of each; NaN where it is to be found
+
+    def _set_up(self) -> None:
+        settings, X = self.settings, self.data.X
+        if X.shape[0] * X.shape[1] > MAX_DENSE_CELLS:
+            raise ValueError(
+                "A given basis gets X as one float64 tensor, of at most "
+                f"{MAX_DENSE_CELLS:,} cells. Pass only the columns that it reads, or a "
+                "sample of the rows."
+            )
+        check_dense_size(X, X.shape[0], "A given basis")
+        self.X = X = torch.from_numpy(as_float64(X)).to(self.random.device)
+        self.order = order_of(X) if self.noise.follows_fit else None
+        self.basis = self.function = settings.basis
+        self.rules = Rules(
+            settings.alpha or 0.0, settings.fit_intercept, settings.positive
+        )
+        self._set_parameters()
+        if self.is_map:
+            self._check_map()
+        self.n_basis = self._tried()
+        if self.n_basis + settings.fit_intercept == 0:
+            raise ValueError(
+                "basis has no columns and fit_intercept is False: nothing is linear."
+            )
+        equality = checked_equality(
+            settings.coef_constraint, self.n_basis, settings.positive, X.device
+        )
+        self.rules = self.rules._replace(equality=equality)
+        options = self.origin, self.layout, settings.fit_intercept
+        self.model = model_of(
+            self.function, settings.offset, X, *options, clip=self.parameters.clip
+        )
+        m, p = self.n_basis + 2, self.layout.size  # with intercept and offset
+        size = len(X) * m * max(p, m // _COLUMNS_PER_PARAMETER)
+        size = max(size, self.data.y.shape[1] * m * (m + p))
+        is_single = not self.data.upper.any() and self.dtype == torch.float64
+        is_few = p <= MAX_FEW_PARAMETERS and size <= MAX_JACOBIAN_ENTRIES
+        self.is_small = self.is_map or (is_single and is_few)
+
+    def _set_parameters(self, floors: np.ndarray | None = None) -> None:
+        """Set the layout, the parameters and the given start."""
+        n_groups = self.data.y.shape[1] if self.is_map else None
+        self.layout, given = laid_out(self.basis, self.settings.theta0, n_groups)
+        self.given = self.X.new_tensor(given)
+        arguments = self.layout, self.settings.constraint, self.X.device
+        self.parameters = Parameters.constrained(*arguments)
+        check_inside(self.parameters, self.given)
+        if floors is not None:
+            self.parameters = Parameters.constrained(*arguments, floors)
+
+    def _check_map(self) -> None:
+        if self.parameters.sets:
+            raise ValueError("share_theta=False takes no constraint but Box.")
+        if self.layout.size > MAX_FEW_PARAMETERS:
+            raise ValueError(
+                f"share_theta=False takes at most {MAX_FEW_PARAMETERS} parameters a "
+                f"curve, and theta0 has {self.layout.size}. A start for each target "
+                "has the shape (n_targets, n_parameters), also for one parameter."
+            )
+
+    def _tried(self, start: Tensor | None = None) -> int:
+        """Try the basis and any offset at a start, and count the basis's columns."""
+        start = self.parameters.project(self.given[0]) if start is None else start
+        with torch.enable_grad():
+            theta = self.layout.unflatten(start.clone().requires_grad_())
+            columns = tried(self.function, self.X - self.origin, theta, "basis")
+            if self.settings.offset is not None:
+                tried(self.settings.offset, self.X, theta, "offset")
+        return columns.shape[1]
+
+    def _fit_targets(self, targets: slice) -> Result:
+        problem = self.posed(self.data, self.model, targets)
+        given = self.given if len(self.given) == 1 else self.given[targets]
+        result = self._fit(problem, self._start(problem, given), self.settings.n_init)
+        if len(problem.Y) > 1 and self.solver.max_iter and len(self.given) == 1:
+            # The curves that a common start has failed get one of their own.
+            is_good = self.judge.are_good(result)
+            if len(again := np.flatnonzero(~is_good & result.goodness.has_signal)):
+                some = problem.take(given.new_tensor(again, dtype=torch.int64))
+                if (
+                    start := self._second_start(some, result.theta[is_good])
+                ) is not None:
+                    other = self._fit(some, start)
+                    gains = other.objective < result.objective[again]
+                    replace_groups(result, again, other, gains)
+        return result
+
+    def _fit(self, problem: Problem, start: Tensor, n_init: int = 1) -> Result:
+        if self.solver.max_iter and self.is_small:
+            start = parted(problem, start)
+        return self.fit_from(problem, start, n_init)
+
+    def _start(self, problem: Problem, given: Tensor) -> Tensor:
+        return self.parameters.project(given).expand(len(problem.Y), -1)
+
+    def _second_start(self, problem: Problem, fits: np.ndarray) -> Tensor | None:
+        if not len(fits):
+            return None
+        return self._nearest(
+            problem, self.X.new_tensor(fits[:: 1 + len(fits) // N_EXAMPLES])
+        )
+
+    def _nearest(self, problem: Problem, examples: Tensor) -> Tensor:
+        """Return for each curve the example whose columns take up the most of it."""
+        root = problem.weights.mean(0).sqrt()
+        spans = torch.linalg.qr((self.model(examples).columns * root).mT).Q
+        parts = problem.Y[:, 0] @ (spans.mT * root).flatten(0, 1).T
+        taken = parts.square().unflatten(1, (len(examples), -1)).sum(2)
+        return examples[taken.argmax(1)]
+
+    def _restart(self, problem: Problem, first: Tensor) -> Tensor:
+        return random_start(problem.parameters, first, self.random.numpy)
+
+    def _ordered(self, problem: Problem, run: Run) -> Tensor:
+        return uncrossed(problem, run.start, run.theta)
+
+
+class ModulePipeline(FunctionPipeline):
+    """A module's trainable parameters are theta."""
+
+    budget = 200  # as many steps as the default basis gets
+
+    def _set_parameters(self, floors: np.ndarray | None = None) -> None:
+        settings = self.settings
+        self.function = module = ModuleBasis(settings.basis, self.X.device)
+        self.dtype = module.dtype
+        self.layout, given = of_network(settings.theta0, module.start())
+        self.given = self.X.new_tensor(given)
+        self.parameters = Parameters.constrained(
+            self.layout, settings.constraint, self.X.device
+        )
+        if settings.theta0 is not None:
+            check_inside(self.parameters, self.given)
+        elif not self.parameters.contains(self.given):
+            warn(
+                "The parameters of basis start outside their constraint, and were "
+                "projected onto it.",
+                BasisWarning,
+            )

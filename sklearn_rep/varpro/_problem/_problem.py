@@ -1,0 +1,186 @@
+"""The reduced problem: the loss of theta alone, its gradient and its linearisation."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._bases._models import Design, FunctionModel, Model
+from .._linear import Linearisation, Rules, Solution, combined, squared
+from .._parameters._parameters import Parameters
+from ._noise import Noise
+
+# Past this many rows, compressing the targets costs more than the iterations it
+# shortens.
+_MAX_COMPRESSED_ROWS = 1024
+# A squared pivot above this share of the trace keeps about seven digits.
+_SAFE_PIVOT = 1e-9
+
+
+class Point(NamedTuple):
+    """The problem at each group's theta, with the best coefficients there."""
+
+    theta: Tensor
+    design: Design
+    solution: Solution
+    coef: Tensor  # (n_groups, n_targets, m)
+    residual: Tensor  # weighted y - fit, (n_groups, n_targets, n)
+
+
+class Problem(NamedTuple):
+    """Minimise f_U(w(theta), theta), where w(theta) solves the lower least squares.
+
+    Each group has its own theta. One curve is one group with one target, a global fit
+    is one group with many, and a map is many groups. Without `upper`, all rows are both
+    levels, and the loss includes the ridge penalty.
+    """
+
+    model: Model
+    Y: Tensor  # (n_groups, n_targets, n)
+    rules: Rules
+    linear: type[Solution]
+    parameters: Parameters = Parameters()
+    root: Tensor | None = None  # the weights' roots; an axis of 1 stands for all
+    upper: Tensor | None = None  # the same for the upper level
+    noise: Noise = Noise()
+    level: Tensor | None = None  # what the noise holds constant, for each target
+    decay: float = 0.0  # a penalty decay |theta|^2 / 2
+
+    def take(self, groups: Any) -> Problem:
+        """Return the problem of some groups."""
+        root, level = (
+            part if part is None or len(part) == 1 else part[groups]
+            for part in (self.root, self.level)
+        )
+        parameters = self.parameters.take(groups)
+        return self._replace(
+            Y=self.Y[groups], root=root, level=level, parameters=parameters
+        )
+
+    def of_targets(self, targets: Any) -> Problem:
+        """Return the problem of some of one group's targets."""
+        root, upper = (
+            part if part is None or part.shape[1] == 1 else part[:, targets]
+            for part in (self.root, self.upper)
+        )
+        return self._replace(Y=self.Y[:, targets], root=root, upper=upper)
+
+    def weigh(self, values: Tensor) -> Tensor:
+        return values if self.root is None else values * self.root
+
+    @property
+    def weights(self) -> Tensor:
+        """The weights of both levels, with ones where there are none."""
+        if self.root is None:
+            return torch.ones_like(self.Y[:1, :1])
+        return (self.root if self.upper is None else self.root + self.upper).square()
+
+    def steady(self, order: Tensor | None) -> Problem:
+        """Return the problem under weights that do not depend on the fit."""
+        if not self.noise.follows_fit:
+            return self
+        return self.reweighted(self.noise.first_weights(self.Y, self.weights, order))
+
+    def reweighted(self, factors: Tensor) -> Problem:
+        """Return the problem of constant noise with these factors on the weights."""
+        root = factors.sqrt()
+        upper = None if self.upper is None else self.upper * root
+        return self._replace(root=self.weigh(root), upper=upper, noise=Noise())
+
+    def evaluate(self, theta: Tensor, design: Design | None = None) -> Point:
+        """Solve the lower level at each group's theta."""
+        design = design or self.model(theta)
+        A, root = design.columns, self.root
+        Y = self.Y if design.offset is None else self.Y - design.offset
+        if root is not None and root.shape[1] > 1:  # each target has its own design
+            solution = self.linear(
+                A, Y.transpose(0, 1), root.transpose(0, 1), self.rules
+            )
+            parts = solution.coef.transpose(0, 1), solution.residual.transpose(0, 1)
+            return Point(theta, design, solution, *parts)
+        solution = self.linear(A, Y, root, self.rules)
+        return Point(theta, design, solution, solution.coef, solution.residual)
+
+    def penalty(self, theta: Tensor, coef: Tensor) -> Any:
+        """Return each group's penalty, or 0 if there is none."""
+        total = self.decay * squared(theta) if self.decay else 0.0
+        if self.rules.alpha and self.upper is None:
+            penalised = coef[..., : coef.shape[2] - self.rules.intercept]
+            total = total + self.rules.alpha * squared(penalised, (1, 2))
+        return total / 2
+
+    def upper_residual(self, point: Point) -> Tensor:
+        if self.upper is None:
+            return point.residual
+        return (self.Y - point.design.fitted(point.coef)) * self.upper
+
+    def loss(self, point: Point) -> Tensor:
+        """Return each group's loss: infinite where the basis is not finite."""
+        loss = squared(self.upper_residual(point), (1, 2)) / 2
+        loss = loss + self.penalty(point.theta, point.coef)
+        return loss.nan_to_num(torch.inf, torch.inf)
+
+    def gradient(self, point: Point) -> Tensor:
+        """Return the exact reduced gradient, by one vector-Jacobian product.
+
+        With one level the fit's cotangent is -r, since w is optimal. With two, the
+        adjoint v = (M_L^T M_L + alpha I)^-1 M_U^T r_U adds -r_L v^T + M_L v w^T.
+        """
+        design = point.design
+        coef, curves = design.extended(point.coef), self.weigh(point.residual)
+        if self.upper is not None:
+            r_upper = self.upper_residual(point) * self.upper
+            right = (r_upper @ design.columns.mT).reshape(point.solution.coef.shape)
+            v = point.solution.inverse(right).reshape(point.coef.shape)
+            moved = self.weigh(self.weigh(combined(v, design.columns)))
+            coef = torch.cat([coef, design.extended(v, 0.0)], 1)
+            curves = torch.cat([r_upper - moved, curves], 1)
+        return self.decay * point.theta - design.pulled(coef, curves)
+
+    def linearise(self, point: Point, coef: Tensor | None = None) -> Linearisation:
+        """Linearise in the free vector, at the best coefficients or at the given."""
+        solution, theta = point.solution, point.theta
+        coef = point.design.extended(point.coef if coef is None else coef)
+        n_designs, k, _ = solution.coef.shape
+        mixing = None
+        if solution.is_precise and k > coef.shape[2]:
+            # Effects are linear in the coefficients, so a few span those of all targets.
+            mixing, coef = torch.linalg.qr(coef)
+        effects = self.parameters.by_free(point.design.effects(coef))
+        if self.root is not None:
+            effects = effects * self.root[:, :, None]
+        if n_designs > (n_groups := theta.shape[0]):
+            effects = effects.transpose(0, 1)
+        model = solution.linearise(effects, mixing, n_groups)
+        return model.penalised(self.decay, theta) if self.decay else model
+
+    def compressed(self) -> Problem:
+        """Return a problem with the same loss and fewer targets, if there is one."""
+        _, n_targets, n = self.Y.shape
+        is_linear_in_y = self.rules.unconstrained and self.model.offset is None
+        has_one_design = self.root is None or self.root.shape[1] == 1
+        is_short = n <= min(n_targets / 2, _MAX_COMPRESSED_ROWS)
+        if not (is_linear_in_y and has_one_design and is_short):
+            return self
+        # A factor of Y^T Y is twice as quick as QR, but squares the condition number.
+        # It serves where noise keeps every pivot far above that product's rounding.
+        Y = self.Y[0].double()
+        gram = Y.T @ Y
+        factor, failed = torch.linalg.cholesky_ex(gram, upper=True)
+        if failed or not factor.diagonal().min() ** 2 > _SAFE_PIVOT * gram.trace():
+            factor = torch.linalg.qr(Y, mode="r").R
+        return self._replace(Y=factor.to(self.Y.dtype).contiguous()[None])
+
+    def lowered(self, dtype: torch.dtype) -> Problem:
+        """Return a network's problem in a quicker precision, with Y centred first."""
+        if dtype == self.Y.dtype or self.linear.is_precise:
+            return self
+        assert isinstance(self.model, FunctionModel)
+        Y = self.Y - self.Y.mean(2, keepdim=True) if self.rules.intercept else self.Y
+        root, upper = (a if a is None else a.to(dtype) for a in (self.root, self.upper))
+        offset = self.model.offset and replace(self.model.offset, dtype=dtype)  # type: ignore[call-arg]
+        model = replace(self.model, dtype=dtype, offset=offset)
+        return self._replace(model=model, Y=Y.to(dtype), root=root, upper=upper)

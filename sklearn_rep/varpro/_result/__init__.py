@@ -1,0 +1,1 @@
+"""What a fit comes to: errors, statistics, the verdict and the summary."""

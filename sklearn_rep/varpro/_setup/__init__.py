@@ -1,1 +1,0 @@
-"""From settings and data to a problem and its starts, for each kind of basis."""

@@ -1,0 +1,1 @@
+"""Starts: the search of a built-in basis, and parameters that can change places."""

@@ -1,1 +1,0 @@
-"""The statistics of a fit: standard errors, the score and the summary."""
