@@ -71,8 +71,8 @@ def reduced_loss(
         model, Y, Rules(alpha, fit_intercept), linear, root=root, upper=upper
     )
     point = problem.evaluate(features.detach().reshape(1, -1))
-    if not (loss := problem.loss(point)[0]).isfinite():
+    if (loss := problem.loss(point)[0]) == torch.inf:
         raise ValueError("features or y contains NaN or infinity.")
     gradient = problem.gradient(point).view(features.shape)
     change = torch.sum(gradient * (features - features.detach()))
-    return loss.to(features.dtype) + change, point.coef[0].to(features.dtype)
+    return loss + change, point.coef[0].to(features.dtype)

@@ -62,8 +62,8 @@ def differences(function):
 
 
 def assert_gradient(problem):
-    expected = differences(lambda theta: problem.loss(problem.evaluate(theta)))
-    assert_allclose(problem.gradient(problem.evaluate(THETA)), expected, rtol=1e-5)
+    expected = differences(lambda theta: problem.loss(problem.evaluate(theta))[0])
+    assert_allclose(problem.gradient(problem.evaluate(THETA))[0], expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("rules", RULES.values(), ids=RULES)
@@ -119,7 +119,7 @@ def test_the_linearisation_is_the_joint_problems(rules, linear, n_weights, n_tar
     model = problem.linearise(point)
     assert_allclose(model.normal[0], naive_schur_complement(problem, point), rtol=1e-5)
     assert_allclose(-model.pull, problem.gradient(point), rtol=1e-8)
-    assert_allclose(model.squares / 2, problem.loss(point))
+    assert_allclose(model.squares / 2, problem.loss(point)[0])
 
 
 def test_compressed_targets_keep_loss_and_gradient():

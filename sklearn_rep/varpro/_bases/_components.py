@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -31,6 +31,12 @@ class BuiltInBasis(Saved, ABC):
             return NotImplemented
         return Sum((*self._parts, *other._parts))
 
+    def __copy__(self) -> Self:
+        """Copy it without the detour through a saved state."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def __call__(self, X: Tensor, theta: Tensor | Mapping[str, Tensor]) -> Tensor:
         """Return the basis matrix for the one column of X."""
         return torch.cat(Mixture(self._parts)(X[:, 0], self._flat(theta, X))[0]).T
@@ -41,18 +47,13 @@ class BuiltInBasis(Saved, ABC):
         blocks = (theta[name].reshape(-1) for name in self._shapes())
         return torch.cat([like.new_empty(0), *blocks])
 
-    def _block_name(self, position: int, name: str) -> str:
-        """Return the key in theta of one part's parameter."""
-        counts = Counter(n for p in self._parts for n in p._names + p._shared_names)
-        return name if counts[name] == 1 else f"{name}_{position}"
-
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         """Return the blocks of theta, in their order."""
-        return {
-            self._block_name(position, name): (part.n,) * (name in part._names)
-            for position, part in enumerate(self._parts)
-            for name in part._names + part._shared_names
-        }
+        return _merged(
+            dict.fromkeys(part._names, (part.n,))
+            | dict.fromkeys(part._shared_names, ())
+            for part in self._parts
+        )
 
     def _blank(self, like: Theta | None = None) -> Theta:
         """Return zeros in the form of `theta_`: that of a whole start, or its own."""
@@ -69,13 +70,7 @@ class BuiltInBasis(Saved, ABC):
         mixture = Mixture(self._parts)
         pieces = mixture.split(self._flat(theta, coef))
         parts = zip(mixture.parts, pieces, mixture.columns, strict=True)
-        found = [part._derived(piece, coef[columns]) for part, piece, columns in parts]
-        counts = Counter(name for own in found for name in own)
-        return {
-            name if counts[name] == 1 else f"{name}_{position}": value
-            for position, own in enumerate(found)
-            for name, value in own.items()
-        }
+        return _merged(part._derived(own, coef[at]) for part, own, at in parts)
 
     def _framed(self, x: np.ndarray) -> tuple[Self, float]:
         """Return a checked copy for these x, and the origin to subtract from them."""
@@ -190,7 +185,9 @@ class ComponentBasis(BuiltInBasis):
         return x - self._zero if self._zero else x
 
     def _run(self, x: Tensor, own: Tensor, shared: Tensor) -> Iterator[Tensor]:
-        parameters = *own[..., None].unbind(-3), *shared[..., None, None].unbind(-3)
+        parameters = own.unsqueeze(-1).unbind(-3)
+        if self._shared_names:
+            parameters += shared[..., None, None].unbind(-3)
         return self._curves(self._own_x(x), *parameters)
 
     def _check(self) -> None:
@@ -198,6 +195,17 @@ class ComponentBasis(BuiltInBasis):
             raise ValueError(f"n of basis {self!r} must be a positive integer.")
 
 
+def _merged(by_part: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """Join the parts' values. A name that stands twice gets its part's position."""
+    found = list(by_part)
+    counts = Counter(name for own in found for name in own)
+    return {
+        name if counts[name] == 1 else f"{name}_{position}": value
+        for position, own in enumerate(found)
+        for name, value in own.items()
+    }
+
+
 def positive(values: Tensor) -> Tensor:
     """Return NaN for what is not positive, so that a solver rejects the step."""
-    return torch.where(values > 0, values, torch.nan)
+    return torch.threshold(values, 0.0, torch.nan)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -52,7 +53,7 @@ class Design(NamedTuple):
         """Return the gradient of ``sum(curves * fitted)`` by each group's theta."""
         if self.pull_back is not None:
             gradient = self.pull_back(coef, curves)
-            if gradient.sum().isfinite():
+            if math.isfinite(gradient.sum()):
                 return gradient
         return torch.einsum("gkpn,gkn->gp", self.effects(coef), curves)
 
@@ -102,8 +103,8 @@ class BuiltInModel(Model):
 
     def _design(self, theta: Tensor) -> Design:
         values, effects = self.mixture(self.x, theta)
-        ones = self.x.new_ones(1).expand(len(theta), int(self.intercept), len(self.x))
-        return Design(torch.cat([*values, ones], 1), effects)
+        columns = values[0] if len(values) == 1 else torch.cat(values, 1)
+        return Design(_with_ones(columns) if self.intercept else columns, effects)
 
     def is_far(self, theta: np.ndarray, start: np.ndarray) -> np.ndarray:
         x, size = np.unique(to_numpy(self.x)), np.abs(theta)
@@ -145,7 +146,7 @@ class FunctionModel(Model):
             return self.function(theta.to(self.dtype)).to(self.dtype)
 
     def _design(self, theta: Tensor) -> Design:
-        leaf = theta.clone().requires_grad_() if self.has_graph else theta
+        leaf = theta.detach().requires_grad_() if self.has_graph else theta
         traced = self._values(leaf)
         values, m = traced.detach(), traced.shape[2]
 
@@ -170,12 +171,10 @@ class FunctionModel(Model):
             cotangent = torch.bmm(curves.mT, coef[..., :m])
             return pull_back(traced, leaf, cotangent, retain_graph=True)
 
-        columns = values.mT
-        if self.intercept and len(theta) == 1:  # a large basis keeps its layout
-            columns = pad(values, (0, 1), value=1.0).mT
-        elif len(theta) > 1:
-            columns = pad(columns, (0, 0, 0, int(self.intercept)), value=1.0)
-        return Design(columns, effects, pulled)
+        columns = values.mT if len(theta) == 1 else values.mT.contiguous()
+        return Design(
+            _with_ones(columns) if self.intercept else columns, effects, pulled
+        )
 
     def _derivatives(self, theta: Tensor, leaf: Tensor, traced: Tensor) -> list[Tensor]:
         """Use double backward, since forward mode is not safe under threads."""
@@ -198,6 +197,13 @@ class FunctionModel(Model):
             * inverse[:, j, None, None]
             for j in range(theta.shape[1])
         ]
+
+
+def _with_ones(columns: Tensor) -> Tensor:
+    """Append the intercept's row. A large basis is spared a change of its layout."""
+    if columns.is_contiguous():
+        return pad(columns, (0, 0, 0, 1), value=1.0)
+    return pad(columns.mT, (0, 1), value=1.0).mT
 
 
 def pull_back(

@@ -22,12 +22,12 @@ class GramSolution(Solution):
 
     def _solve(self, A: Tensor, Y: Tensor) -> None:
         self.A, self.support = A, None
-        gram = _gram(A)
+        gram, right = _products(A, Y)
         self.sizes = gram.diagonal(0, 1, 2)
         ridge = jitter(self.sizes, A.dtype)
         if self.rules.alpha:
             ridge = ridge + self.rules.ridge(gram)
-        gram, right = gram + ridge.diag_embed(), torch.bmm(A, Y.mT).double()
+        gram = gram + ridge.diag_embed()
         if self.rules.positive:
             bounded = A.new_tensor(self.rules.bounded(A.shape[1]), dtype=torch.bool)
             self.support = (by_pivoting(gram, right, bounded)[:, :, 0] > 0) | ~bounded
@@ -59,7 +59,7 @@ class GramSolution(Solution):
         return Linearisation(
             left[:, :p, :p],
             left[:, p, :p],
-            left[:, p, p].clamp(min=0),
+            left[:, p, p].relu(),
             whole.diagonal(0, 1, 2)[:, :p],
             self.sizes[:, None],
             factor[:, None],
@@ -113,10 +113,16 @@ def gram_solution(n_columns: int, n_rows: int) -> type[Solution]:
     return DualSolution if n_columns > n_rows + 1 else GramSolution
 
 
-def _gram(A: Tensor) -> Tensor:
-    """Return A A^T in float64. Over many blocks, float32's rounding averages out."""
-    if A.dtype == torch.float64 or A.shape[2] < _MIN_BLOCKED_ROWS:
+def _products(A: Tensor, Y: Tensor) -> tuple[Tensor, Tensor]:
+    """Return A A^T and A Y^T in float64."""
+    n_designs, m, n = A.shape
+    if n_designs > 1 == Y.shape[1]:  # BLAS is slow on a batch of single rows
+        both = torch.bmm(A, torch.cat([A, Y], 1).mT).double()
+        return both[:, :, :m], both[:, :, m:]
+    right = torch.bmm(Y, A.mT).mT.double()
+    if A.dtype == torch.float64 or n < _MIN_BLOCKED_ROWS:
         A = A.double()
-        return torch.bmm(A, A.mT)
+        return torch.bmm(A, A.mT), right
+    # Over many blocks, float32's rounding averages out.
     blocks = [torch.bmm(block, block.mT) for block in A.chunk(_BLOCKS, 2)]
-    return torch.stack(blocks).sum(dim=0, dtype=torch.float64)
+    return torch.stack(blocks).sum(dim=0, dtype=torch.float64), right

@@ -35,8 +35,9 @@ class Rules(NamedTuple):
 
     def ridge(self, like: Tensor) -> Tensor:
         """Return the penalty of each entry on the last axis of `like`."""
-        m = like.shape[-1]
-        return like.new_tensor(self.alpha * (np.arange(m) < m - self.intercept))
+        ridge = like.new_full(like.shape[-1:], self.alpha)
+        ridge[len(ridge) - self.intercept :] = 0
+        return ridge
 
 
 class Linearisation(NamedTuple):

@@ -112,8 +112,6 @@ class Parameters(NamedTuple):
         It leads to the vertex on compact blocks, and down the normalised gradient on
         free ones and on the open sides of a box.
         """
-        if not self.is_constrained:
-            return -unit(gradient, -1)
         vertex = torch.where(gradient > 0, *self.bounds(theta))
         for where, shape, member in self.sets:
             block = gradient[..., where].reshape(shape)
@@ -123,6 +121,8 @@ class Parameters(NamedTuple):
 
     def gap(self, theta: Tensor, gradient: Tensor) -> Tensor:
         """Return the Frank-Wolfe gap, which is zero exactly at a stationary point."""
+        if not self.is_constrained:
+            return torch.linalg.vector_norm(gradient, dim=-1)
         slope = torch.linalg.vecdot(gradient, self.direction(theta, gradient))
         return (-slope).clamp(min=0)
 

@@ -140,13 +140,15 @@ class PenaltySearch:
         for n_steps in _PATH_STEPS:
             n_steps = n_steps if self.max_iter is None else min(self.max_iter, n_steps)
             problem = penalised(lowered, alpha, self.variance)
-            point, loss, _ = LBFGS().descend(problem, theta, _PATH_TOL, n_steps, [])[0]
+            point, loss, penalty, _ = LBFGS().descend(
+                problem, theta, _PATH_TOL, n_steps, []
+            )[0]
             theta = point.theta
             residual = _held_out(scoring, theta, point.coef)
             yield alpha, theta, residual
             least = min(least, np.square(residual).sum() / 2)
             # The training error only rises from here, and the held-out one is above it.
-            if (loss - float(problem.penalty(theta, point.coef))) * odds > least:
+            if (loss - penalty) * odds > least:
                 return
             alpha *= _ALPHA_FACTOR
 

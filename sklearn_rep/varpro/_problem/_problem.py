@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -106,22 +107,22 @@ class Problem(NamedTuple):
 
     def penalty(self, theta: Tensor, coef: Tensor) -> Any:
         """Return each group's penalty, or 0 if there is none."""
-        total = self.decay * squared(theta) if self.decay else 0.0
+        total: Any = squared(theta).mul_(self.decay / 2) if self.decay else 0.0
         if self.rules.alpha and self.upper is None:
             penalised = coef[..., : coef.shape[2] - self.rules.intercept]
-            total = total + self.rules.alpha * squared(penalised, (1, 2))
-        return total / 2
+            total = squared(penalised, (1, 2)).mul_(self.rules.alpha / 2).add_(total)
+        return total
 
     def upper_residual(self, point: Point) -> Tensor:
         if self.upper is None:
             return point.residual
         return (self.Y - point.design.fitted(point.coef)) * self.upper
 
-    def loss(self, point: Point) -> Tensor:
-        """Return each group's loss: infinite where the basis is not finite."""
-        loss = squared(self.upper_residual(point), (1, 2)) / 2
-        loss = loss + self.penalty(point.theta, point.coef)
-        return loss.nan_to_num(torch.inf, torch.inf)
+    def loss(self, point: Point) -> tuple[float, float]:
+        """Return one group's loss, infinite if it is not finite, and its penalty."""
+        penalty = float(self.penalty(point.theta, point.coef))
+        loss = float(squared(self.upper_residual(point), None)) / 2 + penalty
+        return loss if math.isfinite(loss) else math.inf, penalty
 
     def gradient(self, point: Point) -> Tensor:
         """Return the exact reduced gradient, by one vector-Jacobian product.

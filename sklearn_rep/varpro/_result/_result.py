@@ -55,7 +55,8 @@ def result_of(problem: Problem, run: Run, with_errors: bool) -> Result:
     from_run = run.start, run.loss, run.n_steps, run.has_ended, theta
     if not with_errors:
         point = final.evaluate(theta)
-        return by_field(to_numpy, Result(*from_run, point.coef, final.loss(point)))
+        loss = theta.new_tensor(final.loss(point)[:1])
+        return by_field(to_numpy, Result(*from_run, point.coef, loss))
 
     state = run.state or evaluate(final, theta)
     model = state.model

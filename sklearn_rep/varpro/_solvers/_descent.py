@@ -25,35 +25,38 @@ _MIN_COSINE = 1e-8
 class Iterate(NamedTuple):
     point: Point
     loss: float
-    gap: float
+    penalty: float
+    step: float = 0.5  # the length of the one that led here
+
+    @classmethod
+    def at(cls, problem: Problem, theta: Tensor) -> "Iterate":
+        point = problem.evaluate(theta)
+        return cls(point, *problem.loss(point))
 
 
-def frank_wolfe(problem: Problem, point: Point, loss: float) -> Iterator[Iterate]:
+# Each method yields its iterates with their gaps, for as long as a step lowers the loss.
+Steps = Iterator[tuple[Iterate, float]]
+
+
+def frank_wolfe(problem: Problem, here: Iterate | None) -> Steps:
     """Step towards the vertex."""
-    found: tuple[Point, float, float] | None = point, loss, 0.5
-    while found is not None:
-        point, loss, step = found
-        gradient = problem.gradient(point)[0]
-        direction = problem.parameters.direction(point.theta[0], gradient)
-        here = Iterate(point, loss, max(-float(gradient @ direction), 0.0))
-        yield here
-        found = _line_search(problem, here, direction, gradient, min(2 * step, 1.0))
+    while here is not None:
+        gradient = problem.gradient(here.point)[0]
+        direction = problem.parameters.direction(here.point.theta[0], gradient)
+        yield here, max(-float(gradient @ direction), 0.0)
+        here = _line_search(problem, here, direction, gradient, min(2 * here.step, 1.0))
 
 
-def projected_lbfgs(problem: Problem, point: Point, loss: float) -> Iterator[Iterate]:
+def projected_lbfgs(problem: Problem, here: Iterate | None) -> Steps:
     """Run L-BFGS on the part of the gradient that the constraints let through.
 
     Each step is projected onto the sets. One that then fails to descend gives way to a
     projected gradient step. With no constraint this is plain L-BFGS.
     """
-    parameters = problem.parameters
-    found: tuple[Point, float, float] | None = point, loss, 1.0
-    memory = None
-    while found is not None:
-        point, loss, _ = found
-        x, gradient = point.theta[0], problem.gradient(point)[0]
-        here = Iterate(point, loss, float(parameters.gap(x, gradient)))
-        yield here
+    parameters, memory = problem.parameters, None
+    while here is not None:
+        x, gradient = here.point.theta[0], problem.gradient(here.point)[0]
+        yield here, float(parameters.gap(x, gradient))
         memory = memory or _Curvature(
             _FIRST_MOVE * (float(x.norm()) or 1.0) / (float(gradient.norm()) or 1.0)
         )
@@ -66,7 +69,7 @@ def projected_lbfgs(problem: Problem, point: Point, loss: float) -> Iterator[Ite
             direction = parameters.project(x + direction * (passed != 0)) - x
         if (found := _line_search(problem, here, direction, gradient, 1.0)) is None:
             memory.pairs.clear()
-            found = _line_search(problem, here, plain, gradient, 1.0)
+        here = found or _line_search(problem, here, plain, gradient, 1.0)
 
 
 class _Curvature:
@@ -105,7 +108,7 @@ class _Curvature:
 
 def _line_search(
     problem: Problem, here: Iterate, direction: Tensor, gradient: Tensor, step: float
-) -> tuple[Point, float, float] | None:
+) -> Iterate | None:
     """Backtrack by parabolas to a sufficient decrease; None if rounding hides any."""
     slope = float(gradient @ direction)
     noise = torch.finfo(problem.Y.dtype).eps * here.loss
@@ -113,10 +116,10 @@ def _line_search(
         if not -slope * step > noise:
             break
         # Rounding can carry a step just past a bound, where the basis may not exist.
-        theta = problem.parameters.clip(here.point.theta + step * direction)
-        loss = float(problem.loss(point := problem.evaluate(theta)))
-        if loss < here.loss + _SUFFICIENT_SHARE * step * slope:
-            return point, loss, step
-        bend = 2 * (loss - here.loss - slope * step)
+        theta = problem.parameters.clip(here.point.theta.add(direction, alpha=step))
+        trial = Iterate.at(problem, theta)
+        if trial.loss < here.loss + _SUFFICIENT_SHARE * step * slope:
+            return trial._replace(step=step)
+        bend = 2 * (trial.loss - here.loss - slope * step)
         step *= max(-slope * step / bend, _LEAST_SHRINK)
     return None

@@ -1,7 +1,7 @@
 """The solvers that need only the gradient: when they stop, and how they reweigh."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._problem._problem import Point, Problem
-from ._descent import Iterate, frank_wolfe, projected_lbfgs
+from .._problem._problem import Problem
+from ._descent import Iterate, Steps, frank_wolfe, projected_lbfgs
 from ._solver import Run, Solver
 
 # Where rounding ends the search, a gap under this share of the first is a minimum.
@@ -34,7 +34,7 @@ Record = tuple[float, float, float]  # the loss, the penalty in it, and the gap
 
 @dataclass
 class FirstOrder(Solver):
-    steps: ClassVar[Callable[[Problem, Point, float], Iterator[Iterate]]]
+    steps: ClassVar[Callable[[Problem, Iterate], Steps]]
     max_iter: int = 1000
     tol: float = 1e-8
 
@@ -58,22 +58,18 @@ class FirstOrder(Solver):
 
         The steps go on from those in `records`, up to `most` in all.
         """
-        point = problem.evaluate(theta)
-        if not math.isfinite(loss := float(problem.loss(point))):
-            return Iterate(point, loss, math.inf), False
+        if (start := Iterate.at(problem, theta)).loss == math.inf:
+            return start, False
         del records[-1:]
         first = len(records)
-        for last in type(self).steps(problem, point, loss):
+        for last, gap in type(self).steps(problem, start):
             if len(records) > first and self.report is not None:
                 self.report(last.loss)
-            penalty = problem.penalty(last.point.theta, last.point.coef)
-            records.append((last.loss, float(penalty), last.gap))
-            if (has_ended := last.gap <= tol * records[first][2]) or len(
-                records
-            ) > most:
+            records.append((last.loss, last.penalty, gap))
+            if (has_ended := gap <= tol * records[first][2]) or len(records) > most:
                 return last, has_ended
-        # No step lowers the loss: at a minimum that is found to rounding, or else stuck.
-        return last, last.gap <= _NEAR_ENOUGH * max(records[first][2], last.loss)
+        # No step lowers the loss: at a minimum that is found to rounding, or stuck.
+        return last, gap <= _NEAR_ENOUGH * max(records[first][2], last.loss)
 
     def _reweighted(self, problem: Problem, start: Tensor) -> Run:
         """Weigh each cell as the fit suggests and refit, until the weights settle.

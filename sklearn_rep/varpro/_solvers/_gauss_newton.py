@@ -17,6 +17,10 @@ from ._trust_region import State, Working, evaluate, minimise
 LOOSE_TOL = 1e-5
 # Weights that follow the fit begin from a rough one under steady weights.
 _ROUGH_TOL = 0.3
+_ROUND_TOL = 1e-3  # of a fit whose noise level will be set again
+# For so many steps a function's parameters change by factors, as a rate does. From a
+# poor start, a plain step can throw one past 0, or to where it has no effect.
+_RELATIVE_STEPS = 8
 
 
 @dataclass
@@ -38,17 +42,21 @@ class GaussNewton(Solver):
         else:
             steady, tol = problem.compressed(), self.tol
         if isinstance(steady.model, FunctionModel) and not steady.linear.is_precise:
-            model = replace(steady.model, has_graph=False)
-            stages.run(steady._replace(model=model), max(tol, LOOSE_TOL))
+            rough = steady._replace(
+                model=replace(steady.model, has_graph=False),
+                parameters=steady.parameters._replace(scales=start != 0),
+            )
+            stages.run(rough, max(tol, LOOSE_TOL), most=_RELATIVE_STEPS)
         state = stages.run(steady, tol)
         if not noise.follows_fit:
             return stages.end()._replace(state=state if steady is problem else None)
-        fitted = problem.model(state.theta).fitted(state.coef)
-        for _ in range(noise.n_rounds):
+        fitted, working = problem.Y, Working(steady.Y, steady.root)
+        if noise.n_rounds > 1:  # or the level does not depend on the fit
+            fitted = problem.model(state.theta).fitted(state.coef)
+        for tol in [max(self.tol, _ROUND_TOL)] * (noise.n_rounds - 1) + [self.tol]:
             level = noise.level(problem.Y, problem.Y - fitted, problem.weights)
-            working = Working(fitted, steady.weigh(torch.ones_like(fitted)))
-            state = stages.run(problem._replace(level=level), self.tol, working)
-            fitted = state.working.fitted
+            working = stages.run(problem._replace(level=level), tol, working).working
+            fitted = working.fitted
         return stages.end()._replace(residual=problem.Y - fitted, level=level)
 
 
@@ -63,13 +71,19 @@ class _Stages:
         self.states: list[State] = []
 
     def run(
-        self, problem: Problem, tol: float, working: Working | None = None
+        self,
+        problem: Problem,
+        tol: float,
+        working: Working | None = None,
+        most: int | None = None,
     ) -> State:
         state = evaluate(problem, self.theta, working)
         self.states[-1:] = [state]
         # At a fixed theta, the coefficients may still need steps.
         budget = (self.solver.max_iter or GaussNewton.max_iter) - self.n_steps
-        state, stop = minimise(problem, state, budget, tol, self._observe)
+        state, stop = minimise(
+            problem, state, budget.clamp(0, most), tol, self._observe
+        )
         self.theta, self.loss, self.has_ended = state.theta, state.loss, stop.has_ended
         if self.solver.max_iter:
             self.n_steps = self.n_steps + stop.n_steps

@@ -23,7 +23,7 @@ _SHRINK_AFTER_LOSS = 0.25
 # A step need not have the radius exactly, and Newton gets near it in a few steps.
 _RADIUS_SLACK = 1.1
 _MAX_NEWTON_STEPS = 20
-# Steps below the loss's noise go on while each gain shrinks to at least this share.
+# Steps below the loss's noise go on while each is at most this share of the least so far.
 _SHRINKING = 0.9
 # A fit has ended if a full step would move it by less than this share of the residual,
 # or by this multiple of the residual's rounding.
@@ -38,8 +38,8 @@ class Working(NamedTuple):
 
     Y: Tensor
     root: Tensor | None
-    fitted: Tensor | None = None
-    gain: Tensor | None = None  # of its solution at a fixed theta
+    fitted: Any = None
+    gain: Any = None  # of its solution at a fixed theta
 
 
 class State(NamedTuple):
@@ -132,7 +132,9 @@ def minimise(
         step = propose(problem, state, metric, radius)
         squares, rounding = state.model.squares, _squared_rounding(state)
         noise = (rounding * squares).sqrt()
-        least = rounding.add(squares, alpha=tol**2).maximum(noise * (step.gain > last))
+        least = rounding.add(squares, alpha=tol**2).maximum(
+            noise * (step.offset > last)
+        )
         goes_on = (step.gain > least) & (budget > n_steps)
         if (n_left := int(goes_on.sum())) < len(groups):
             is_near = step.offset <= small**2 * squares + _SMALL_ROUNDINGS**2 * rounding
@@ -142,16 +144,23 @@ def minimise(
                 break
             left = goes_on.nonzero()[:, 0]
             problem = problem.take(left)
-            state, step, noise, groups, metric, radius, budget = take(
-                (state, step, noise, groups, metric, radius, budget), left
+            state, step, noise, groups, metric, radius, last, budget = take(
+                (state, step, noise, groups, metric, radius, last, budget), left
             )
         trial = evaluate(problem, step.theta, step.working)
         share = 2 * (state.loss - trial.loss + noise) / step.gain
-        state = where(share > 0, trial, state)
-        last = _SHRINKING * step.gain
-        grown = radius.maximum(2 * step.size).where(share > _GOOD, radius)
-        shrink = torch.where(share > 0, _SHRINK_AFTER_GAIN, _SHRINK_AFTER_LOSS)
-        radius = grown.where(share > _POOR, shrink * step.size)
+        last, grown = (
+            last.minimum(_SHRINKING * step.offset),
+            radius.maximum(2 * step.size),
+        )
+        if share.min() > _GOOD:
+            state, radius = trial, grown
+        else:
+            state = where(share > 0, trial, state)
+            shrink = torch.where(share > 0, _SHRINK_AFTER_GAIN, _SHRINK_AFTER_LOSS)
+            radius = grown.where(
+                share > _GOOD, radius.where(share > _POOR, shrink * step.size)
+            )
         if observer is not None:
             observer(state)
     end = joined(done)
@@ -169,13 +178,14 @@ def propose(problem: Problem, state: State, metric: Tensor, radius: Tensor) -> S
 
     def solved(pull: Tensor, free: Tensor | None) -> tuple[Tensor, Tensor]:
         factor = model.inverted(free, added)[0]
-        return torch.bmm(torch.bmm(pull[:, None], factor), factor.mT)[:, 0], factor
+        whitened = torch.bmm(pull.unsqueeze(1), factor)
+        return torch.bmm(whitened, factor.mT).squeeze(1), factor
 
     change, factor = solved(model.pull, free)
-    offset = gain = (change * model.pull).sum(1)
-    damping = 0.0 * radius
+    offset = gain = torch.linalg.vecdot(change, model.pull)
+    damping: Any = 0.0
     for _ in range(_MAX_NEWTON_STEPS):  # Newton's method on 1 / size
-        size = (metric * change.square()).sum(1).sqrt()
+        size = torch.linalg.vecdot(metric * change, change).sqrt()
         if not (is_long := size > _RADIUS_SLACK * radius).any():
             break
         slope = squared(torch.bmm((metric * change / size[:, None])[:, None], factor))

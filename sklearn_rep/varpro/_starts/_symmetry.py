@@ -31,7 +31,7 @@ def parted(problem: Problem, start: Tensor) -> Tensor:
         point = plain.evaluate(theta)
         inflation = squared(point.solution.factor) * point.solution.sizes
         is_dependent = ~(inflation < _DEPENDENT).view(len(theta), -1)
-        return is_dependent.sum(1), plain.loss(point)
+        return is_dependent.sum(1), squared(point.residual, (1, 2))
 
     n_dependent, loss = tried(start)
     moves = repeats * start.where(start != 0, 1.0)
