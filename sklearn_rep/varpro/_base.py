@@ -24,7 +24,6 @@ from .._core import (
     on_device,
     output_dtype,
     row_slices,
-    to_tensor,
     warn,
 )
 from ..exceptions import DataWarning
@@ -182,11 +181,12 @@ class SeparableEstimator(
         X: Any,
         read: Callable[[Design, Tensor, slice], Tensor],
         dtype: Any,
-        has_graph: bool = False,
+        for_errors: bool = False,
     ) -> np.ndarray:
         """Return ``read(design, coef, targets)`` for a validated X, by chunks.
 
-        It gives values with rows on their last axis, which become the result's first.
+        `coef` ends with the intercept, which has a column only `for_errors`. `read`
+        gives values with rows on their last axis, and the result has them first.
         """
         device = self._predict_device(X)
         basis = built_once(
@@ -197,30 +197,35 @@ class SeparableEstimator(
                 self._basis_, self._one_theta(self.theta_), self.origin_, device
             ),
         )
-        thetas = self._flat(self.theta_)[1]
-        coef = np.column_stack([np.atleast_2d(self.coef_), np.ravel(self.intercept_)])
-        m = coef.shape[1] - (not basis.has_intercept)
-        coefs = coef[:, :m].reshape(len(thetas), -1, m)
-        width = (coefs.shape[1] + m) * (1 + has_graph * (thetas.shape[1] + m))
+        coef = np.atleast_2d(self.coef_)
+        n_groups, m = 1 if self._is_shared_ else len(coef), coef.shape[1] + 1
+        coef = np.concatenate([coef, np.reshape(self.intercept_, (-1, 1))], axis=1)
+        coefs = torch.from_numpy(coef.reshape(n_groups, -1, m)).to(device)
+        width = (len(coef) // n_groups + m) * (1 + for_errors * (basis.layout.size + m))
 
         def of_rows(rows: Any) -> np.ndarray:
-            model, parts = basis.on(rows, has_graph), []
-            for groups in row_slices(len(thetas), rows.shape[0] * width):
-                theta, own = (
-                    to_tensor(a[groups], device, torch.float64) for a in (thetas, coefs)
-                )
-                values = read(
-                    model(theta), own, slice(None) if self._is_shared_ else groups
-                )
-                parts.append(values.flatten(0, -2).T.numpy(force=True))
-            return parts[0] if len(parts) == 1 else np.hstack(parts)
+            if self._is_shared_ and not for_errors:
+                values = read(basis.at(rows, self.theta_), coefs, slice(None))
+                return values.numpy(force=True)[0].T
+            with torch.inference_mode(False):
+                model, parts = basis.on(rows, for_errors), []
+                theta = coefs.new_tensor(self._flat(self.theta_)[1])
+                for groups in row_slices(n_groups, rows.shape[0] * width):
+                    targets = slice(None) if self._is_shared_ else groups
+                    values = read(model(theta[groups]), coefs[groups], targets)
+                    parts.append(values.numpy(force=True).reshape(-1, rows.shape[0]))
+            return np.vstack(parts).T
 
-        with torch.inference_mode(False):
-            return by_chunks(of_rows, X, X.shape[1] + width, dtype)
+        return by_chunks(of_rows, X, X.shape[1] + width, dtype)
 
     def _scores(self, X: Any, dtype: Any) -> np.ndarray:
         """Return the (n_samples, n_targets) fitted values for a validated X."""
-        return self._on_rows(X, lambda design, coef, _: design.fitted(coef), dtype)
+
+        def fitted(design: Design, coef: Tensor, _: slice) -> Tensor:
+            linear, intercept = coef.tensor_split([-1], 2)
+            return design.fitted(linear).add_(intercept)
+
+        return self._on_rows(X, fitted, dtype)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the fitted basis.
@@ -236,10 +241,8 @@ class SeparableEstimator(
             The columns that ``coef_`` multiplies. If each target has a theta of its
             own, their columns stand side by side.
         """
-        X, n_basis = check_predict_input(self, X), self.coef_.shape[-1]
-        return self._on_rows(
-            X, lambda design, *_: design.columns[:, :n_basis], output_dtype(X)
-        )
+        X = check_predict_input(self, X)
+        return self._on_rows(X, lambda design, *_: design.columns, output_dtype(X))
 
     @property
     def _n_features_out(self) -> int:

@@ -22,15 +22,12 @@ from ._result._propagation import propagate
 from ._result._score import masked_score
 from ._result._summary import Maps, maps, summary, summary_of_curves
 
-# With a theta for each target, these have a first axis over the targets.
-_BY_TARGET = (
+# The attributes with a first axis over the targets: always, and with a theta for each.
+_BY_TARGET = ("coef_", "coef_stderr_", "intercept_", "intercept_stderr_")
+_BY_GROUP = (
     "theta_",
     "theta_stderr_",
     "theta_covariance_",
-    "coef_",
-    "coef_stderr_",
-    "intercept_",
-    "intercept_stderr_",
     "statistics_",
     "converged_",
 )
@@ -100,7 +97,7 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
             }
             return prediction_std(design, coef, own)
 
-        return self._on_rows(X, std, np.float64, has_graph=True)
+        return self._on_rows(X, std, np.float64, for_errors=True)
 
     @on_device
     def summary(self) -> str:
@@ -180,9 +177,12 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
         return model
 
     def _keep_target(self, target: int) -> None:
-        for name in _BY_TARGET:
-            own = of_target(getattr(self, name), target, name.startswith("theta"))
-            setattr(self, name, own)
+        """Drop the axis over the targets. A shared theta must have only this one."""
+        for name in _BY_TARGET if self._is_shared_ else _BY_TARGET + _BY_GROUP:
+            if (values := getattr(self, name)) is not None:
+                setattr(self, name, of_target(values, target, name.startswith("theta")))
+        if self._is_shared_:
+            return
         spread: Any = self._spread_
         spread = {name: part[target][None] for name, part in spread.items()}
         self._spread_ = spread | {"theta_factor": spread["theta_factor"][0]}

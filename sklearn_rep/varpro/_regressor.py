@@ -19,7 +19,8 @@ from ._parameters._layout import Layout
 from ._problem._data import Data, cell_weights, split_mask
 from ._problem._noise import NOISES
 from ._result._errors import Spread
-from ._result._result import Result, statistics
+from ._result._goodness import statistics
+from ._result._result import Result
 
 
 class CRVarProRegressor(FittedRegressor):
@@ -246,25 +247,13 @@ class CRVarProRegressor(FittedRegressor):
         self.converged_ = bool(is_good[0]) if self.share_theta else is_good
         self._set_errors(result)
         if y.ndim == 1:
-            if not self._is_shared_:
-                self._keep_target(0)
-            else:
-                for name in (
-                    "coef_",
-                    "coef_stderr_",
-                    "intercept_",
-                    "intercept_stderr_",
-                ):
-                    if (values := getattr(self, name)) is not None:
-                        setattr(self, name, of_target(values, 0, as_array=False))
+            self._keep_target(0)
         return self
 
     def _check_map(self, validation_mask: Any) -> None:
         """Refuse what only a shared theta can do."""
         refused = {
-            "the default basis; give a function or a built-in basis": self.basis
-            is None,
-            "a module as basis; write it as a function": self._is_network,
+            "the default basis or a module; give it a function": self._is_network,
             "coef_constraint": self.coef_constraint is not None,
             "validation_mask": validation_mask is not None,
             f"solver={self.solver!r}": self.solver not in ("auto", "gauss-newton"),
@@ -277,8 +266,7 @@ class CRVarProRegressor(FittedRegressor):
         """Set the errors and the statistics; for a shared theta, without its axis."""
         self.theta_stderr_ = self.coef_stderr_ = self.intercept_stderr_ = None
         self.theta_covariance_ = self.statistics_ = self._spread_ = None
-        errors: Any = result.errors
-        if result.goodness is None:
+        if (errors := result.errors) is None:
             return
         F, k = errors.theta_factor, self.coef_.shape[1]
         K, coupling, coef_error = (

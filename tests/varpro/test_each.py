@@ -1,4 +1,4 @@
-"""A theta for each curve, held against separate fits by the shared solver."""
+"""A theta for each curve, held against separate fits by QR."""
 
 import pickle
 import warnings
@@ -85,15 +85,15 @@ CASES = {
 
 
 @pytest.mark.parametrize("params", CASES.values(), ids=CASES)
-def test_each_curve_gets_its_own_fit_with_errors_and_statistics(params):
+def test_each_curve_gets_its_own_fit_with_errors_and_statistics(params, use_qr):
     weights = 1 / MEANS[:, :3] if params.get("noise") != "poisson" else 1 + 0 * Y
     masked = np.ma.array(np.where(GAPS, np.nan, Y), mask=GAPS)
     model = each(**params, random_state=0).fit(X, masked, weights)
     fitted, std = model.predict(X, return_std=True)
     assert model.converged_.tolist() == [True] * 3
     j, seen = 2, ~GAPS[:, 2]
-    # A given max_iter keeps a built-in basis from the batched solver.
-    alone = CRVarProRegressor(**{"max_iter": 300} | params, random_state=0)
+    use_qr()
+    alone = CRVarProRegressor(**params, random_state=0)
     alone.fit(X[seen], Y[seen, j], weights[seen, j])
     names = "theta_", "coef_", "intercept_", "theta_covariance_", "statistics_"
     for name in (*names, "theta_stderr_", "coef_stderr_", "intercept_stderr_"):

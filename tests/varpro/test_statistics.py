@@ -20,10 +20,7 @@ x = np.linspace(0, 10, 120)
 X = x[:, None]
 SIGMA = np.linspace(0.01, 0.05, 120)
 TRUE = [4, 0.7, 2, 0.3]
-# One curve takes the batched solver, unless max_iter is given.
-SOLVERS = pytest.mark.parametrize(
-    "params", [{}, {"max_iter": 300}], ids=["batched", "qr"]
-)
+SOLVERS = pytest.mark.usefixtures("each_linear_solve")
 
 
 def peak(x, center, width, height, background):
@@ -35,11 +32,9 @@ y = RNG.normal(peak(x, *TRUE), 2 * SIGMA)
 
 @SOLVERS
 @pytest.mark.parametrize("noise", ["constant", "known"])
-def test_errors_statistics_and_an_area_follow_from_curve_fit(noise, params):
+def test_errors_statistics_and_an_area_follow_from_curve_fit(noise):
     best, covariance = curve_fit(peak, x, y, TRUE, SIGMA, noise == "known", xtol=1e-12)
-    model = CRVarProRegressor(GaussianPeaks(), noise=noise, **params).fit(
-        X, y, SIGMA**-2
-    )
+    model = CRVarProRegressor(GaussianPeaks(), noise=noise).fit(X, y, SIGMA**-2)
     errors = np.hstack(
         [*model.theta_stderr_.values(), model.coef_stderr_, model.intercept_stderr_]
     )
@@ -63,9 +58,9 @@ def test_errors_statistics_and_an_area_follow_from_curve_fit(noise, params):
 
 
 @SOLVERS
-def test_counts_give_the_deviance_and_its_criteria(params):
+def test_counts_give_the_deviance_and_its_criteria():
     counts = RNG.poisson(20 * peak(x, *TRUE))
-    model = CRVarProRegressor(GaussianPeaks(), noise="poisson", **params).fit(X, counts)
+    model = CRVarProRegressor(GaussianPeaks(), noise="poisson").fit(X, counts)
     fitted = model.predict(X)
     deviance = 2 * (xlogy(counts, counts / fitted) - counts + fitted).sum()
     found = [model.statistics_[name] for name in ("deviance", "aic", "chi2")]
@@ -78,9 +73,8 @@ def test_counts_give_the_deviance_and_its_criteria(params):
     )
 
 
-@pytest.mark.parametrize(
-    "params", [{}, {"max_iter": 300}, {"share_theta": False}], ids=str
-)
+@SOLVERS
+@pytest.mark.parametrize("params", [{}, {"share_theta": False}], ids=str)
 @pytest.mark.parametrize("n_targets", [1, 2])
 def test_spikes_do_not_move_a_robust_fit(params, n_targets):
     Y = RNG.normal(peak(X, *TRUE), 0.02, (120, n_targets))

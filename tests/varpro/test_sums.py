@@ -64,11 +64,10 @@ def test_voigt_columns_are_scipys_profile(sigma, gamma):
     assert_allclose(found, voigt_profile(x - 7, sigma, gamma), rtol=1e-9, atol=1e-12)
 
 
+@pytest.mark.usefixtures("each_linear_solve")
 def test_a_voigt_peak_may_be_purely_lorentzian_or_gaussian():
     y = 3 * voigt_profile(x - 5, 0, 0.5) + 2 * voigt_profile(x - 14, 0.7, 0)
-    for params in ({}, {"max_iter": 300}):
-        model = CRVarProRegressor(VoigtPeaks(2), **params).fit(X, y)
-        assert_allclose(model.coef_, [3, 2], rtol=1e-4)
+    assert_allclose(CRVarProRegressor(VoigtPeaks(2)).fit(X, y).coef_, [3, 2], rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -102,9 +101,8 @@ def test_growth_and_decay_are_fitted_together():
 
 
 @pytest.mark.parametrize("offset", [0, 1000])
-@pytest.mark.parametrize(
-    "params", [{}, {"max_iter": 300}, {"share_theta": False}], ids=str
-)
+@pytest.mark.usefixtures("each_linear_solve")
+@pytest.mark.parametrize("params", [{}, {"share_theta": False}], ids=str)
 def test_a_sum_names_its_blocks_and_finds_its_start(offset, params):
     basis = GaussianPeaks() + Exponentials() + (LorentzianPeaks() + Polynomial(1))
     y = (

@@ -34,7 +34,7 @@ class BuiltInBasis(Saved, ABC):
     def __copy__(self) -> Self:
         """Copy it without the detour through a saved state."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__ = dict(vars(self))
         return twin
 
     def __call__(self, X: Tensor, theta: Tensor | Mapping[str, Tensor]) -> Tensor:

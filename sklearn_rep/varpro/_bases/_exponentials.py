@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.integrate import trapezoid
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
@@ -99,18 +98,15 @@ class Exponentials(ComponentBasis):
         lifetime = lifetime if self.growth else positive(lifetime)
         x = x - shared[0] if shared else x
         response: Response = instant_response
-        start = 0.0  # of a pulse's period
+        start: Any = 0.0  # of a pulse's period
         if isinstance(self.irf, str):
             response = partial(gaussian_response, width=positive(shared[1]))
             start = -(self.period or 0) / 2
         elif self.irf is not None:
-            times, values = self._response()
-            heights = x.new_tensor(values / trapezoid(values, times))
+            times, values = (torch.from_numpy(a).to(x) for a in self._response())
+            heights = values / torch.trapezoid(values, times)
             response = partial(
-                measured_response,
-                times=x.new_tensor(times),
-                heights=heights,
-                is_fixed=not shared,
+                measured_response, times=times, heights=heights, is_fixed=not shared
             )
             start = times[0]
         if self.period is not None:

@@ -5,12 +5,12 @@ from typing import Any, TypedDict
 import torch
 from torch import Tensor, nn
 
-from ..._core import Attributes, Frozen, Preprocessor, as_float64
+from ..._core import Attributes, Frozen, Preprocessor, as_float64, to_tensor
 from .._parameters._layout import Layout, Theta
 from ._components import BuiltInBasis
 from ._hidden import hidden_layer
 from ._mixture import Mixture
-from ._models import BuiltInModel, FunctionModel, Model
+from ._models import BuiltInModel, Design, FunctionModel, Model
 from ._module import Function, fixed_at, working_dtype
 
 
@@ -119,10 +119,22 @@ class FittedBasis:
                 self.function, theta, getattr(torch, state["dtype"])
             )
 
-    def on(self, X: Any, has_graph: bool) -> Model:
-        """Return the model on some validated rows."""
-        inputs = torch.from_numpy(self.preprocess(X)).to(self.device)
-        options = self.origin, self.layout, self.has_intercept
+    def on(self, X: Any, for_errors: bool) -> Model:
+        """Return the model on some validated rows. Only errors need its derivatives."""
+        options = self.origin, self.layout, self.has_intercept and for_errors
         return model_of(
-            self.function, self.offset, inputs, *options, has_graph=has_graph
+            self.function, self.offset, self._inputs(X), *options, has_graph=for_errors
         )
+
+    def at(self, X: Any, theta: Any) -> Design:
+        """Return only the values at one theta, with less overhead for a single row."""
+        inputs = self._inputs(X)
+        blocks = theta.items() if self.layout.named else [("theta", theta)]
+        theta = {name: to_tensor(b, self.device, torch.float64) for name, b in blocks}
+        theta = theta if self.layout.named else theta["theta"]
+        columns = self.function(inputs - self.origin if self.origin else inputs, theta)
+        offset = self.offset and self.offset(inputs, theta).reshape(1, 1, -1)
+        return Design(columns.double().T[None], offset=offset)
+
+    def _inputs(self, X: Any) -> Tensor:
+        return torch.from_numpy(self.preprocess(X)).to(self.device)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 def hidden_layer(X: Tensor, theta: dict[str, Tensor]) -> Tensor:
     """Return the hidden units, then the columns of the standardised X."""
-    units = torch.addmm(theta["bias"].to(X.dtype), X, theta["weight"].to(X.dtype))
+    units = torch.addmm(theta["bias"], X, theta["weight"])
     return torch.cat([units.tanh(), X], dim=1)
 
 

@@ -31,12 +31,12 @@ _STEPS = 0.25
 class Design(NamedTuple):
     """A basis at each group's theta. Curves run along the last axis.
 
-    Derivatives take coefficients of shape (n_groups, k, m), which end with the offset's.
+    Derivatives take coefficients (n_groups, k, m), which end with any offset's.
     """
 
     columns: Tensor  # (n_groups, m, n), with any intercept's last
-    # The derivatives by theta of the k curves with these coefficients: (.., k, p, n).
-    effects: Callable[[Tensor], Tensor]
+    # From coefficients to the derivatives of their k curves by theta, (.., k, p, n).
+    effects: Any = None
     # The sum of their products with k other curves, if there is a quicker way to it.
     pull_back: Callable[[Tensor, Tensor], Tensor] | None = None
     offset: Tensor | None = None  # (n_groups, 1, n)
@@ -171,7 +171,7 @@ class FunctionModel(Model):
             cotangent = torch.bmm(curves.mT, coef[..., :m])
             return pull_back(traced, leaf, cotangent, retain_graph=True)
 
-        columns = values.mT if len(theta) == 1 else values.mT.contiguous()
+        columns = values.mT if theta.shape[0] == 1 else values.mT.contiguous()
         return Design(
             _with_ones(columns) if self.intercept else columns, effects, pulled
         )

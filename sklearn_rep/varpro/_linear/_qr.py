@@ -16,7 +16,7 @@ from ._solution import Linearisation, Solution
 _EQUALITY_WEIGHT = 1e5
 # A coefficient with more of its direction in the null space than this is not known.
 _LOST_SHARE = 1e-8
-# Up to this condition of R, pivoting on R^T R finds the support of many targets at once.
+# Up to this condition of R, pivoting on R^T R finds all targets' supports at once.
 _MAX_CONDITION = 1e6
 
 

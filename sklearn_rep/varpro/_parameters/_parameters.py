@@ -136,7 +136,7 @@ class Parameters(NamedTuple):
         return marks if self.ties is None else marks & ~self.ties.any(0)
 
     def by_free(self, rows: Tensor) -> Tensor:
-        """Turn derivatives by theta, on the last axis but one, into the free vector's."""
+        """Turn rows of derivatives by theta into those by the free vector."""
         if self.ties is None:
             return rows
         return (rows + self.ties @ rows) * ~self.ties.any(0)[:, None]

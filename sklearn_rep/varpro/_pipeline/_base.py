@@ -180,7 +180,8 @@ class Pipeline(ABC):
             replace_groups(result, hard, self.fit_from(precise, run.start[groups]))
         elif not (self.is_map or np.isfinite(result.loss[0])):
             raise ValueError(
-                "The loss is not finite at the start. Rescale X and y, or change theta0."
+                "The loss is not finite at the start. Rescale X and y, or change "
+                "theta0."
             )
         return result
 

@@ -41,9 +41,8 @@ class BuiltInPipeline(FunctionPipeline):
 
     def _tried(self, start: Tensor | None = None) -> int:
         is_plain = not self.is_map and self.settings.offset is None
-        if start is None and (
-            self.is_searched or is_plain
-        ):  # the fit will show a fault
+        # A start that is searched, or a single one, shows its faults in the fit.
+        if start is None and (self.is_searched or is_plain):
             return self.mixture.n_columns
         return super()._tried(start)
 
@@ -94,14 +93,10 @@ class BuiltInPipeline(FunctionPipeline):
         if Y.shape[1] > 1 and self.data.has_gaps:
             Y = Y.new_tensor(_bridged(to_numpy(self.X[:, 0]), Y[0], weights[0]))[None]
             weights = weights.amax(1, keepdim=True)
+        root = problem.root if problem.root is None else weights.sqrt()
         if self.noise.follows_fit:
             first = self.noise.first_weights(Y, weights, self.order)
-            weights = weights * first.mean(1, keepdim=True)
-        root = (
-            None
-            if problem.root is None and not self.noise.follows_fit
-            else weights.sqrt()
-        )
+            root = (weights := weights * first.mean(1, keepdim=True)).sqrt()
         if Y.shape[1] > (rank := self.mixture.n_columns + 1):
             table, own = Y[0].numpy(force=True), to_numpy(weights[0, 0])
             if problem.rules.intercept:

@@ -79,8 +79,8 @@ class HiddenLayerPipeline(Pipeline):
         )
         self.rules = Rules(0.0, settings.fit_intercept, settings.positive, equality)
 
-        # y is fitted as (y - level) / unit. An equality ties the targets' units together,
-        # and counts have natural ones.
+        # y is fitted as (y - level) / unit. An equality ties the targets' units
+        # together, and counts have natural ones.
         is_unitless = equality is None and settings.noise != "poisson"
         self.are_apart = is_unitless and not (
             settings.are_classes or self.noise.follows_fit
@@ -162,7 +162,7 @@ class HiddenLayerPipeline(Pipeline):
         return first.new_tensor(self.layout.flatten(self._draw()))[None]
 
     def _on_all_rows(self, problem: Problem, theta: Tensor) -> Problem:
-        """For a sample, return a square problem with the normal equations of all rows."""
+        """In place of a sample's, return a square problem that holds all rows."""
         if self.data is self.whole:
             return problem
         lower = self.whole.take(np.flatnonzero(~self.whole.upper))

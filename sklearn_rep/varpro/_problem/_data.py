@@ -121,7 +121,7 @@ class Data(NamedTuple):
         return root * ~self.upper, root * self.upper
 
     def filled(self) -> Data:
-        """Return a float64 copy of these rows of y, with its target's mean in each gap."""
+        """Copy these rows of y to float64, with its target's mean in each gap."""
         Y = as_float64(self.y[self.rows])
         if self.weights is not None and self.has_gaps:
             Y = np.where(self.weights, Y, Y.mean(axis=0, where=self.weights > 0))

@@ -96,7 +96,7 @@ class Poisson(Noise):
     def newton(
         self, Y: Tensor, residual: Tensor, level: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The curvature is count / fit. Under Fisher's, 1, small counts make it swing."""
+        """Newton's curvature is count / fit. Under Fisher's, 1, small counts swing."""
         assert level is not None
         cost, weights = self.weigh(Y, residual, level)
         shares = (residual * weights).mul_(Y - residual > level)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._bases._models import Design, FunctionModel, Model
+from .._bases._models import Design, Model
 from .._linear import Linearisation, Rules, Solution, combined, squared
 from .._parameters._parameters import Parameters
 from ._noise import Noise
@@ -81,8 +81,6 @@ class Problem(NamedTuple):
 
     def steady(self, order: Tensor | None) -> Problem:
         """Return the problem under weights that do not depend on the fit."""
-        if not self.noise.follows_fit:
-            return self
         return self.reweighted(self.noise.first_weights(self.Y, self.weights, order))
 
     def reweighted(self, factors: Tensor) -> Problem:
@@ -148,7 +146,7 @@ class Problem(NamedTuple):
         n_designs, k, _ = solution.coef.shape
         mixing = None
         if solution.is_precise and k > coef.shape[2]:
-            # Effects are linear in the coefficients, so a few span those of all targets.
+            # Effects are linear in the coefficients, so a few span all targets'.
             mixing, coef = torch.linalg.qr(coef)
         effects = self.parameters.by_free(point.design.effects(coef))
         if self.root is not None:
@@ -179,9 +177,9 @@ class Problem(NamedTuple):
         """Return a network's problem in a quicker precision, with Y centred first."""
         if dtype == self.Y.dtype or self.linear.is_precise:
             return self
-        assert isinstance(self.model, FunctionModel)
+        model: Any = self.model
         Y = self.Y - self.Y.mean(2, keepdim=True) if self.rules.intercept else self.Y
         root, upper = (a if a is None else a.to(dtype) for a in (self.root, self.upper))
-        offset = self.model.offset and replace(self.model.offset, dtype=dtype)  # type: ignore[call-arg]
-        model = replace(self.model, dtype=dtype, offset=offset)
+        offset = model.offset and replace(model.offset, dtype=dtype)
+        model = replace(model, dtype=dtype, offset=offset)
         return self._replace(model=model, Y=Y.to(dtype), root=root, upper=upper)

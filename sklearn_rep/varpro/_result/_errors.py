@@ -21,6 +21,7 @@ _COEF_PART = 1e-6
 _ABSURD_ERROR = 1e6
 # The Gram matrix leaves six digits of an error, up to this variance inflation factor.
 _MAX_INFLATION = 1e8
+_LEAST_SQUARE = 1e-250  # and while no column is near underflow
 
 
 class Spread(TypedDict):
@@ -57,21 +58,16 @@ def estimate_errors(
     coef_variance = squared(K) + squared(coupling @ F[:, None])
     F = parameters.from_free(F.mT).mT
     variance = squared(F)
-    # A column that is zero, or too small to square, shows as a factor below 1.
-    by_coef = (coef_variance * model.sizes).flatten(1)
-    inflation = torch.cat([by_coef, variance * model.effects], 1)
-    is_held = coef_variance.flatten(1) == 0, ~free
-    is_plain = (inflation > 0.5) & (inflation < _MAX_INFLATION)
-    is_accurate = (is_plain | torch.cat(is_held, 1)).all(1) | (null is not None)
+    is_accurate = _is_moderate(coef_variance, model.sizes).flatten(1).all(1)
+    is_accurate &= _is_moderate(variance * free, model.effects).all(1)
 
     scale = deviation[:, None]
     moves = parameters.from_free(free.double()) != 0
     theta_error = (scale * variance.sqrt()).where(moves, nan)
     is_bound = (state.coef == 0) & (coef_variance == 0) & problem.rules.positive
     coef_error = (scale[:, None] * coef_variance.sqrt()).masked_fill(is_bound, nan)
-    is_lost = theta_error > _ABSURD_ERROR * pad(
-        state.theta.abs(), (0, 1), value=1
-    ).amax(1, True)
+    size = pad(state.theta.abs(), (0, 1), value=1).amax(1, keepdim=True)
+    is_lost = theta_error > _ABSURD_ERROR * size
     lost = torch.zeros_like(is_bound) if model.lost is None else model.lost
     if null is not None:
         null = null * free[:, :, None]
@@ -79,14 +75,22 @@ def estimate_errors(
         null = null * model.effects.rsqrt().nan_to_num(0.0, 0.0)[:, :, None]
         drift = (coupling @ null[:, None]).abs().sum(3) * model.sizes.sqrt()
         coef_error = coef_error.masked_fill((drift > _COEF_PART) | lost, inf)
+        is_accurate = torch.ones_like(is_accurate)
     factors = scale[:, None] * F, scale[:, None, None] * K, coupling
     theta_error = theta_error.masked_fill(is_lost, inf)
     return Errors(*factors, theta_error, coef_error, lost.any(1), is_accurate)
+
+
+def _is_moderate(variance: Tensor, squares: Tensor) -> Tensor:
+    """Mark the parameters whose errors the Gram matrix holds, and those with none."""
+    is_safe = (variance * squares < _MAX_INFLATION) & (squares > _LEAST_SQUARE)
+    return is_safe | (variance == 0)
 
 
 def prediction_std(design: Design, coef: Tensor, spread: dict[str, Tensor]) -> Tensor:
     """Return the errors of the fitted values, by the delta method."""
     F, K, coupling = (spread[name].mT for name in Spread.__annotations__)
     A = design.columns
-    moved = design.effects(design.extended(coef)).flatten(0, 1) - coupling @ A
-    return (squared(K @ A, 1) + squared(F @ moved, 1)).sqrt()
+    effects = design.effects(design.extended(coef[:, :, : A.shape[1]]))
+    moved = effects.flatten(0, 1) - coupling @ A
+    return ((K @ A).square().sum(1) + (F @ moved).square().sum(1)).sqrt()

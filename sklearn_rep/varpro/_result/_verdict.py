@@ -1,9 +1,8 @@
 """The one meaning of `converged_`: the ways in which a group's fit can end badly."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +17,35 @@ from ._result import Result
 _CANCELLING_SHARE = 3
 _MAX_NAMED = 20  # columns in one message
 
-
-class Fault(NamedTuple):
-    groups: Any  # marks those that have it
-    of_curves: str  # what follows their number, in a map's warning
-    sentence: str
-    category: type[Warning] = IdentifiabilityWarning
+# What a map's warning says of some curves, and what any warning says of their fault.
+_OF_THE_SEARCH = {
+    "are not finite": "Rescale X and y, or change theta0.",
+    "had not ended within max_iter": "solver={solver.name!r} did not converge in "
+    "max_iter={solver.max_iter} steps. Raise max_iter or tol, or give a better start.",
+    "have stalled": "The fit stalled: no step lowers the loss, but it did not "
+    "converge. The basis may not be smooth or finite nearby, or components may have "
+    "merged. Try another theta0, n_init, a constraint or fewer components.",
+}
+_OF_THE_DATA = {
+    "have a column of zeros": "The basis is zero on every row in columns {columns}. "
+    "Shift X towards 0, or change theta0.",
+    "hold no signal": "The fit explains no more than a constant does: y is empty, flat "
+    "or only noise, or the start is poor.",
+    "have a parameter that ran off": "{names} ran off to {value:.3g}, where the data "
+    "no longer determine it. {remedy}",
+    "have components that cancel": "The terms of columns {columns} are far larger than "
+    "the data and cancel each other, so their values mean nothing. Use fewer "
+    "components, or positive=True.",
+    "have dependent columns": "The model is not identified: the basis is "
+    "rank-deficient, as columns {columns} depend on each other. Their errors are NaN.",
+    "have a redundant parameter": "The model is not identified: {names} can change "
+    "without changing the fit, as autograd sees it. The errors concerned are NaN.",
+    "have too few points": "The model is not identified: there are no more data than "
+    "parameters, so the noise is unknown.",
+    "have a lifetime that is too short": "{names} is shorter than the response can "
+    "resolve, and may only stand in for a response that is out of place. Use "
+    "Exponentials(..., shift=True).",
+}
 
 
 @dataclass(frozen=True)
@@ -35,130 +57,70 @@ class Judge:
     solver: Solver
     has_known_noise: bool
 
-    def are_good(self, result: Result) -> np.ndarray:
-        return _without(list(self._faults(result)), len(result.loss))
+    def are_good(self, result: Result) -> Any:
+        return ~np.hstack(list(self._faults(result).values())).any(axis=1)
 
     def verdict(self, result: Result, is_map: bool) -> np.ndarray:
         """Return which fits ended well, with one warning for all the others."""
-        faults = list(self._faults(result))
-        is_good = _without(faults, len(result.loss))
-        sentences = [fault.sentence for fault in faults]
-        if is_map:
-            sentences = [
-                f"{(~is_good).sum():,} of {len(is_good):,} curves are False in converged_.",
-                *(f"{f.groups.sum():,} {f.of_curves}. {f.sentence}" for f in faults),
-            ]
-        if faults:
-            warn(" ".join(sentences), faults[0].category)
+        if (is_good := self.are_good(result)).all():
+            return is_good
+        found = {f: marks for f, marks in self._faults(result).items() if marks.any()}
+        count = f"{(~is_good).sum():,} of {len(is_good):,}"
+        sentences = [f"{count} curves are False in converged_."] * is_map
+        for fault, marks in found.items():
+            sentences += [f"{marks.any(axis=1).sum():,} {fault}."] * is_map
+            sentences.append(self._explained(fault, marks, result.theta))
+        is_of_data = found.keys() & _OF_THE_DATA
+        warn(
+            " ".join(sentences),
+            IdentifiabilityWarning if is_of_data else ConvergenceWarning,
+        )
         return is_good
 
-    def _faults(self, result: Result) -> Iterator[Fault]:
-        """A fit that is not finite, or that has no signal, is not judged further."""
-        judged = np.isfinite(result.loss)
-        if not judged.all():
-            remedy = "Rescale X and y, or change theta0."
-            yield Fault(~judged, "are not finite", remedy, ConvergenceWarning)
-        if result.goodness is not None:
-            has_signal = result.goodness.has_signal
-            is_seen = judged & (result.goodness.n_cells > 0)
-            if (is_zero := is_seen[:, None] & result.goodness.is_zero).any():
-                yield Fault(
-                    is_zero.any(1),
-                    "have a component that vanished",
-                    f"The basis is zero on every row in columns {self._columns(is_zero)}. "
-                    "Shift X towards 0, or change theta0.",
-                )
-            if (is_flat := judged & ~has_signal).any():
-                yield Fault(
-                    is_flat,
-                    "hold no signal",
-                    "The fit explains no more than a constant does: y is empty, flat "
-                    "or only noise, or the start is poor.",
-                )
-            judged = judged & has_signal
-            yield from self._undetermined(result, judged)
-        is_cut = result.n_steps >= self.solver.max_iter
-        if (groups := judged & ~result.has_ended & is_cut).any():
-            yield Fault(
-                groups,
-                "had not ended within max_iter",
-                f"solver={self.solver.name!r} did not converge in max_iter={self.solver.max_iter} "
-                "steps. Raise max_iter or tol, or give a better start.",
-                ConvergenceWarning,
-            )
-        if (groups := judged & ~result.has_ended & ~is_cut).any():
-            yield Fault(
-                groups,
-                "have stalled",
-                "The fit stalled: no step lowers the loss, but it did not converge. The "
-                "basis may not be smooth or finite nearby, or components may have "
-                "merged. Try another theta0, n_init, a constraint or fewer components.",
-                ConvergenceWarning,
-            )
+    def _faults(self, result: Result) -> dict[str, np.ndarray]:
+        """Mark each fault by group: as a whole, by column, or by entry of theta.
 
-    def _undetermined(self, result: Result, judged: np.ndarray) -> Iterator[Fault]:
-        """Yield the ways in which the data leave parameters without a meaning."""
-        errors, goodness = result.errors, result.goodness
-        theta, judged = result.theta, judged[:, None]
-        is_vague = judged & (errors.theta_error > np.abs(theta))
-        is_vague |= judged & ~result.has_ended[:, None]
-        runs_off = is_vague
-        if is_vague.any():
-            runs_off = is_vague & self.model.is_far(theta, result.start)
-        if runs_off.any():
-            yield Fault(
-                runs_off.any(1),
-                "have a parameter that ran off",
-                f"{self._named(runs_off)} ran off to {theta[runs_off][0]:.3g}, where the "
-                "data no longer determine it. "
-                + self.model.remedy(runs_off.sum(0).argmax()),
+        A fit that is not finite, or that has no signal, is not judged further.
+        """
+        judged = np.isfinite(result.loss)[:, None]
+        is_open = ~result.has_ended[:, None]
+        is_cut = result.n_steps[:, None] >= self.solver.max_iter
+        first, others = {"are not finite": ~judged}, {}
+        if (goodness := result.goodness) is not None:
+            has_signal, n_cells = (
+                goodness.has_signal[:, None],
+                goodness.n_cells[:, None],
             )
-        coef, error = (np.hypot.reduce(a, 1) for a in (result.coef, errors.coef_error))
-        cancels = (goodness.shares > _CANCELLING_SHARE) & (2 * error > np.abs(coef))
-        if (cancels := cancels & judged).any():
-            yield Fault(
-                cancels.any(1),
-                "have components that cancel",
-                f"The terms of columns {self._columns(cancels)} are far larger than the "
-                "data and cancel each other, so their values mean nothing. Use fewer "
-                "components, or positive=True.",
-            )
-        is_lost = np.isinf(errors.theta_error) & judged
-        is_dependent = errors.is_dependent & judged
-        has_no_dof = judged & (goodness.n_cells <= goodness.n_fitted)[:, None]
-        has_no_dof &= not self.has_known_noise
-        if (marks := np.hstack([is_lost, is_dependent, has_no_dof]).any(1)).any():
-            causes = {
-                f"the basis is rank-deficient, as columns {self._columns(is_dependent)} "
-                "depend on each other": is_dependent,
-                f"{self._named(is_lost)} can change without changing the fit, as "
-                "autograd sees it": is_lost,
-                "there are no more data than parameters, so the noise is unknown": has_no_dof,
+            first["have a column of zeros"] = judged & (n_cells > 0) & goodness.is_zero
+            first["hold no signal"] = judged & ~has_signal
+            judged, errors, size = judged & has_signal, result.errors, abs(result.theta)
+            runs_off = is_open | (errors.theta_error > size)
+            if runs_off.any():
+                runs_off &= self.model.is_far(result.theta, result.start)
+            coef, error = np.hypot.reduce([result.coef, errors.coef_error], axis=2)
+            is_huge = goodness.shares > _CANCELLING_SHARE
+            has_no_dof = n_cells <= goodness.n_fitted[:, None]
+            others = {
+                "have a parameter that ran off": runs_off,
+                "have components that cancel": is_huge & (2 * error > abs(coef)),
+                "have dependent columns": errors.is_dependent & ~goodness.is_zero,
+                "have a redundant parameter": np.isinf(errors.theta_error) & ~runs_off,
+                "have too few points": has_no_dof & (not self.has_known_noise),
+                "have a lifetime that is too short": size < self.model.resolution(),
             }
-            found = "; ".join(cause for cause, own in causes.items() if own.any())
-            yield Fault(
-                marks,
-                "are not identified",
-                f"The model is not identified: {found}. The standard errors concerned "
-                f"are NaN.",
-            )
-        if (is_short := judged & (np.abs(theta) < self.model.resolution())).any():
-            yield Fault(
-                is_short.any(1),
-                "have a lifetime that is too short",
-                f"{self._named(is_short)} is shorter than the response can resolve, and "
-                "may only stand in for a response that is out of place. Use "
-                "Exponentials(..., shift=True).",
-            )
+        others["had not ended within max_iter"] = is_open & is_cut
+        others["have stalled"] = is_open & ~is_cut
+        return first | {fault: marks & judged for fault, marks in others.items()}
 
-    def _named(self, marks: Any) -> str:
-        return ", ".join(compress(self.layout.labels(), marks.any(0)))
-
-    def _columns(self, marks: np.ndarray) -> list[int | str]:
-        n_basis = marks.shape[1] - self.model.intercept
-        columns = np.flatnonzero(marks.any(0))[:_MAX_NAMED]
-        return [int(j) if j < n_basis else "intercept" for j in columns]
-
-
-def _without(faults: list[Fault], n_groups: int) -> np.ndarray:
-    return ~np.any([np.zeros(n_groups, bool), *(f.groups for f in faults)], axis=0)
+    def _explained(self, fault: str, marks: np.ndarray, theta: np.ndarray) -> str:
+        text, counts = (_OF_THE_SEARCH | _OF_THE_DATA)[fault], marks.sum(axis=0)
+        fields: dict[str, Any] = {"solver": self.solver}
+        if "{names}" in text:
+            fields["names"] = ", ".join(compress(self.layout.labels(), counts))
+            fields["value"] = theta[marks][0]
+            fields["remedy"] = self.model.remedy(counts.argmax())
+        n_basis = len(counts) - self.model.intercept
+        columns = np.flatnonzero(counts)[:_MAX_NAMED].tolist()
+        return text.format(
+            **fields, columns=[j if j < n_basis else "intercept" for j in columns]
+        )

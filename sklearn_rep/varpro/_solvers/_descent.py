@@ -34,7 +34,7 @@ class Iterate(NamedTuple):
         return cls(point, *problem.loss(point))
 
 
-# Each method yields its iterates with their gaps, for as long as a step lowers the loss.
+# Each method yields its iterates with their gaps, while a step lowers the loss.
 Steps = Iterator[tuple[Iterate, float]]
 
 

@@ -16,7 +16,7 @@ from ._solver import Run, Solver
 # Where rounding ends the search, a gap under this share of the first is a minimum.
 _NEAR_ENOUGH = 1e-3
 # Weights that follow the fit are set in rounds. Digits beyond those that the next
-# weights will change are wasted, so a round's tolerance is a share of their last change.
+# weights will change are wasted, so a round's tol is a share of their last change.
 _TOL_PER_CHANGE = 1e-2
 _FIRST_CHANGE = 0.1
 _MAX_ROUNDS = 40

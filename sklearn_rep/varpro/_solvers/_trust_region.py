@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._linear import EPS, ROUNDINGS, Linearisation, squared
+from .._linear import EPS, ROUNDINGS, Linearisation, combined, squared
 from .._problem._problem import Problem
 from .._tables import joined, take, where
 
@@ -23,7 +23,7 @@ _SHRINK_AFTER_LOSS = 0.25
 # A step need not have the radius exactly, and Newton gets near it in a few steps.
 _RADIUS_SLACK = 1.1
 _MAX_NEWTON_STEPS = 20
-# Steps below the loss's noise go on while each is at most this share of the least so far.
+# Steps below the loss's noise go on while each is under this share of all before it.
 _SHRINKING = 0.9
 # A fit has ended if a full step would move it by less than this share of the residual,
 # or by this multiple of the residual's rounding.
@@ -34,12 +34,13 @@ _CACHED_CELLS = 2**18
 
 
 class Working(NamedTuple):
-    """Where the weights follow the fit: the least squares that stand in for the loss."""
+    """The least squares that stand in for a loss whose weights follow the fit."""
 
     Y: Tensor
     root: Tensor | None
     fitted: Any = None
-    gain: Any = None  # of its solution at a fixed theta
+    change: Any = None  # of the fit, to its solution at a fixed theta
+    gain: Any = None
 
 
 class State(NamedTuple):
@@ -99,11 +100,11 @@ def evaluate(problem: Problem, theta: Tensor, working: Working | None = None) ->
     loss = problem.weigh(problem.weigh(cost)).sum((1, 2)) + problem.penalty(theta, coef)
     newton = problem.reweighted(factors)._replace(Y=fitted + residual)
     point = newton.evaluate(theta, design)
-    gain = squared(newton.weigh(residual).sub_(point.residual), (1, 2))
-    working = Working(newton.Y, newton.root, fitted, gain)
-    return State(
-        theta, coef, loss.nan_to_num(inf, inf), newton.linearise(point), working
-    )
+    change = combined(point.coef - coef, design.columns)
+    gain = squared(newton.weigh(change), (1, 2))
+    working = Working(newton.Y, newton.root, fitted, change, gain)
+    model = newton.linearise(point)
+    return State(theta, coef, loss.nan_to_num(inf, inf), model, working)
 
 
 def minimise(
@@ -121,9 +122,8 @@ def minimise(
     """
     groups = torch.arange(len(budget), device=budget.device)
     metric, small = state.model.normal.diagonal(0, 1, 2).abs(), max(tol, _SMALL_OFFSET)
-    radius = (
-        (metric * state.theta.square()).sum(1).maximum(small**2 * state.model.squares)
-    )
+    length = (metric * state.theta.square()).sum(1)
+    radius = length.maximum(small**2 * state.model.squares)
     radius = radius if state.working is None else radius.maximum(state.working.gain)
     radius, last = radius.sqrt(), torch.full_like(radius, torch.inf)
     done: list[tuple[State, Stop]] = []
@@ -149,10 +149,8 @@ def minimise(
             )
         trial = evaluate(problem, step.theta, step.working)
         share = 2 * (state.loss - trial.loss + noise) / step.gain
-        last, grown = (
-            last.minimum(_SHRINKING * step.offset),
-            radius.maximum(2 * step.size),
-        )
+        last = last.minimum(_SHRINKING * step.offset)
+        grown = radius.maximum(2 * step.size)
         if share.min() > _GOOD:
             state, radius = trial, grown
         else:
@@ -208,9 +206,9 @@ def propose(problem: Problem, state: State, metric: Tensor, radius: Tensor) -> S
     if state.working is None:
         return Step(moved, None, size, gain, offset)
     # The radius holds back the coefficients' own step too.
-    Y, root, fitted, most = state.working
+    Y, root, _, by_coef, most = state.working
     share = (radius / most.sqrt()).clamp(max=1).nan_to_num(1.0)
-    working = Working(fitted.lerp(Y, share[:, None, None]), root)
+    working = Working(Y.addcmul(by_coef, share[:, None, None] - 1), root)
     size, gain = size.maximum(share * most.sqrt()), gain + share * (2 - share) * most
     return Step(moved, working, size, gain, offset + most)
 
