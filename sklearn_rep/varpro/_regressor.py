@@ -77,12 +77,12 @@ class CRVarProRegressor(FittedRegressor):
     n_init : int, default=1
         The number of starts. Those after the first are random; the least loss wins.
     max_iter : int, default=None
-        The most steps from a start; 0 keeps theta fixed. None is 300 for "gauss-newton"
-        and 1000 otherwise, or a smaller budget for a network. With
-        ``share_theta=False`` it is 200.
+        The most steps from a start; 0 keeps theta fixed. None is 300 for
+        "gauss-newton", whose rejected steps count too, and 1000 otherwise, or a smaller
+        budget for a network.
     tol : float, default=None
         "gauss-newton" stops when a step would move the fit by less than `tol` times
-        the residual: 1e-10, or 1e-7 for one curve of a built-in basis, or 1e-5 with
+        the residual: 1e-10, or 1e-7 with a built-in basis, or 1e-5 with
         ``share_theta=False``. "lbfgs" (1e-8) and "frank-wolfe" (1e-6) stop when the gap
         has fallen to `tol` times its first value.
     device : str or torch.device, default="auto"
@@ -110,7 +110,8 @@ class CRVarProRegressor(FittedRegressor):
         ``"chi2"``, ``"reduced_chi2"``, ``"deviance"``, ``"aic"``, ``"bic"`` and
         ``"dof"``, where there are standard errors.
     converged_ : bool or ndarray of shape (n_targets,)
-        Whether the fit ended well: at a minimum that the data determine.
+        Whether the fit ended at a minimum that the data determine, and explains more
+        than a constant does.
     origin_ : float
         What is subtracted from X first. Only
         :class:`~sklearn_rep.varpro.Exponentials` and

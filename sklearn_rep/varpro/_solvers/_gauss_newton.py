@@ -26,7 +26,7 @@ _RELATIVE_STEPS = 8
 @dataclass
 class GaussNewton(Solver):
     name = "gauss-newton"
-    max_iter: int = 200
+    max_iter: int = 300
     tol: float = 1e-10
 
     def run(self, problem: Problem, start: Tensor) -> Run:
