@@ -19,6 +19,7 @@ from .._linear import combined
 from .._parameters._layout import Layout
 from ._mixture import Mixture
 
+MAX_JACOBIAN_ENTRIES = 200_000_000  # 1.6 GB in float64
 # About the root of float64's precision, which balances a difference's two errors.
 _DIFFERENCE_STEP = 1e-7
 # A parameter is far at this multiple of its start. For a lifetime or a width it is this
@@ -52,9 +53,7 @@ class Design(NamedTuple):
     def pulled(self, coef: Tensor, curves: Tensor) -> Tensor:
         """Return the gradient of ``sum(curves * fitted)`` by each group's theta."""
         if self.pull_back is not None:
-            gradient = self.pull_back(coef, curves)
-            if math.isfinite(gradient.sum()):
-                return gradient
+            return self.pull_back(coef, curves)
         return torch.einsum("gkpn,gkn->gp", self.effects(coef), curves)
 
     def plus(self, offset: Design) -> Design:
@@ -148,43 +147,35 @@ class FunctionModel(Model):
     def _design(self, theta: Tensor) -> Design:
         leaf = theta.detach().requires_grad_() if self.has_graph else theta
         traced = self._values(leaf)
-        values, m = traced.detach(), traced.shape[2]
+        values, (_, n, m) = traced.detach(), traced.shape
+
+        def stacked(coef: Tensor, slopes: list[Tensor]) -> Tensor:
+            rows = [combined(coef[..., :m], slope.mT)[:, :, None] for slope in slopes]
+            return torch.cat([values.new_zeros(*coef.shape[:2], 0, n), *rows], 2)
 
         def effects(coef: Tensor) -> Tensor:
-            coef = coef[..., :m]
-
-            def stacked(slopes: Any) -> Tensor:
-                rows = [combined(coef, slope.mT)[:, :, None] for slope in slopes]
-                return torch.cat([values.new_zeros(*coef.shape[:2], 0, n), *rows], 2)
-
-            n = values.shape[1]
             if not self.has_graph:
-                return stacked(self._differences(theta, values))
-            rows = stacked(self._derivatives(theta, leaf, traced))
+                return stacked(coef, self._differences(theta, values))
+            rows = stacked(coef, _derivatives(traced, leaf))
             if (rows.sum((1, 2, 3)).isfinite() | coef.sum((1, 2)).isnan()).all():
                 return rows
             # A finite basis can have a NaN derivative, as (x / a)^b has at x = 0.
-            rough = stacked(self._differences(theta, values)).nan_to_num(0, 0, 0)
+            rough = stacked(coef, self._differences(theta, values)).nan_to_num(0, 0, 0)
             return rows.where(rows.isfinite(), rough)
 
         def pulled(coef: Tensor, curves: Tensor) -> Tensor:
-            cotangent = torch.bmm(curves.mT, coef[..., :m])
-            return pull_back(traced, leaf, cotangent, retain_graph=True)
+            gradient = pull_back(traced, leaf, torch.bmm(curves.mT, coef[..., :m]))
+            if math.isfinite(gradient.sum()):
+                return gradient
+            check_jacobian_size(
+                values.numel() * theta.shape[1], "Its gradient is not finite."
+            )
+            return self._design(theta)._replace(pull_back=None).pulled(coef, curves)
 
         columns = values.mT if theta.shape[0] == 1 else values.mT.contiguous()
         return Design(
             _with_ones(columns) if self.intercept else columns, effects, pulled
         )
-
-    def _derivatives(self, theta: Tensor, leaf: Tensor, traced: Tensor) -> list[Tensor]:
-        """Use double backward, since forward mode is not safe under threads."""
-        with torch.enable_grad():
-            probe = torch.zeros_like(traced, requires_grad=True)
-            totals = pull_back(traced, leaf, probe, create_graph=True).sum(0)
-            return [
-                pull_back(totals[j], probe, None, retain_graph=True)
-                for j in range(theta.shape[1])
-            ]
 
     def _differences(self, theta: Tensor, values: Tensor) -> list[Tensor]:
         length = _DIFFERENCE_STEP * torch.where(theta == 0, 1.0, theta)
@@ -197,6 +188,26 @@ class FunctionModel(Model):
             * inverse[:, j, None, None]
             for j in range(theta.shape[1])
         ]
+
+
+def _derivatives(traced: Tensor, leaf: Tensor) -> list[Tensor]:
+    """Use double backward, since forward mode is not safe under threads."""
+    with torch.enable_grad():
+        probe = torch.zeros_like(traced, requires_grad=True)
+        totals = pull_back(traced, leaf, probe, create_graph=True).sum(0)
+        return [
+            pull_back(totals[j], probe, None, retain_graph=True)
+            for j in range(len(totals))
+        ]
+
+
+def check_jacobian_size(n_entries: int, remedy: str) -> None:
+    """Refuse derivatives that would take several gigabytes."""
+    if n_entries > MAX_JACOBIAN_ENTRIES:
+        raise ValueError(
+            f"The Jacobian of this fit has {n_entries:,} entries, and the limit is "
+            f"{MAX_JACOBIAN_ENTRIES:,}. {remedy}"
+        )
 
 
 def _with_ones(columns: Tensor) -> Tensor:

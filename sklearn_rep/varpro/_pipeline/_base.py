@@ -14,7 +14,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..._core import Preprocessor, Random
-from .._bases._models import Model
+from .._bases._models import Model, check_jacobian_size
 from .._linear import GramSolution, QRSolution, Rules, Solution, gram_solution
 from .._parameters._layout import Layout
 from .._parameters._parameters import Parameters
@@ -28,7 +28,6 @@ from .._tables import by_field, joined, where
 
 # Up to here Gauss-Newton is the default and errors are estimated.
 MAX_FEW_PARAMETERS = 100
-MAX_JACOBIAN_ENTRIES = 200_000_000  # 1.6 GB in float64
 # Up to here QR costs a first-order solver little more than the Gram matrix.
 _MAX_FEW_COLUMNS = 32
 # Gauss-Newton holds about this many matrices of theta's size squared.
@@ -231,26 +230,24 @@ class Pipeline(ABC):
         return replace(solver, **{k: v for k, v in given.items() if v is not None})
 
     def _check_size(self) -> None:
-        """Refuse derivatives that would take several gigabytes."""
-        n, p, m = len(self.data.rows), self.layout.size, self.n_basis + 2
-        n_targets, sizes = self.data.y.shape[1], {}
+        n, n_targets = len(self.data.rows), self.data.y.shape[1]
+        p, m = self.layout.size, self.n_basis + 2  # with intercept and offset
         if self.is_map:
-            sizes["Use fewer rows, or share theta."] = (m + p) * max(n, m + p)
-        elif isinstance(self.solver, GaussNewton):
-            remedy = "Use solver='lbfgs', which needs only gradients."
-            sizes[remedy] = max(n * m, n_targets * m, _SQUARE_MATRICES * p) * p
-        if not self.is_map and (self.noise.follows_fit or self.data.has_gaps):
-            remedy = (
-                "With Poisson or robust noise, or weights by cell, each target has a "
-                "design of its own. Fit the targets in groups."
+            check_jacobian_size(
+                (m + p) * max(n, m + p), "Use fewer rows, or share theta."
             )
-            sizes[remedy] = n * n_targets * m
-        for remedy, size in sizes.items():
-            if size > MAX_JACOBIAN_ENTRIES:
-                raise ValueError(
-                    f"The Jacobian of this fit has {size:,} entries, and the limit is "
-                    f"{MAX_JACOBIAN_ENTRIES:,}. {remedy}"
-                )
+            return
+        if isinstance(self.solver, GaussNewton):
+            check_jacobian_size(
+                max(n * m, n_targets * m, _SQUARE_MATRICES * p) * p,
+                "Use solver='lbfgs', which needs only gradients.",
+            )
+        if self.noise.follows_fit or self.data.has_gaps:
+            check_jacobian_size(
+                n * n_targets * m,
+                "With Poisson or robust noise, or weights by cell, each target has a "
+                "design of its own. Fit the targets in groups.",
+            )
 
 
 def replace_groups(

@@ -8,6 +8,7 @@ from ..._core import as_float64, check_dense_size, warn
 from ...exceptions import BasisWarning
 from .._bases._checks import tried
 from .._bases._fitted import model_of
+from .._bases._models import MAX_JACOBIAN_ENTRIES
 from .._bases._module import ModuleBasis
 from .._linear import Rules
 from .._parameters._parameters import Parameters
@@ -18,7 +19,7 @@ from .._result._result import Result
 from .._solvers import Run
 from .._starts._given import check_inside, laid_out, of_network, random_start
 from .._starts._symmetry import parted, uncrossed
-from ._base import MAX_FEW_PARAMETERS, MAX_JACOBIAN_ENTRIES, Pipeline, replace_groups
+from ._base import MAX_FEW_PARAMETERS, Pipeline, replace_groups
 
 MAX_DENSE_CELLS = 500_000_000  # 4 GB in float64
 # The QR of a wide basis is counted as one more parameter for this many columns.
@@ -96,7 +97,8 @@ class FunctionPipeline(Pipeline):
         start = self.parameters.project(self.given[0]) if start is None else start
         with torch.enable_grad():
             theta = self.layout.unflatten(start.clone().requires_grad_())
-            columns = tried(self.function, self.X - self.origin, theta, "basis")
+            inputs = self.X - self.origin if self.origin else self.X
+            columns = tried(self.function, inputs, theta, "basis")
             if self.settings.offset is not None:
                 tried(self.settings.offset, self.X, theta, "offset")
         return columns.shape[1]
@@ -106,17 +108,20 @@ class FunctionPipeline(Pipeline):
         given = self.given if len(self.given) == 1 else self.given[targets]
         result = self._fit(problem, self._start(problem, given), self.settings.n_init)
         if len(problem.Y) > 1 and self.solver.max_iter and len(self.given) == 1:
-            # The curves that a common start has failed get one of their own.
-            is_good = self.judge.are_good(result)
-            if len(again := np.flatnonzero(~is_good & result.goodness.has_signal)):
-                some = problem.take(given.new_tensor(again, dtype=torch.int64))
-                if (
-                    start := self._second_start(some, result.theta[is_good])
-                ) is not None:
-                    other = self._fit(some, start)
-                    gains = other.objective < result.objective[again]
-                    replace_groups(result, again, other, gains)
+            self._retry(problem, result)
         return result
+
+    def _retry(self, problem: Problem, result: Result) -> None:
+        """Give the curves that a common start has failed one of their own."""
+        is_good = self.judge.are_good(result)
+        if not len(again := np.flatnonzero(~is_good & result.goodness.has_signal)):
+            return
+        some = problem.take(self.X.new_tensor(again, dtype=torch.int64))
+        if (start := self._second_start(some, result.theta[is_good])) is not None:
+            other = self._fit(some, start)
+            replace_groups(
+                result, again, other, other.objective < result.objective[again]
+            )
 
     def _fit(self, problem: Problem, start: Tensor, n_init: int = 1) -> Result:
         if self.solver.max_iter and self.is_small:
@@ -127,11 +132,8 @@ class FunctionPipeline(Pipeline):
         return self.parameters.project(given).expand(len(problem.Y), -1)
 
     def _second_start(self, problem: Problem, fits: np.ndarray) -> Tensor | None:
-        if not len(fits):
-            return None
-        return self._nearest(
-            problem, self.X.new_tensor(fits[:: 1 + len(fits) // N_EXAMPLES])
-        )
+        examples = self.X.new_tensor(fits[:: 1 + len(fits) // N_EXAMPLES])
+        return self._nearest(problem, examples) if len(fits) else None
 
     def _nearest(self, problem: Problem, examples: Tensor) -> Tensor:
         """Return for each curve the example whose columns take up the most of it."""
