@@ -35,8 +35,7 @@ class QRSolution(Solution):
     is_precise = True
 
     def _solve(self, A: Tensor, Y: Tensor) -> None:
-        rules, n = self.rules, A.shape[2]
-        self.sizes = squared(A)
+        rules, n, self.A = self.rules, A.shape[2], A
         if rules.alpha:
             A = torch.cat(
                 [A, rules.ridge(A.mT).sqrt().diag().expand(len(A), -1, -1)], 2
@@ -47,19 +46,18 @@ class QRSolution(Solution):
         largest = finite.abs().amax(dim=2)
         self.scale = torch.where(largest < 1e-250, 1.0, largest)
         self.Q, self.R = torch.linalg.qr(finite.mT / self.scale[:, None])
-        rotated = torch.bmm(Y, self.Q).flatten(0, 1).nan_to_num(0.0, 0.0, 0.0)
-        bounded = A.new_tensor(rules.bounded(A.shape[1]), dtype=torch.bool)
+        rotated = torch.bmm(Y, self.Q).flatten(0, 1)
         if rules.positive:
-            self.subspace = self._on_supports(
-                self._support(rotated, bounded) | ~bounded
-            )
+            bounded = A.new_tensor(rules.bounded(A.shape[1]), dtype=torch.bool)
+            support = self._support(rotated.nan_to_num(0.0, 0.0, 0.0), bounded)
+            self.subspace = self._on_supports(support | ~bounded)
         else:
             self.subspace = self._on(torch.ones_like(self.scale))
         U, self.factor, origin, _ = self.subspace
         if rules.equality is not None:
             rotated = rotated - apply(self.R, origin * self.scale)
         coef = origin + apply(self.factor, apply(U.mT, rotated))
-        coef = coef.where(~bounded, coef.clamp(min=0))
+        coef = coef.clamp(min=0).where(bounded, coef) if rules.positive else coef
         self.coef = coef.reshape(*Y.shape[:2], -1)
         self.full_residual = torch.baddbmm(Y, self.coef, A, alpha=-1)
         self.residual = self.full_residual[:, :, :n]
@@ -91,7 +89,7 @@ class QRSolution(Solution):
             pull - by_group(absorbed * stray).sum((1, 3)),
             squared(by_group(residual.flatten(0, 1)), (1, 2)),
             by_group(squared(effects)).sum(1),
-            by_group(self.sizes),
+            by_group(squared(self.A)),
             by_group(self.factor),
             by_group(torch.cat([absorbed, stray], 1)),
             root,
@@ -113,18 +111,18 @@ class QRSolution(Solution):
 
     def _on(self, support: Tensor) -> Subspace:
         projector = torch.diag_embed(support)
-        origin = torch.zeros_like(support)
+        R, origin = self.R.expand(len(support), -1, -1), torch.zeros_like(support)
         if self.rules.equality is not None:
             C, b = self._scaled_equality()
             C = C * support[:, None]
             inverse = torch.linalg.pinv(C) * support[:, :, None]
             projector = projector - inverse @ C
             origin = apply(inverse, b) / self.scale
-        U, values, Vh = torch.linalg.svd(self.R @ projector, full_matrices=False)
+        U, values, Vh = torch.linalg.svd(torch.bmm(R, projector), full_matrices=False)
         # Columns have a largest entry of 1, so the rounding of R is about EPS |R|.
-        noise = ROUNDINGS * EPS * self.R.shape[2] * torch.linalg.matrix_norm(self.R)
+        noise = ROUNDINGS * EPS * R.shape[2] * torch.linalg.matrix_norm(R)
         kept = (values > noise[:, None])[:, None]
-        V = projector @ Vh.mT * kept
+        V = torch.bmm(projector, Vh.mT) * kept
         K = V / torch.where(kept, values[:, None], 1.0) / self.scale[:, :, None]
         lost = projector.diagonal(dim1=1, dim2=2) - V.square().sum(dim=2) > _LOST_SHARE
         return Subspace(U * kept, K, origin, lost)

@@ -52,7 +52,7 @@ class Linearisation(NamedTuple):
     squares: Tensor  # r^T r, with any penalties
     effects: Tensor  # the squared norm of each parameter's whole effect on the fit
     # These have a second axis over the targets, or of length 1.
-    sizes: Tensor  # as in `Solution`
+    sizes: Tensor  # the squared norm of each weighted column
     factor: Tensor
     # Times K^T, the coefficients that undo each effect, and then their own rounding.
     absorbed: Tensor
@@ -108,7 +108,6 @@ class Solution(ABC):
     is_precise: ClassVar[bool] = False
     coef: Tensor  # (n_designs, k, m)
     residual: Tensor  # weighted, in the shape of Y
-    sizes: Tensor  # the squared norm of each weighted column, (n_designs, m)
     # K, for each design or each target. The inverse Hessian on the active set is K K^T.
     factor: Tensor
 

@@ -95,7 +95,7 @@ class Parameters(NamedTuple):
 
     def project(self, theta: Tensor) -> Tensor:
         """Return the nearest feasible theta."""
-        theta = self.clip(theta).clone()
+        theta = theta.clone() if self.lower is None else self.clip(theta)
         for where, shape, member in self.sets:
             block = theta[..., where].reshape(shape)
             theta[..., where] = member.project(block).flatten()
@@ -112,7 +112,9 @@ class Parameters(NamedTuple):
         It leads to the vertex on compact blocks, and down the normalised gradient on
         free ones and on the open sides of a box.
         """
-        vertex = torch.where(gradient > 0, *self.bounds(theta))
+        vertex = torch.full_like(theta, torch.inf)
+        if self.lower is not None and self.upper is not None:
+            vertex = torch.where(gradient > 0, self.lower, self.upper)
         for where, shape, member in self.sets:
             block = gradient[..., where].reshape(shape)
             vertex[..., where] = member.vertex(block).flatten()

@@ -1,6 +1,7 @@
 """Parameters that can change places: parting them at the start, ordering them after."""
 
 from itertools import combinations
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -29,7 +30,8 @@ def parted(problem: Problem, start: Tensor) -> Tensor:
 
     def tried(theta: Tensor) -> tuple[Tensor, Tensor]:
         point = plain.evaluate(theta)
-        inflation = squared(point.solution.factor) * point.solution.sizes
+        solution: Any = point.solution
+        inflation = squared(solution.factor) * solution.sizes
         is_dependent = ~(inflation < _DEPENDENT).view(len(theta), -1)
         return is_dependent.sum(1), squared(point.residual, (1, 2))
 
