@@ -122,7 +122,7 @@ def _other_modes():
     ddcl, lda = rep.DDCLClusterer, rep.DeepLDATransformer
     vicreg, robust = rep.KernelVICRegEmbedder, rep.PMHRobustClassifier
     yield "weights-DDCLClusterer", ddcl(loss_weights={"balance": 2.0})
-    yield "weights-KernelVICRegEmbedder", vicreg(loss_weights=(1.0, 2.0, 0.5))
+    yield "weights-KernelVICRegEmbedder", vicreg(loss_weights={"variance": 2.0})
     yield "narrow-KernelVICRegEmbedder", vicreg(n_components=2)
     yield "module-CRVarProRegressor", rep.CRVarProRegressor(user_module())
     yield "function-CRVarProClassifier", rep.CRVarProClassifier(waves, [0.5, 0.3])
