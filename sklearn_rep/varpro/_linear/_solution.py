@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ._algebra import apply, cholesky, inverse_factor, jitter, squared
 
@@ -78,11 +79,14 @@ class Linearisation(NamedTuple):
             ), None
         units = self.effects.rsqrt().where(self.effects > 1e-280, 0.0)
         units = units if free is None else units * free
-        more = 0 * units if added is None else added.sqrt()
-        rows = torch.cat([self.root, more.diag_embed()], 1) * units[:, None]
+        rows = pad(self.root * units[:, None], (0, 0, 0, units.shape[1]))
         _, values, right = torch.linalg.svd(rows.nan_to_num(0, 0, 0), False)
         kept = (values > _LEAST_EFFECT)[:, None]
         factor = (right.mT / values[:, None]).where(kept, 0.0) * units[:, :, None]
+        if added is not None:  # It must not revive the directions that were left out.
+            rows = (added.sqrt()[:, :, None] * factor).nan_to_num(0, 0, 0)
+            _, values, turn = torch.linalg.svd(rows)
+            factor = factor @ turn.mT * (1 + values.square()).rsqrt()[:, None]
         return factor, right.mT * ~kept
 
     def penalised(self, decay: float, theta: Tensor) -> "Linearisation":

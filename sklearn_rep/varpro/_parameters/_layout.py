@@ -54,16 +54,11 @@ class Layout:
     def unflatten(self, flat: Any) -> Any:
         """Return the last axis in the form of theta0: an array, or a dict of arrays."""
         leading = tuple(flat.shape[:-1])
-        if not self.named:
-            return flat.reshape(leading + self.shapes["theta"])
-        if isinstance(flat, np.ndarray):
-            parts = [flat[..., where] for where in self.slices.values()]
-        else:  # one operation, which also has a quicker gradient
-            parts = flat.split_with_sizes(
-                [s.stop - s.start for s in self.slices.values()], -1
-            )
-        blocks = zip(self.shapes.items(), parts, strict=True)
-        return {name: part.reshape(leading + shape) for (name, shape), part in blocks}
+        blocks = {
+            name: flat[..., self.slices[name]].reshape(leading + shape)
+            for name, shape in self.shapes.items()
+        }
+        return blocks if self.named else blocks["theta"]
 
     def labels(self) -> Iterator[str]:
         """Yield a name for each entry, such as ``width[1]``."""
