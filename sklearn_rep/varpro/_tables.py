@@ -22,7 +22,9 @@ def by_field(function: Callable[..., Any], *tables: Table) -> Table:
 
 
 def take(table: Table, groups: Any) -> Table:
-    return by_field(lambda values: values[groups], table)
+    if isinstance(groups, slice):
+        return by_field(lambda values: values[groups], table)
+    return by_field(lambda values: values.index_select(0, groups), table)
 
 
 def joined(tables: Sequence[Table], cat: Callable[..., Any] = torch.cat) -> Table:

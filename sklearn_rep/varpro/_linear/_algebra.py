@@ -38,10 +38,17 @@ def apply(matrices: Tensor, rows: Tensor) -> Tensor:
     return torch.einsum("tij,tj->ti", matrices, rows)
 
 
-def jitter(sizes: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
-    """Return a ridge at the level of rounding: it keeps dependent columns solvable."""
+def jittered(
+    gram: Tensor, sizes: Tensor, added: Any = None, dtype: torch.dtype = torch.float64
+) -> Tensor:
+    """Add to the diagonal the rounding of these `sizes`, and any other ridge.
+
+    That keeps dependent columns solvable.
+    """
     share = ROUNDINGS * max(torch.finfo(dtype).eps, EPS * sizes.shape[-1])
-    return (share * sizes).clamp_(min=1e-300)
+    diagonal = (gram := gram.clone()).diagonal(0, 1, 2).add_(sizes, alpha=share)
+    (diagonal if added is None else diagonal.add_(added)).clamp_(min=1e-300)
+    return gram
 
 
 def cholesky(gram: Tensor, free: Tensor | None = None) -> Tensor:

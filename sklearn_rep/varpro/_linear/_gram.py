@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ._algebra import ROUNDINGS, cholesky, combined, inverse_factor, jitter
+from ._algebra import ROUNDINGS, cholesky, combined, inverse_factor, jittered
 from ._nonnegative import by_pivoting
 from ._solution import Linearisation, Solution
 
@@ -24,10 +24,8 @@ class GramSolution(Solution):
         self.A, self.support = A, None
         gram, right = _products(A, Y)
         self.sizes = gram.diagonal(0, 1, 2)
-        ridge = jitter(self.sizes, A.dtype)
-        if self.rules.alpha:
-            ridge = ridge + self.rules.ridge(gram)
-        gram = gram + ridge.diag_embed()
+        ridge = self.rules.ridge(gram) if self.rules.alpha else None
+        gram = jittered(gram, self.sizes, ridge, A.dtype)
         if self.rules.positive:
             bounded = A.new_tensor(self.rules.bounded(A.shape[1]), dtype=torch.bool)
             self.support = (by_pivoting(gram, right, bounded)[:, :, 0] > 0) | ~bounded

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ._algebra import apply, cholesky, inverse_factor, jitter, squared
+from ._algebra import apply, cholesky, inverse_factor, jittered, squared
 
 # A combination of parameters with less than this share of its effect left over is not
 # identified: its step and its error would rest on the last digits of the Jacobian.
@@ -71,12 +71,8 @@ class Linearisation(NamedTuple):
         of each entry's whole effect.
         """
         if self.root is None:
-            ridge = (
-                jitter(self.effects) if added is None else jitter(self.effects) + added
-            )
-            return inverse_factor(
-                cholesky(self.normal + ridge.diag_embed(), free), free
-            ), None
+            L = cholesky(jittered(self.normal, self.effects, added), free)
+            return inverse_factor(L, free), None
         units = self.effects.rsqrt().where(self.effects > 1e-280, 0.0)
         units = units if free is None else units * free
         rows = pad(self.root * units[:, None], (0, 0, 0, units.shape[1]))

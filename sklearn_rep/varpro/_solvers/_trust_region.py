@@ -21,7 +21,7 @@ _GOOD = 0.75
 _SHRINK_AFTER_GAIN = 0.5
 _SHRINK_AFTER_LOSS = 0.25
 # A step need not have the radius exactly, and Newton gets near it in a few steps.
-_RADIUS_SLACK = 1.1
+_RADIUS_SLACK = 1.5
 _MAX_NEWTON_STEPS = 20
 # Steps below the loss's noise go on while each is under this share of all before it.
 _SHRINKING = 0.9
@@ -130,7 +130,9 @@ def minimise(
     for n_steps in count():
         metric = metric.maximum(state.model.normal.diagonal(0, 1, 2))
         step = propose(problem, state, metric, radius)
-        squares, rounding = state.model.squares, _squared_rounding(state)
+        squares = state.model.squares
+        if not n_steps or problem.linear.is_precise:  # where the last digits count
+            rounding = _squared_rounding(state)
         noise = (rounding * squares).sqrt()
         least = rounding.add(squares, alpha=tol**2).maximum(
             noise * (step.offset > last)
@@ -144,14 +146,15 @@ def minimise(
                 break
             left = goes_on.nonzero()[:, 0]
             problem = problem.take(left)
-            state, step, noise, groups, metric, radius, last, budget = take(
-                (state, step, noise, groups, metric, radius, last, budget), left
+            state, step, noise, rounding = take((state, step, noise, rounding), left)
+            groups, metric, radius, last, budget = take(
+                (groups, metric, radius, last, budget), left
             )
         trial = evaluate(problem, step.theta, step.working)
         share = 2 * (state.loss - trial.loss + noise) / step.gain
         last = last.minimum(_SHRINKING * step.offset)
         grown = radius.maximum(2 * step.size)
-        if share.min() > _GOOD:
+        if float(share.min()) > _GOOD:
             state, radius = trial, grown
         else:
             state = where(share > 0, trial, state)

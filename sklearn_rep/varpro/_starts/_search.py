@@ -14,7 +14,7 @@ from .._bases._grid import Grid
 from .._bases._mixture import Mixture, Piece
 from .._bases._models import BuiltInModel
 from .._bases._peaks import Peaks
-from .._linear import GramSolution, Rules, cholesky, jitter, squared
+from .._linear import GramSolution, Rules, cholesky, jittered, squared
 from .._parameters._parameters import Parameters
 from .._problem._problem import Problem
 from .._solvers._trust_region import State, evaluate, minimise
@@ -276,7 +276,7 @@ class StartSearch:
         new = next(part._run(self.x, own, shared)).nan_to_num(0.0, 0.0, 0.0)
         weights = curves.weights
         inside, gram = (columns * weights @ other.mT for other in (new, columns))
-        L = cholesky(gram + jitter(gram.diagonal(0, 1, 2)).diag_embed())
+        L = cholesky(jittered(gram, gram.diagonal(0, 1, 2)))
         sizes = (weights @ new.square().mT)[:, 0]
         novelty = sizes - (inside * torch.cholesky_solve(inside, L)).sum(1)
         overlap = residual @ new.mT
