@@ -24,6 +24,7 @@ from .._core import (
     on_device,
     output_dtype,
     row_slices,
+    to_tensor,
     warn,
 )
 from ..exceptions import DataWarning
@@ -179,14 +180,14 @@ class SeparableEstimator(
     def _on_rows(
         self,
         X: Any,
-        read: Callable[[Design, Tensor, slice], Tensor],
+        read: Callable[[Design, slice], Tensor],
         dtype: Any,
         for_errors: bool = False,
     ) -> np.ndarray:
-        """Return ``read(design, coef, targets)`` for a validated X, by chunks.
+        """Return ``read(design, targets)`` for a validated X, by chunks.
 
-        `coef` ends with the intercept, which has a column only `for_errors`. `read`
-        gives values with rows on their last axis, and the result has them first.
+        The intercept has a column only `for_errors`. `read` gives values with rows on
+        their last axis, and the result has them first.
         """
         device = self._predict_device(X)
         basis = built_once(
@@ -197,33 +198,44 @@ class SeparableEstimator(
                 self._basis_, self._one_theta(self.theta_), self.origin_, device
             ),
         )
-        coef = np.atleast_2d(self.coef_)
-        n_groups, m = 1 if self._is_shared_ else len(coef), coef.shape[1] + 1
-        coef = np.concatenate([coef, np.reshape(self.intercept_, (-1, 1))], axis=1)
-        coefs = torch.from_numpy(coef.reshape(n_groups, -1, m)).to(device)
-        width = (len(coef) // n_groups + m) * (1 + for_errors * (basis.layout.size + m))
+        m, n_targets = self.coef_.shape[-1] + 1, np.size(self.intercept_)
+        n_groups = 1 if self._is_shared_ else n_targets
+        width = (n_targets // n_groups + m) * (1 + for_errors * (basis.layout.size + m))
 
         def of_rows(rows: Any) -> np.ndarray:
             if self._is_shared_ and not for_errors:
-                values = read(basis.at(rows, self.theta_), coefs, slice(None))
+                values = read(basis.at(rows, self.theta_), slice(None))
                 return values.numpy(force=True)[0].T
             with torch.inference_mode(False):
                 model, parts = basis.on(rows, for_errors), []
-                theta = coefs.new_tensor(self._flat(self.theta_)[1])
+                theta = to_tensor(self._flat(self.theta_)[1], device, torch.float64)
                 for groups in row_slices(n_groups, rows.shape[0] * width):
                     targets = slice(None) if self._is_shared_ else groups
-                    values = read(model(theta[groups]), coefs[groups], targets)
+                    values = read(model(theta[groups]), targets)
                     parts.append(values.numpy(force=True).reshape(-1, rows.shape[0]))
             return np.vstack(parts).T
 
         return by_chunks(of_rows, X, X.shape[1] + width, dtype)
 
+    def _linear_parts(self, design: Design, targets: slice) -> list[Tensor]:
+        """Return these targets' coefficients and intercepts, by group."""
+        n_targets, like = np.size(self.intercept_), design.columns
+        parts = (
+            np.reshape(a, (n_targets, -1))[targets]
+            for a in (self.coef_, self.intercept_)
+        )
+        shape = (1, n_targets) if self._is_shared_ else (like.shape[0], 1)
+        return [
+            torch.from_numpy(np.array(a).reshape(*shape, a.shape[1])).to(like.device)
+            for a in parts
+        ]
+
     def _scores(self, X: Any, dtype: Any) -> np.ndarray:
         """Return the (n_samples, n_targets) fitted values for a validated X."""
 
-        def fitted(design: Design, coef: Tensor, _: slice) -> Tensor:
-            linear, intercept = coef.tensor_split([-1], 2)
-            return design.fitted(linear).add_(intercept)
+        def fitted(design: Design, targets: slice) -> Tensor:
+            coef, intercept = self._linear_parts(design, targets)
+            return design.fitted(coef).add_(intercept)
 
         return self._on_rows(X, fitted, dtype)
 
@@ -242,7 +254,7 @@ class SeparableEstimator(
             own, their columns stand side by side.
         """
         X = check_predict_input(self, X)
-        return self._on_rows(X, lambda design, *_: design.columns, output_dtype(X))
+        return self._on_rows(X, lambda design, _: design.columns, output_dtype(X))
 
     @property
     def _n_features_out(self) -> int:

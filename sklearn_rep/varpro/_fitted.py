@@ -91,7 +91,8 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
     def _std(self, X: Any) -> np.ndarray:
         spread: Any = self._needed_spread("return_std")
 
-        def std(design: Design, coef: Tensor, targets: slice) -> Tensor:
+        def std(design: Design, targets: slice) -> Tensor:
+            coef = torch.cat(self._linear_parts(design, targets), 2)
             own = {
                 name: coef.new_tensor(part[targets]) for name, part in spread.items()
             }

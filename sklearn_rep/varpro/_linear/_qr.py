@@ -75,10 +75,12 @@ class QRSolution(Solution):
         outside = effects - inside @ Q.mT
         mixed = residual if mixing is None else mixing.mT @ residual
         pull = by_group(effects @ mixed.flatten(0, 1)[:, :, None]).sum((1, 3))
-        if mixing is not None:
-            inside = einsum("tj,jpm->tpm", mixing[0], inside)
+        if mixing is not None and len(U) > 1:  # each target has its own active set
+            inside, mixing = einsum("tj,jpm->tpm", mixing[0], inside), None
         absorbed = inside @ U
         parts = outside, inside - absorbed @ U.mT
+        if mixing is not None:
+            absorbed = einsum("tj,jpm->tpm", mixing[0], absorbed)
         J = torch.cat([by_group(part.mT).flatten(1, 2) for part in parts], 1)
         root = torch.linalg.qr(J, mode="r").R
         # The residual is orthogonal to the basis only to rounding. Taking that rounding
@@ -86,7 +88,7 @@ class QRSolution(Solution):
         stray = apply(U.mT, torch.bmm(residual, Q).flatten(0, 1))[:, None]
         return Linearisation(
             root.mT @ root,
-            pull - by_group(absorbed * stray).sum((1, 3)),
+            pull - by_group(absorbed @ stray.mT).sum((1, 3)),
             squared(by_group(residual.flatten(0, 1)), (1, 2)),
             by_group(squared(effects)).sum(1),
             by_group(squared(self.A)),

@@ -97,12 +97,13 @@ class Judge:
             runs_off = is_open | (errors.theta_error > size)
             if runs_off.any():
                 runs_off &= self.model.is_far(result.theta, result.start)
-            coef, error = np.hypot.reduce([result.coef, errors.coef_error], axis=2)
-            is_huge = goodness.shares > _CANCELLING_SHARE
+            if (cancels := goodness.shares > _CANCELLING_SHARE).any():
+                coef, error = np.hypot.reduce([result.coef, errors.coef_error], axis=2)
+                cancels &= 2 * error > abs(coef)
             has_no_dof = n_cells <= goodness.n_fitted[:, None]
             others = {
                 "have a parameter that ran off": runs_off,
-                "have components that cancel": is_huge & (2 * error > abs(coef)),
+                "have components that cancel": cancels,
                 "have dependent columns": errors.is_dependent & ~goodness.is_zero,
                 "have a redundant parameter": np.isinf(errors.theta_error) & ~runs_off,
                 "have too few points": has_no_dof & (not self.has_known_noise),
