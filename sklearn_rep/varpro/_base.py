@@ -219,16 +219,11 @@ class SeparableEstimator(
 
     def _linear_parts(self, design: Design, targets: slice) -> list[Tensor]:
         """Return these targets' coefficients and intercepts, by group."""
-        n_targets, like = np.size(self.intercept_), design.columns
-        parts = (
-            np.reshape(a, (n_targets, -1))[targets]
-            for a in (self.coef_, self.intercept_)
-        )
-        shape = (1, n_targets) if self._is_shared_ else (like.shape[0], 1)
-        return [
-            torch.from_numpy(np.array(a).reshape(*shape, a.shape[1])).to(like.device)
-            for a in parts
-        ]
+        intercept = np.array(self.intercept_, ndmin=1)[:, None]
+        parts = self.coef_.reshape(len(intercept), -1), intercept
+        index = (None, targets) if self._is_shared_ else (targets, None)
+        device = design.columns.device
+        return [torch.from_numpy(a[index].copy()).to(device) for a in parts]
 
     def _scores(self, X: Any, dtype: Any) -> np.ndarray:
         """Return the (n_samples, n_targets) fitted values for a validated X."""

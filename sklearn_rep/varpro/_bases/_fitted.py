@@ -134,7 +134,7 @@ class FittedBasis:
         theta = theta if self.layout.named else theta["theta"]
         columns = self.function(inputs - self.origin if self.origin else inputs, theta)
         offset = self.offset and self.offset(inputs, theta).reshape(1, 1, -1)
-        return Design(columns.double().T[None], offset=offset)
+        return Design(columns.double().t().unsqueeze(0), offset=offset)
 
     def _inputs(self, X: Any) -> Tensor:
         return torch.from_numpy(self.preprocess(X)).to(self.device)
