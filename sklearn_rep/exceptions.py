@@ -19,9 +19,14 @@ class DataWarning(UserWarning):
     Examples
     --------
     >>> import warnings
+    >>> import numpy as np
+    >>> from sklearn_rep import D2Isotropic
     >>> from sklearn_rep.exceptions import DataWarning
-    >>> with warnings.catch_warnings(action="ignore", category=DataWarning):
-    ...     pass  # fit here
+    >>> X = np.random.default_rng(0).normal(size=(50, 3)) * [1, 1, 1000]
+    >>> with warnings.catch_warnings(action="error", category=DataWarning):
+    ...     D2Isotropic().fit(X)
+    Traceback (most recent call last):
+    sklearn_rep.exceptions.DataWarning: The other columns of X are drowned by ...
     """
 
 
@@ -59,9 +64,13 @@ class BasisWarning(UserWarning):
     Examples
     --------
     >>> import warnings
+    >>> from sklearn_rep import CRVarProRegressor
     >>> from sklearn_rep.exceptions import BasisWarning
+    >>> model = CRVarProRegressor(lambda X, theta: (X - X.min()) ** theta, [2.0])
     >>> with warnings.catch_warnings(action="error", category=BasisWarning):
-    ...     pass  # fit here
+    ...     model.fit([[0], [1], [2], [3]], [0, 1, 4, 9])
+    Traceback (most recent call last):
+    sklearn_rep.exceptions.BasisWarning: basis gives other values on a subset ...
     """
 
 
@@ -71,7 +80,10 @@ class NuisanceWarning(UserWarning):
     Examples
     --------
     >>> import warnings
+    >>> from sklearn_rep import D4DomainShift
     >>> from sklearn_rep.exceptions import NuisanceWarning
-    >>> with warnings.catch_warnings(action="ignore", category=NuisanceWarning):
-    ...     pass  # fit here
+    >>> with warnings.catch_warnings(action="error", category=NuisanceWarning):
+    ...     D4DomainShift().fit([[0, 1], [1, 0], [2, 2]])  # without sample_domain
+    Traceback (most recent call last):
+    sklearn_rep.exceptions.NuisanceWarning: D4DomainShift sees no nuisance ...
     """
