@@ -86,10 +86,6 @@ def comparable(estimator):
         for name, value in estimator.get_params().items()
         if isinstance(value, nn.Module)
     }
-    if "basis" in params:
-        # It has more weights than the rows determine. On one CPU too, each of its
-        # Gauss-Newton steps multiplies a rounding error by about a thousand.
-        params["max_iter"] = 3
     has_views = getattr(estimator, "augmentation", "auto") != "auto"
     is_mlp = getattr(estimator, "encoder", None) == "mlp"
     if trains_network(estimator) and (has_views or not is_mlp):

@@ -20,8 +20,10 @@ _POOR = 0.25
 _GOOD = 0.75
 _SHRINK_AFTER_GAIN = 0.5
 _SHRINK_AFTER_LOSS = 0.25
-# A step need not have the radius exactly, and Newton gets near it in a few steps.
+# A step need not have the radius exactly, and Newton gets near it in a few steps. In a
+# hard fit its path starts from rounding errors, which a loose end would pass on.
 _RADIUS_SLACK = 1.5
+_PRECISE_SLACK = 1 + 1e-6
 _MAX_NEWTON_STEPS = 20
 # Steps below the loss's noise go on while each is under this share of all before it.
 _SHRINKING = 0.9
@@ -185,9 +187,10 @@ def propose(problem: Problem, state: State, metric: Tensor, radius: Tensor) -> S
     change, factor = solved(model.pull, free)
     offset = gain = torch.linalg.vecdot(change, model.pull)
     damping: Any = 0.0
+    slack = _PRECISE_SLACK if problem.linear.is_precise else _RADIUS_SLACK
     for _ in range(_MAX_NEWTON_STEPS):  # Newton's method on 1 / size
         size = torch.linalg.vecdot(metric * change, change).sqrt()
-        if not (is_long := size > _RADIUS_SLACK * radius).any():
+        if not (is_long := size > slack * radius).any():
             break
         slope = squared(torch.bmm((metric * change / size[:, None])[:, None], factor))
         damping = damping + ((size / radius - 1) / slope[:, 0]).where(is_long, 0.0)
