@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 
 import sklearn_rep as rep
 from sklearn_rep import pmh, varpro
@@ -134,7 +134,7 @@ def _other_modes():
     yield "sigma-sum", robust(rep.D2Isotropic() + rep.D4DomainShift())
     yield "linear-D4", rep.PMHRobustRegressor("D4", encoder="linear", alpha=1.0)
     yield "adapter-regressor", pmh.NuisanceAdapter(Ridge(), "D4")
-    yield "adapter-probabilities", pmh.NuisanceAdapter(LogisticRegression(), "D1")
+    yield "adapter-probabilities", pmh.NuisanceAdapter(lda(random_state=0), "D1")
     for kind in (ddcl, lda, vicreg, robust, rep.CRVarProRegressor):
         yield f"sparse-{kind.__name__}", kind()
 
