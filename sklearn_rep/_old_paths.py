@@ -11,6 +11,8 @@ OLD_PATHS = {
     # Formats 1 and 2.
     "deep_lda._diagonal": "deep_lda",
     "deep_lda._network": "deep_lda",
+    # Format 2.
+    "_core._data._wild": "_core",
     # Format 1.
     "_core._networks": "_core",
     "_core._saving": "_core",

@@ -1,7 +1,7 @@
 """What the methods share. Nothing here is public but `data_parallel`.
 
-Imports point from `_estimator` to `_training` to `_network` to `_data`, and from all
-four to the modules beside this one.
+Imports point from `_estimator` to `_training` to `_network` to `_table` to `_data`, and
+from all five to the modules beside this one.
 """
 
 from ._data._blocks import keep_at_hand, read_ahead
@@ -24,12 +24,9 @@ from ._data._neighbors import nearest_neighbors
 from ._data._pairs import neighbor_pairs, same_row_pairs
 from ._data._preprocessor import Preprocessor, ScalingLayer
 from ._data._rows import Rows, shuffled_batches
-from ._data._screening import describe_wild_cells, without_wild_targets
 from ._data._sparse import WIDE, lay_out_by_column, linear_beside
 from ._data._validation import (
     check_dense_size,
-    check_fit_input,
-    check_predict_input,
     check_weights,
     checked_loss_weights,
     encode_classes,
@@ -45,8 +42,8 @@ from ._data._views import (
     changes_images,
     checked_augmentations,
 )
-from ._data._wild import fences_within, find_fences
 from ._estimator._base import (
+    TABLE_CONSTRAINTS,
     Estimator,
     FloatTransformerMixin,
     fitting,
@@ -66,6 +63,12 @@ from ._network._sharing import Part, shared, summed_over_ranks
 from ._network._units import UnitsLayer
 from ._random import Random
 from ._sklearn import HasMethods, Interval, StrOptions, validate_params
+from ._table._codes import far_nines, missing_targets
+from ._table._fitting import Treatment
+from ._table._input import check_fit_input, check_predict_input
+from ._table._layer import FillingLayer
+from ._table._table import Table
+from ._table._target import Target
 from ._team import data_parallel
 from ._tensors import CPU, from_tensor, identity_like, to_numpy, to_tensor
 from ._training._cache import CachingEncoder

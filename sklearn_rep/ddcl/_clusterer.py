@@ -85,10 +85,14 @@ class DDCLClusterer(FittedClusterer):
         (channels, height, width), to which rows are reshaped for "cnn" or a module.
     channels_last : bool, default=False
         Whether the rows of X hold images as (height, width, channels).
-    input_scaling : "auto", None or (mean, std), default="auto"
-        What a network gets. "auto" is X centred, over one scale for all columns. None
-        is X as it is. For a pretrained network, give the mean and the deviation that it
-        expects, in the units of X: a number each, or one for each channel.
+    input_scaling : "auto", "shared", "columns", None or (mean, std), default="auto"
+        "columns" gives each column a robust scale of its own, and "shared" one scale to
+        all. "auto" shares it among pixels, spectra and embeddings, and not in a table.
+        With None a network gets X as it is. For a pretrained one, give the mean and the
+        deviation that it expects, in the units of X: a number each, or one a channel.
+    missing_values : "auto", number or list, default="auto"
+        What marks a missing cell besides NaN and None. "auto" is a run of nines, such
+        as -9999, far from the rest of its column. See :doc:`/guide/tables`.
     max_epochs : int or "auto", default="auto"
         The passes over the rows. "auto" is a number of steps that grows with the
         rows, up to a bound. With views, two thirds go to learning the features.
@@ -188,6 +192,7 @@ class DDCLClusterer(FittedClusterer):
         input_shape: tuple[int, int, int] | None = None,
         channels_last: bool = False,
         input_scaling: Any = "auto",
+        missing_values: Any = "auto",
         max_epochs: int | str = "auto",
         batch_size: int = 256,
         learning_rate: float | str = "auto",
@@ -212,6 +217,7 @@ class DDCLClusterer(FittedClusterer):
         self.input_shape = input_shape
         self.channels_last = channels_last
         self.input_scaling = input_scaling
+        self.missing_values = missing_values
         self.max_epochs = max_epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -239,7 +245,7 @@ class DDCLClusterer(FittedClusterer):
         self : DDCLClusterer
             The fitted estimator.
         """
-        X = _core.check_fit_input(self, X)
+        X = self._fit_table(_core.check_fit_input(self, X))
         self._check_settings(X.shape[0])
         self._scheduled_ = None
         random = self._random(X)
@@ -283,7 +289,7 @@ class DDCLClusterer(FittedClusterer):
         self : DDCLClusterer
             The fitted estimator.
         """
-        X = _core.check_fit_input(self, X)
+        X = self._fit_table(_core.check_fit_input(self, X))
         self._scheduled_ = self._scheduled_ or []
         is_first = not self._continuing
         self._check_settings(X.shape[0] if is_first else self._n_seen_)
@@ -408,6 +414,7 @@ class DDCLClusterer(FittedClusterer):
         if not (augmentations := self._augmentations()):
             return TrainingSet(rows, graph)
         image = self.input_shape, self.channels_last
+        augmentations = self._on_matrix(augmentations)
         views = _core.Views(rows, augmentations, _plan.VIEW_STRENGTH, *image, random)
         return TrainingSet(rows, graph, views)
 

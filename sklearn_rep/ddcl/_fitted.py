@@ -126,7 +126,8 @@ class FittedClusterer(
         X = _core.check_predict_input(self, X)
         weights = _core.check_weights(sample_weight, X)
         random = _core.Random(0, self._predict_device(X))
-        return partition_score(X, self._predict(X), self.n_clusters_, weights, random)
+        labels, units = self._predict(X), self._table.units
+        return partition_score(X, units, labels, self.n_clusters_, weights, random)
 
     @property
     def n_clusters_(self) -> int:

@@ -57,7 +57,8 @@ def as_rows(values: np.ndarray, like: _core.Rows, for_views: bool) -> _core.Rows
             "This stream keeps only principal components, of which no views can be "
             "made. Restore augmentation=None, or start a new stream."
         )
-    return _core.Rows(values * own.scale + own.offset, own, like.device)
+    factors = np.where(own.factors > 0, own.factors, np.inf)
+    return _core.Rows(values / factors + own.offset, own, like.device)
 
 
 def can_link(n_pooled: int, n_seen: int) -> bool:

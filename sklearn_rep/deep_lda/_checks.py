@@ -55,13 +55,14 @@ def check_priors(priors: Any, n_classes: int) -> np.ndarray | None:
 def count_directions(
     n_classes: int,
     n_features: int,
+    width: int,
     n_groups: int,
     n_selected: int | None,
     n_components: int | None,
     *,
     is_linear: bool,
 ) -> int:
-    """Return how many directions exist."""
+    """Return how many directions exist in a matrix of this `width`."""
     if n_selected and n_selected > n_groups:
         what = "feature(s)" if n_groups == n_features else "group(s) of features"
         raise ValueError(
@@ -70,7 +71,7 @@ def count_directions(
         )
     limits = {"n_classes - 1": n_classes - 1}
     if is_linear:
-        limits["n_features"] = n_features
+        limits["n_features"] = min(n_features, width)
         if n_selected:
             limits["n_features_to_select"] = n_selected
     limit, name = min((int(value), name) for name, value in limits.items())

@@ -16,7 +16,6 @@ from .. import _core
 from .._core import Interval, NeuralEstimator, Random, StrOptions, fitting
 from . import _checks
 from ._fitted import LINEAR_ENCODERS, FittedDiscriminant
-from ._lda._columns import number_groups
 from ._lda._head import (
     Head,
     column_weights,
@@ -31,9 +30,10 @@ from ._linear._shrinkage import fit_shrinkage
 from ._networks import _plan
 from ._networks._batches import batches_of_halves, stratified_batches
 from ._networks._calibration import fit_head, split_rows
-from ._networks._gate import GatedObjective, equal_scales, screened_columns
+from ._networks._gate import GatedObjective, screened_columns, trusted_scales
 from ._networks._loss import EigenvalueObjective
 from ._networks._noise import jittered, smoothing_noise
+from ._selection import Selection
 from ._unlabelled._marker import find_labelled, warn_of_minus_one
 from ._unlabelled._pseudo_labels import TrainingLabels, add_pseudo_labels
 
@@ -91,10 +91,14 @@ default="gated"
         The image in each row, for "cnn" and for modules that take images.
     channels_last : bool, default=False
         Whether a row's values are in the order (height, width, channels).
-    input_scaling : "auto", None or (mean, std), default="auto"
-        What a network gets. "auto" is X centred, over one scale for all columns. None
-        is X as it is. For a pretrained network, give the mean and the deviation that it
-        expects, in the units of X: a number each, or one for each channel.
+    input_scaling : "auto", "shared", "columns", None or (mean, std), default="auto"
+        "columns" gives each column a robust scale of its own, and "shared" one scale to
+        all. "auto" shares it among pixels, spectra and embeddings, and not in a table.
+        With None a network gets X as it is. For a pretrained one, give the mean and the
+        deviation that it expects, in the units of X: a number each, or one a channel.
+    missing_values : "auto", number or list, default="auto"
+        What marks a missing cell besides NaN and None. "auto" is a run of nines, such
+        as -9999, far from the rest of its column. See :doc:`/guide/tables`.
     max_epochs : int or "auto", default="auto"
         For networks, the passes over the data; "auto" is 50 to 2,000 steps, by the
         number of rows. A gate before it takes as many again, and at least 100 steps.
@@ -198,6 +202,7 @@ default="gated"
         input_shape: Sequence[int] | None = None,
         channels_last: bool = False,
         input_scaling: Any = "auto",
+        missing_values: Any = "auto",
         max_epochs: int | str = "auto",
         batch_size: int = 256,
         learning_rate: float | str = "auto",
@@ -219,6 +224,7 @@ default="gated"
         self.input_shape = input_shape
         self.channels_last = channels_last
         self.input_scaling = input_scaling
+        self.missing_values = missing_values
         self.max_epochs = max_epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -251,14 +257,17 @@ default="gated"
         _checks.check_classes(classes, len(labels), getattr(self, "classes_", classes))
         if self.unlabeled is None:
             warn_of_minus_one(classes, labels)
-        self._set_classes(classes, X.shape[1])
         priors = _checks.check_priors(self.priors, len(classes))
+        known = labelled.spread(labels[labelled.index], -1)
+        X = self._fit_table(X, _core.Target.of(known, are_classes=True))
+        self._set_classes(classes)
         self._unlabeled_ = self.unlabeled
 
         training = TrainingLabels(labelled.index, labels[labelled.index])
         if len(labelled) < len(labels):
             fit_predict = partial(self._fit_predict_copy, X)
-            training = add_pseudo_labels(X, training, fit_predict, self._random(X))
+            units, random = self._table.units, self._random(X)
+            training = add_pseudo_labels(X, units, training, fit_predict, random)
         self._fit_discriminant(X, training, priors)
         if self.encoder == "gated":
             n_points = len(self.path_["n_features"])
@@ -266,10 +275,6 @@ default="gated"
                 reason = f"up to {n_points}, as each point of the path takes a step"
                 self._warn_of_unused(reason, ["max_epochs"])
         return self
-
-    @property
-    def _scales_each_column(self) -> bool:
-        return self._selects
 
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
         yield from super()._unused()
@@ -295,21 +300,26 @@ default="gated"
         X, y = _core.check_fit_input(self, X, labelled.spread(given, given[0]))
         return X, labelled, y
 
-    def _set_classes(self, classes: np.ndarray, n_features: int) -> None:
+    def _set_classes(self, classes: np.ndarray) -> None:
         """Check the parameters that depend on the classes, and store these."""
         _checks.check_encoder(
             self.encoder, self.n_features_to_select, self.learning_rate
         )
         self.classes_ = classes
-        n_directions = self._count_directions(n_features)
+        n_directions = self._count_directions()
         self._n_components_ = int(self.n_components or n_directions)
 
-    def _count_directions(self, n_features: int) -> int:
-        groups = number_groups(self.feature_groups, n_features)
+    @property
+    def _selection(self) -> Selection:
+        return Selection(self._table, self.feature_groups, self.n_features_to_select)
+
+    def _count_directions(self) -> int:
+        selection = self._selection
         return _checks.count_directions(
             len(self.classes_),
-            n_features,
-            int(groups.max()) + 1,
+            selection.table.n_features,
+            selection.table.width,
+            selection.n_groups,
             self.n_features_to_select,
             self.n_components,
             is_linear=self._is_linear,
@@ -320,7 +330,8 @@ default="gated"
     ) -> np.ndarray:
         """Fit a quiet copy, and return the class numbers that it gives some rows."""
         copy = clone(self).set_params(callbacks=None, verbose=0)
-        copy._set_classes(self.classes_, X.shape[1])
+        copy._table_ = self._table_
+        copy._set_classes(self.classes_)
         copy._fit_discriminant(X, training)
         return copy._logits(X[rows]).argmax(axis=1)
 
@@ -329,11 +340,11 @@ default="gated"
     ) -> None:
         """Fit the encoder with its LDA, and adjust the probabilities."""
         X, labels = training.of(X)
-        groups = number_groups(self.feature_groups, X.shape[1])
+        selection = self._selection
         if self._is_linear:
-            head, gains = self._fit_linear(X, labels, groups)
+            head, gains = self._fit_linear(X, labels, selection)
         else:
-            head = self._fit_network(X, labels, groups, training.spacing)
+            head = self._fit_network(X, labels, selection, training.spacing)
         self._head_ = head
         if training.accuracy is not None:  # calibration took pseudo-labels for true
             sample = X[Random(0).subset(len(labels), CONFIDENCE_ROWS)]
@@ -343,15 +354,26 @@ default="gated"
         self.priors_ = shares if priors is None else priors
         ratios = explained_variance_ratio(self._head_, self.priors_)
         self.explained_variance_ratio_ = ratios[: self._n_components_]
+        table = selection.table
         if self._is_linear:
-            scalings, self.markers_ = column_weights(self._head_, gains)
-            self.scalings_ = scalings[:, : self._n_components_].copy()
+            scalings, markers = column_weights(self._head_, gains)
+            self.scalings_ = table.weights(scalings.T[: self._n_components_]).T.copy()
+            self.markers_ = table.weights(markers)
+        if self._selects:
+            kept = head["features"] if self._columns_ is None else self._columns_
+            self._support_ = selection.support(kept)
+            self._table_ = table.filling_from(self._support_).state
 
     def _fit_linear(
-        self, X: Any, labels: np.ndarray, groups: np.ndarray
+        self, X: Any, labels: np.ndarray, selection: Selection
     ) -> tuple[Head, np.ndarray]:
         """Return the head, and the factors that standardise the columns."""
-        problem = LinearProblem(X, labels, self._random(X), self.verbose)
+        table = selection.table
+        problem = LinearProblem(X, labels, table.units, self._random(X), self.verbose)
+        gains = problem.standardising.factors
+        deviations = problem.data.preprocessor.factors / np.where(
+            gains > 0, gains, np.inf
+        )
         shrinkage = None if self.shrinkage == "auto" else float(self.shrinkage or 0)
         rate = _or_auto(self.learning_rate, None)
         if self.encoder == "linear":
@@ -361,32 +383,32 @@ default="gated"
                 problem,
                 shrinkage,
                 depth=int(self.depth),
-                groups=groups,
-                n_selected=self.n_features_to_select,
-                min_selected=self._count_directions(X.shape[1]),
+                groups=selection.groups,
+                n_selected=selection.n_selected,
+                min_selected=self._count_directions(),
                 n_steps=_or_auto(self.max_epochs, None),
                 learning_rate=rate,
             )
-            self.path_ = fit.path
+            self.path_ = selection.path(fit.path, deviations)
         else:
             fit = fit_diagonal(
                 problem,
                 shrinkage,
                 depth=int(self.depth),
-                groups=groups,
-                n_selected=self.n_features_to_select,
+                groups=selection.groups,
+                n_selected=selection.n_selected,
                 n_steps=_or_auto(self.max_epochs, None),
                 step_size=rate and float(rate),
             )
             _checks.warn_if_unstable(fit.history, self.learning_rate)
-        self.feature_importances_ = fit.importances
+        self.feature_importances_ = selection.importances(fit.importances * deviations)
         self.shrinkage_ = fit.shrinkage
         self.history_ = fit.history
-        self.mean_ = problem.data.preprocessor.offset
-        return fit.head, problem.data.preprocessor.factors
+        self.mean_ = table.of_numbers(problem.standardising.offset)
+        return fit.head, gains
 
     def _fit_network(
-        self, X: Any, labels: np.ndarray, groups: np.ndarray, noise: float
+        self, X: Any, labels: np.ndarray, selection: Selection, noise: float
     ) -> Head:
         """Select any columns, train on the eigenvalue loss, and fit LDA on top."""
         random = self._random(X)
@@ -397,12 +419,12 @@ default="gated"
 
         if self._continuing:
             _checks.check_same_selection(
-                self._columns_, groups, self.n_features_to_select
+                self._columns_, selection.groups, selection.n_selected
             )
 
         def phases() -> Iterator[_core.Phase]:
             if self.n_features_to_select is not None and not self._continuing:
-                yield from self._select_columns(X, labels, training, groups, random)
+                yield from self._select_columns(X, labels, training, selection, random)
             yield self._eigenvalue_phase(X, labels, training, noise, random)
 
         self._train(phases(), random)
@@ -415,11 +437,11 @@ default="gated"
         X: Any,
         labels: np.ndarray,
         training: np.ndarray,
-        groups: np.ndarray,
+        selection: Selection,
         random: Random,
     ) -> Iterator[_core.Phase]:
         """Yield the phase of a network behind a gate, then keep what it has chosen."""
-        n_selected = int(self.n_features_to_select or 0)
+        groups, n_selected = selection.groups, int(selection.n_selected or 0)
         tried = np.arange(X.shape[1])
         if self.encoder == "mlp":
             tried = screened_columns(X, labels, training, groups, n_selected)
@@ -439,8 +461,9 @@ default="gated"
         yield _core.Phase(gate, halves, schedule, rate, runs_callbacks=False)
         is_open, shares = gate.selection()
         self._columns_ = tried[is_open]
-        self.feature_importances_ = np.zeros(X.shape[1])
-        self.feature_importances_[tried] = shares
+        self.feature_importances_ = selection.importances(
+            np.bincount(tried, shares, X.shape[1])
+        )
 
     def _eigenvalue_phase(
         self,
@@ -477,11 +500,15 @@ default="gated"
         random: Random,
         n_principal: int | None = None,
     ) -> tuple[_core.Rows, nn.Sequential]:
-        """Start a network on all columns as they are, or on some at equal scales."""
+        """Start a network on all columns, or on some as far as they are trusted."""
+        units = self._table.units
+        scaler = partial(
+            trusted_scales, units=None if units is None else units[columns]
+        )
         preprocessing = _core.Preprocessing(
             n_principal=n_principal,
             columns=columns,
-            scaler=None if columns is None else equal_scales,
+            scaler=None if columns is None else scaler,
         )
         layers = _core.Layers(n_outputs, _plan.HIDDEN_LAYER_SIZES)
         return self._start_encoder(X, layers, preprocessing, random)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from .._core import (
     AddedLater,
+    Attributes,
     FloatTransformerMixin,
     NeuralEstimator,
     Preprocessor,
@@ -24,7 +25,6 @@ from .._core import (
     by_chunks,
     check_predict_input,
     check_weights,
-    fences_within,
     linear,
     on_device,
     output_dtype,
@@ -67,6 +67,15 @@ def _has_support(estimator: FittedDiscriminant) -> bool:
     )
 
 
+def _store_support(attributes: Attributes) -> None:
+    """Leave format 2, in which the columns of the matrix were those of X."""
+    if "feature_importances_" in attributes:
+        kept = attributes.get("_columns_")
+        attributes["_support_"] = (
+            attributes["_head_"]["features"] if kept is None else kept
+        )
+
+
 class FittedDiscriminant(
     ClassNamePrefixFeaturesOutMixin,
     ClassifierMixin,
@@ -75,6 +84,7 @@ class FittedDiscriminant(
 ):
     """The half of `DeepLDATransformer` that reads a fit."""
 
+    _migrations: ClassVar = {2: _store_support}
     n_features_to_select: int | None
     feature_groups: Any
     n_features_in_: int
@@ -85,6 +95,7 @@ class FittedDiscriminant(
     _head_: Head
     _unlabeled_: float | str | None = None  # as in models saved before `unlabeled`
     _columns_: np.ndarray | None = None  # those that a gate has chosen for a network
+    _support_: np.ndarray  # the columns of X that were selected
     markers_: Any = AddedLater()
     priors_: Any = AddedLater()
     explained_variance_ratio_: Any = AddedLater()
@@ -202,9 +213,8 @@ class FittedDiscriminant(
             A boolean mask of shape (n_features,), or indices in rising order.
         """
         check_is_fitted(self, "feature_importances_")
-        kept = self._head_["features"] if self._columns_ is None else self._columns_
         mask = np.zeros(self.n_features_in_, dtype=bool)
-        mask[kept] = True
+        mask[self._support_] = True
         return np.flatnonzero(mask) if indices else mask
 
     @available_if(_has_support)
@@ -222,12 +232,16 @@ class FittedDiscriminant(
         state.pop("path_", None)
         for name in _BY_COLUMN.keys() & state.keys():
             state[name] = state[name].take(kept, axis=_BY_COLUMN[name])
+        table = self._table
+        state["_table_"], state["_support_"] = (
+            table.within(kept).state,
+            np.arange(len(kept)),
+        )
+        columns = np.arange(np.isin(table.owners, kept).sum())
         if self._columns_ is None:
-            state["_head_"] = {**self._head_, "features": np.arange(len(kept))}
+            state["_head_"] = {**self._head_, "features": columns}
         else:
-            state["_columns_"] = np.arange(len(kept))
-        if self._fences_ is not None:
-            state["_fences_"] = fences_within(self._fences_, kept)
+            state["_columns_"] = columns
         if np.shape(self.feature_groups) == (self.n_features_in_,):
             groups = as_array(self.feature_groups, "feature_groups")
             state["feature_groups"] = groups[kept].tolist()
@@ -247,16 +261,19 @@ class FittedDiscriminant(
             (n_samples, n_features), in the units of X.
         """
         check_is_fitted(self)
-        if self._columns_ is not None and len(self._columns_) < self.n_features_in_:
+        if self._columns_ is not None and len(self._support_) < self.n_features_in_:
             panel = self.get_panel().get_encoder()
-            return nn.Sequential(SelectingLayer(self._columns_), *panel).eval()
+            return nn.Sequential(SelectingLayer(self._support_), *panel).eval()
         if hasattr(self, "_encoder_"):
             layers = super().get_encoder()
             weight = self._head_["directions"][:, : self._n_components_]
             bias = -self._head_["center"] @ weight
         else:
-            layers = nn.Sequential(self._input_layer(Preprocessor(self.mean_)))
-            weight = self.scalings_
+            head, width = self._head_, self._table.width
+            centre, weight = np.zeros(width), np.zeros((width, self._n_components_))
+            centre[head["features"]] = head["center"]
+            weight[head["features"]] = head["directions"][:, : self._n_components_]
+            layers = nn.Sequential(self._input_layer(Preprocessor(centre)))
             bias = np.zeros(self._n_components_)
         last = linear(len(weight), self._n_components_, Random(0))
         set_weights(last, {"weight": weight.T, "bias": bias})

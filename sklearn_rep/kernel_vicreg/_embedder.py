@@ -126,10 +126,14 @@ class KernelVICRegEmbedder(
         (channels, height, width), if the rows are images.
     channels_last : bool, default=False
         Whether a row holds each pixel's channels side by side.
-    input_scaling : "auto", None or (mean, std), default="auto"
-        What a network gets. "auto" is X centred, over one scale for all columns. None
-        is X as it is. For a pretrained network, give the mean and the deviation that it
-        expects, in the units of X: a number each, or one for each channel.
+    input_scaling : "auto", "shared", "columns", None or (mean, std), default="auto"
+        "columns" gives each column a robust scale of its own, and "shared" one scale to
+        all. "auto" shares it among pixels, spectra and embeddings, and not in a table.
+        With None a network gets X as it is. For a pretrained one, give the mean and the
+        deviation that it expects, in the units of X: a number each, or one a channel.
+    missing_values : "auto", number or list, default="auto"
+        What marks a missing cell besides NaN and None. "auto" is a run of nines, such
+        as -9999, far from the rest of its column. See :doc:`/guide/tables`.
     max_epochs : int or "auto", default="auto"
         The number of passes over the rows. "auto" is a number of steps that grows with
         the rows, up to 3,000.
@@ -219,6 +223,7 @@ class KernelVICRegEmbedder(
         input_shape: Sequence[int] | None = None,
         channels_last: bool = False,
         input_scaling: Any = "auto",
+        missing_values: Any = "auto",
         max_epochs: int | str = "auto",
         batch_size: int = 64,
         learning_rate: float | str = _RATE,
@@ -244,6 +249,7 @@ class KernelVICRegEmbedder(
         self.input_shape = input_shape
         self.channels_last = channels_last
         self.input_scaling = input_scaling
+        self.missing_values = missing_values
         self.max_epochs = max_epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -269,7 +275,7 @@ class KernelVICRegEmbedder(
         self : KernelVICRegEmbedder
             The fitted estimator.
         """
-        X = _core.check_fit_input(self, X, ensure_min_samples=2)
+        X = self._fit_table(_core.check_fit_input(self, X, ensure_min_samples=2))
         self._recent_ = self._scheduled_ = None
         return self._fit(X, self.max_epochs, X.shape[0], stream=False)
 
@@ -296,6 +302,7 @@ class KernelVICRegEmbedder(
         X = _core.check_fit_input(
             self, X, ensure_min_samples=1 if self._continuing else 2
         )
+        X = self._fit_table(X)
         self._scheduled_ = self._scheduled_ or []
         window, self._recent_ = with_recent_rows(X, getattr(self, "_recent_", None))
         if window.shape[0] < 2:  # one row after `fit`: it waits for the next call
@@ -319,7 +326,7 @@ class KernelVICRegEmbedder(
         projector = _core.mlp(n_learned, sizes[:-1], sizes[-1], random)
         views = _core.Views(
             rows,
-            augmentations,
+            self._on_matrix(augmentations),
             self.augmentation_strength,
             self.input_shape,
             self.channels_last,
@@ -495,7 +502,7 @@ class KernelVICRegEmbedder(
         if not weights.any():
             raise ValueError("sample_weight is zero for all the rows that are scored.")
         graph = _core.NeighborGraph.build(
-            _core.Rows(X),
+            _core.Rows(X, self._scaling(X)),
             min(_SCORE_NEIGHBORS, (X.shape[0] - 1) // 2),
             random,
             max_rows=_SCORE_ROWS,

@@ -97,8 +97,9 @@ class SelectionPathDisplay:
             )
         path = estimator.path_
         names = column_names(estimator, feature_names)
-        widths = [len(kept) for kept in path["features"]]  # a group counts as one
-        n_selected = path["n_features"][widths.index(estimator.get_support().sum())]
+        support = estimator.get_support()  # in the path, a group counts as one
+        is_within = [support[kept].all() for kept in path["features"]]
+        n_selected = path["n_features"][is_within.index(True)]
         return cls(path, names, int(n_selected), n_curves).plot(ax)
 
     def plot(self, ax: "Axes | None" = None) -> Self:

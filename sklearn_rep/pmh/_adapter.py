@@ -130,7 +130,7 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         self : object
             The fitted adapter.
         """
-        X = check_fit_input(self, X)
+        X = self._fit_table(check_fit_input(self, X))
         known = Metadata.checked(sample_domain, sample_group, X.shape[0])
         labelled = known.require_labelled()
         labels = checked_labels(y, labelled, is_classifier(self), type(self).__name__)

@@ -53,10 +53,14 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         The image that a row holds, for "cnn" or a module.
     channels_last : bool, default=False
         Whether a row is laid out as (height, width, channels).
-    input_scaling : "auto", None or (mean, std), default="auto"
-        What a network gets. "auto" is X centred, over one scale for all columns. None
-        is X as it is. For a pretrained network, give the mean and the deviation that it
-        expects, in the units of X: a number each, or one for each channel.
+    input_scaling : "auto", "shared", "columns", None or (mean, std), default="auto"
+        "columns" gives each column a robust scale of its own, and "shared" one scale to
+        all. "auto" shares it among pixels, spectra and embeddings, and not in a table.
+        With None a network gets X as it is. For a pretrained one, give the mean and the
+        deviation that it expects, in the units of X: a number each, or one a channel.
+    missing_values : "auto", number or list, default="auto"
+        What marks a missing cell besides NaN and None. "auto" is a run of nines, such
+        as -9999, far from the rest of its column. See :doc:`/guide/tables`.
     max_epochs : int or "auto", default="auto"
         Passes over the labelled rows. "auto" takes more steps for more rows, and
         for an adaptive D3, up to 8,000.

@@ -77,6 +77,7 @@ class PMHModel(
         input_shape: Any = None,
         channels_last: bool = False,
         input_scaling: Any = "auto",
+        missing_values: Any = "auto",
         max_epochs: int | str = "auto",
         batch_size: int = _plan.BATCH_SIZE,
         learning_rate: float | str = "auto",
@@ -97,6 +98,7 @@ class PMHModel(
         self.input_shape = input_shape
         self.channels_last = channels_last
         self.input_scaling = input_scaling
+        self.missing_values = missing_values
         self.max_epochs = max_epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -130,7 +132,7 @@ class PMHModel(
         self : object
             The fitted estimator.
         """
-        X = check_fit_input(self, X)
+        X = self._fit_table(check_fit_input(self, X))
         known = Metadata.checked(sample_domain, sample_group, X.shape[0])
         labelled = known.require_labelled()
         X_labelled = labelled.rows(X)

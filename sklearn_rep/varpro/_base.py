@@ -11,16 +11,18 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, is_classifier
 from torch import Tensor, nn
 
 from .._core import (
+    TABLE_CONSTRAINTS,
     Estimator,
     FloatTransformerMixin,
     Interval,
     Random,
     StrOptions,
+    Target,
+    Treatment,
     built_once,
     by_chunks,
     check_predict_input,
-    describe_wild_cells,
-    find_fences,
+    far_nines,
     on_device,
     output_dtype,
     row_slices,
@@ -46,9 +48,6 @@ from ._problem._data import Data
 from ._result._result import Result
 from ._solvers import SOLVERS
 
-# A wild value leaves a far wider gap than this share of the range.
-_WIDEST_GAP = 0.1
-
 
 def _pipeline_for(basis: Any) -> type[Pipeline]:
     if basis is None:
@@ -58,14 +57,6 @@ def _pipeline_for(basis: Any) -> type[Pipeline]:
     return BuiltInPipeline if isinstance(basis, BuiltInBasis) else FunctionPipeline
 
 
-def _is_gapless(X: Any) -> bool:
-    """Tell quickly that X is one column in which no value lies apart."""
-    if not (isinstance(X, np.ndarray) and X.shape[1] == 1):
-        return False
-    gaps = np.diff(np.sort(X[:, 0].astype(np.float64)))
-    return bool(gaps.max(initial=0) <= _WIDEST_GAP * gaps.sum())
-
-
 class SeparableEstimator(
     ClassNamePrefixFeaturesOutMixin, FloatTransformerMixin, Estimator
 ):
@@ -73,6 +64,7 @@ class SeparableEstimator(
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Estimator._parameter_constraints,
+        **TABLE_CONSTRAINTS,
         "basis": [callable, None],
         "theta0": ["array-like", Mapping, Real, None],
         "constraint": [ConstraintSet, Mapping, None],
@@ -87,6 +79,8 @@ class SeparableEstimator(
     _migrations: ClassVar = {1: copy_basis_from_parameters}
     basis: Any
     constraint: Any
+    missing_values: Any
+    input_scaling: str
     verbose: int
 
     theta_: Any
@@ -99,13 +93,18 @@ class SeparableEstimator(
     def _is_network(self) -> bool:
         return self.basis is None or isinstance(self.basis, nn.Module)
 
-    @property
-    def _scales_each_column(self) -> bool:
-        return self.basis is None
+    def _treatment(self) -> Treatment:
+        if self.basis is None:
+            return Treatment(self.missing_values, self.input_scaling)
+        return Treatment(
+            self.missing_values, "shared", "missing", False, self._is_network
+        )
 
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
         if self.basis is not None:
-            yield "with a given basis", ["n_hidden"]
+            yield "with a given basis", ["n_hidden", "input_scaling"]
+        if not self._is_network:
+            yield "for a curve, whose x must be complete", ["missing_values"]
         if self._is_network and getattr(self, "noise", None) == "known":
             yield "for a network, which has no errors to scale", ["noise"]
 
@@ -116,25 +115,28 @@ class SeparableEstimator(
         frozen = self._basis_["function"], self._basis_["offset"]
         return [each.skeleton for each in frozen if each is not None]
 
-    def _screened(self, X: Any) -> Any:
-        """A function gets its x as it is: a far one may be a point of the curve."""
+    def _prepared(self, data: Data) -> Data:
+        """Return the data with the matrix of X. A function gets its x as it is."""
         if self._is_network:
-            return super()._screened(X)
-        if _is_gapless(X):
-            return X
-        if fences := find_fences(X, across_columns=False):
+            target = Target.of(data.filled().y, are_classes=False)
+            target = target._replace(are_classes=is_classifier(self))
+            return data._replace(X=self._fit_table(data.X, target, data.row_weights))
+        if isinstance(data.X, np.ndarray) and (is_code := far_nines(data.X)).any():
             warn(
-                f"{describe_wild_cells(X, fences, self._column_names)} The basis gets "
-                "them as they are. If they stand for missing values, drop their rows.",
+                f"X has {is_code.sum()} cell(s) such as {data.X[is_code][0]:g}, far "
+                "from all other values. The basis gets them as they are. If they stand "
+                "for missing values, drop their rows.",
                 DataWarning,
             )
-        return X
+        return data
 
     def _fit(self, data: Data) -> tuple[Result, np.ndarray]:
         """Fit both blocks. Return the result, and which groups have converged."""
+        data = self._prepared(data)
         names = (field.name for field in fields(Settings))
         given = {name: getattr(self, name) for name in names if hasattr(self, name)}
-        settings = Settings(**given, are_classes=is_classifier(self))
+        table = self._table if self._is_network else None
+        settings = Settings(**given, are_classes=is_classifier(self), table=table)
         device = self._fit_device(data.X if settings.share_theta else data.y)
         random = Random(self.random_state, device)
         pipeline = _pipeline_for(self.basis)(settings, data, random)

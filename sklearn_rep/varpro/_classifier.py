@@ -44,6 +44,13 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         a fifth of the rows.
     n_hidden : int, default=None
         The hidden units of the default basis. None grows with the rows.
+    input_scaling : {"auto", "shared", "columns"}, default="auto"
+        For the default basis, "columns" gives each column a robust scale of its own,
+        and "shared" one scale to all. "auto" shares it among pixels, spectra and
+        embeddings, and not in a table.
+    missing_values : "auto", number or list, default="auto"
+        What marks a missing cell besides NaN and None. "auto" is a run of nines, such
+        as -9999, far from the rest of its column. See :doc:`/guide/tables`.
     solver : {"auto", "gauss-newton", "lbfgs", "frank-wolfe"}, default="auto"
         As in :class:`CRVarProRegressor`.
     n_init : int, default=1
@@ -104,6 +111,8 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         constraint: Any = None,
         alpha: float | None = None,
         n_hidden: int | None = None,
+        input_scaling: str = "auto",
+        missing_values: Any = "auto",
         solver: str = "auto",
         n_init: int = 1,
         max_iter: int | None = None,
@@ -117,6 +126,8 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         self.constraint = constraint
         self.alpha = alpha
         self.n_hidden = n_hidden
+        self.input_scaling = input_scaling
+        self.missing_values = missing_values
         self.solver = solver
         self.n_init = n_init
         self.max_iter = max_iter

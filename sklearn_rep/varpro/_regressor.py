@@ -11,7 +11,7 @@ from .._core import (
     as_float64,
     check_fit_input,
     fitting,
-    without_wild_targets,
+    missing_targets,
 )
 from ._base import SeparableEstimator, of_target
 from ._fitted import FittedRegressor
@@ -70,6 +70,13 @@ class CRVarProRegressor(FittedRegressor):
         needs a function or a built-in basis, and takes no constraint but a ``Box``.
     n_hidden : int, default=None
         The hidden units of the default basis. None grows with the rows.
+    input_scaling : {"auto", "shared", "columns"}, default="auto"
+        For the default basis, "columns" gives each column a robust scale of its own,
+        and "shared" one scale to all. "auto" shares it among pixels, spectra and
+        embeddings, and not in a table.
+    missing_values : "auto", number or list, default="auto"
+        What marks a missing cell besides NaN and None. "auto" is a run of nines, such
+        as -9999, far from the rest of its column. See :doc:`/guide/tables`.
     solver : {"auto", "gauss-newton", "lbfgs", "frank-wolfe"}, default="auto"
         "auto" is "gauss-newton" for up to 100 parameters that are free or in a box,
         with no `validation_mask`, and otherwise "lbfgs", which projects onto the
@@ -174,6 +181,8 @@ class CRVarProRegressor(FittedRegressor):
         noise: str = "constant",
         share_theta: bool = True,
         n_hidden: int | None = None,
+        input_scaling: str = "auto",
+        missing_values: Any = "auto",
         solver: str = "auto",
         n_init: int = 1,
         max_iter: int | None = None,
@@ -193,6 +202,8 @@ class CRVarProRegressor(FittedRegressor):
         self.noise = noise
         self.share_theta = share_theta
         self.n_hidden = n_hidden
+        self.input_scaling = input_scaling
+        self.missing_values = missing_values
         self.solver = solver
         self.n_init = n_init
         self.max_iter = max_iter
@@ -240,10 +251,11 @@ class CRVarProRegressor(FittedRegressor):
         if not self.share_theta:
             self._check_map(validation_mask)
         weights = cell_weights(Y, seen, sample_weight)
-        data = Data.checked(X, Y, weights, validation_mask, not self.share_theta)
         if self._is_network:  # in a curve, a spike may be a narrow peak
-            data = data.filled()
-            data = data._replace(y=without_wild_targets(data.y))
+            known = Y if weights is None else np.where(weights > 0, Y, np.nan)
+            if (is_code := missing_targets(known, self.missing_values)).any():
+                weights = ~is_code * (1.0 if weights is None else weights)
+        data = Data.checked(X, Y, weights, validation_mask, not self.share_theta)
         result, is_good = self._fit(data)
         self.converged_ = bool(is_good[0]) if self.share_theta else is_good
         self._set_errors(result)

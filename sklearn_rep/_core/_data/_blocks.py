@@ -43,7 +43,7 @@ class Blocks:
         self._drop_held()
 
     @classmethod
-    def of_dask(cls, array: Any, as_plain: Callable[[Any], np.ndarray]) -> Blocks:
+    def of_dask(cls, array: Any, allow_nan: bool) -> Blocks:
         """Wrap a matrix of known shape. A block is checked when it is first read."""
         row_bytes = array.shape[1] * array.dtype.itemsize
         starts = [0]
@@ -54,9 +54,14 @@ class Blocks:
         checked = set()
 
         def read(i: int) -> np.ndarray:
-            block = np.asarray(as_plain(array[starts[i] : starts[i + 1]]), array.dtype)
+            block = array[starts[i] : starts[i + 1]].compute()
+            if np.ma.is_masked(block) and array.dtype.kind != "f":
+                raise ValueError("A Dask array with masked cells must hold floats.")
+            if np.ma.is_masked(block):
+                block = block.filled(np.nan)
+            block = np.asarray(block, array.dtype)
             if i not in checked:
-                assert_all_finite(block, input_name="X")
+                assert_all_finite(block, allow_nan=allow_nan, input_name="X")
                 checked.add(i)
             return block
 

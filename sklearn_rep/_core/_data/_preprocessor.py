@@ -77,12 +77,23 @@ class Preprocessor:
     cosine: bool = False
 
     @classmethod
-    def fit(cls, X: Any, cosine: bool = False) -> Self:
-        """Centre X and find the one scale that gives a mean variance of 1."""
+    def fit(
+        cls,
+        X: Any,
+        cosine: bool = False,
+        units: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
+    ) -> Self:
+        """Centre X, divide by any `units`, and scale it to a mean variance of 1."""
         if cosine:  # this makes a copy, so a sample must do
             X = of_unit_length(X[Random(0).subset(X.shape[0], most_rows(X.shape[1]))])
-        mean, variance = column_moments(X)
-        return cls(mean, float(np.sqrt(variance.mean())) or 1.0, cosine=cosine)
+        mean, variance = column_moments(X, weights)
+        gains = None
+        if units is not None:
+            gains = (variance > 0) / units
+            variance = np.square(np.sqrt(variance) * gains)
+        scale = float(np.sqrt(variance.mean())) or 1.0
+        return cls(mean, scale, gains=gains, cosine=cosine)
 
     @classmethod
     def standardising(cls, X: Any, weights: np.ndarray | None = None) -> Self:
@@ -140,11 +151,14 @@ class Preprocessor:
 
     def _mean_squares(self, X: Any) -> np.ndarray:
         """Return the mean square of each row, once it is centred and scaled."""
+        offset = self.offset
+        if self.gains is not None:
+            X, offset = X @ sparse.diags_array(self.gains), offset * self.gains
         if sparse.issparse(X):
-            squares = row_lengths(X) ** 2 - 2 * (X @ self.offset)
-            squares = np.maximum(squares + self.offset @ self.offset, 0)
+            squares = row_lengths(X) ** 2 - 2 * (X @ offset)
+            squares = np.maximum(squares + offset @ offset, 0)
         else:
-            squares = row_norms(as_float64(X) - self.offset, squared=True)
+            squares = row_norms(as_float64(X) - offset, squared=True)
         return squares / self.scale**2 / X.shape[1]
 
     def cells_per_row(self, X: Any) -> int:

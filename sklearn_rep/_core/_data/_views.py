@@ -83,7 +83,7 @@ class Views:
             self.to_images = RowsToImages(input_shape, channels_last)
             # Centring took the mean image away, which must move with the rest.
             mean = preprocessor.offset - preprocessor.offset.mean()
-            self.mean_image = to_tensor(mean / preprocessor.scale, rows.device)
+            self.mean_image = to_tensor(mean * preprocessor.factors, rows.device)
 
     @property
     def are_random(self) -> bool:

@@ -1,27 +1,38 @@
-"""What every estimator shares: screened input, all-or-nothing fits and a device."""
+"""What every estimator shares: a table, all-or-nothing fits and a device."""
 
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from numbers import Real
 from typing import Any, ClassVar, TypeVar, cast
 
+import numpy as np
 import torch
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from ...exceptions import IgnoredParameterWarning
 from .._data._preprocessor import Preprocessor, ScalingLayer
-from .._data._screening import warn_of_drowning_columns, without_wild_cells
-from .._data._wild import Fences, FillingLayer, find_fences, joined_fences
 from .._network._device import can_move, choose_device, is_users_code
-from .._sklearn import fit_context
+from .._sklearn import StrOptions, fit_context
+from .._table._fitting import Treatment, fit_table, with_far_cells_clipped
+from .._table._layer import TableLayer
+from .._table._table import Table
+from .._table._target import Target
 from .._team import current_team
 from .._tensors import CPU
 from .._warnings import warn
+from ._migrations import add_table
 from ._saving import Saved
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+# The parameters of an estimator that takes any table.
+TABLE_CONSTRAINTS: dict[str, Any] = {
+    "missing_values": [StrOptions({"auto"}), Real, "array-like", set, None],
+    "input_scaling": [StrOptions({"auto", "shared", "columns"})],
+}
 
 
 class Estimator(Saved):
@@ -31,21 +42,29 @@ class Estimator(Saved):
         "device": [str, torch.device],
         "random_state": ["random_state"],
     }
+    _migrations: ClassVar = {2: add_table}
     device: str | torch.device
     random_state: Any
-    # An attribute of the model only if its training rows had wild cells.
-    _fences_: Fences | None = None
+    # The state of its `Table`. A curve takes X as it is, and has none.
+    _table_: dict[str, Any] | None = None
     # Whether code of the user's has run in a fit on an accelerator.
     _has_left_host_ = False
 
     @property
-    def _scales_each_column(self) -> bool:
-        """Whether the units of one column cannot drown the others."""
-        return False
+    def _table(self) -> Table:
+        """The fitted map from X to the matrix that the method works on."""
+        assert self._table_ is not None
+        return Table.of(self._table_)
 
-    @property
-    def _column_names(self) -> Any:
-        return getattr(self, "feature_names_in_", None)
+    def _treatment(self) -> Treatment:
+        """Return what the table may do to X under the present parameters."""
+        return Treatment(changes="values", drops_empty=False, takes_missing=False)
+
+    def _takes_missing(self, is_new_fit: bool) -> bool:
+        """Tell whether X may have missing cells and text."""
+        if is_new_fit:
+            return self._treatment().takes_missing
+        return self._table_ is not None and self._table_["takes_missing"]
 
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
         """Yield a reason, such as "with encoder='linear'", and what is then unused."""
@@ -67,26 +86,36 @@ class Estimator(Saved):
                 IgnoredParameterWarning,
             )
 
-    def _screened(self, X: Any) -> Any:
-        """Return validated training rows without wild cells, and warn of what harms."""
-        if fences := joined_fences(self._fences_, find_fences(X)):
-            self._fences_ = fences
-        X = self._filled(X)
-        if not self._scales_each_column:
-            warn_of_drowning_columns(X, self._column_names)
-        return X
+    def _fit_table(
+        self, X: Any, target: Target | None = None, weights: np.ndarray | None = None
+    ) -> Any:
+        """Learn the table of a validated X, and return the matrix to train on.
 
-    def _filled(self, X: Any) -> Any:
-        """Treat cells like those that were wild in training as they were there."""
-        return without_wild_cells(X, self._fences_, self._column_names)
+        A fit that continues keeps the first one's table.
+        """
+        treatment = self._treatment()
+        if self._table_ is None:
+            names = getattr(self, "feature_names_in_", None)
+            table, matrix = fit_table(X, treatment, target, weights, names)
+            self._table_ = table.state
+            return matrix
+        table = self._table
+        if treatment.changes == "missing":
+            return table(X)
+        return with_far_cells_clipped(table(X), table)
+
+    def _scaling(
+        self, X: Any, cosine: bool = False, weights: np.ndarray | None = None
+    ) -> Preprocessor:
+        """Return the centring and the scales for some rows of the matrix."""
+        return Preprocessor.fit(X, cosine, self._table.units, weights)
 
     def _input_layer(self, preprocessor: Preprocessor) -> torch.nn.Module:
-        """Return `_filled` and a preprocessor as the start of an exported network."""
-        scaling = ScalingLayer(preprocessor)
-        if self._fences_ is None:
+        """Return the table and a preprocessor as the start of an exported network."""
+        scaling, table = ScalingLayer(preprocessor), self._table
+        if table.is_plain:
             return scaling
-        filling = FillingLayer(self._fences_, len(preprocessor.offset))
-        return torch.nn.Sequential(filling, scaling)
+        return torch.nn.Sequential(TableLayer(table), scaling)
 
     def _code(self) -> list[Any]:
         """Return the parameters that `fit` calls on the device."""
@@ -122,6 +151,7 @@ class Estimator(Saved):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self._takes_missing(True)
         return tags
 
 

@@ -1,7 +1,29 @@
-"""The steps that bring a neural estimator's saved state up to date."""
+"""The steps that bring an estimator's saved state up to date."""
+
+from dataclasses import replace
+
+import numpy as np
 
 from .._network._building import freeze_module
+from .._table._numbers import Numbers
+from .._table._table import Table
 from ._saving import Attributes
+
+
+def add_table(attributes: Attributes) -> None:
+    """Leave format 2, which took complete numbers, and read a cell beyond its column's
+    fence as the median.
+    """
+    if "n_features_in_" not in attributes:
+        return
+    table = Table.plain(width := attributes["n_features_in_"])
+    if fences := attributes.pop("_fences_", None):
+        centre, reach = np.zeros(width), np.full(width, np.inf)
+        centre[fences["columns"]] = fences["centre"]
+        reach[fences["columns"]] = fences["reach"]
+        bounds = np.array([centre - reach, centre + reach])
+        table = replace(table, numbers=Numbers(centre, None, bounds), had_missing=True)
+    attributes["_table_"] = table.state
 
 
 def rename_identity_encoder(attributes: Attributes) -> None:

@@ -29,6 +29,7 @@ from .._network._sharing import require_same_start, take_first_ranks_weights
 from .._network._units import checked_units
 from .._random import Random
 from .._sklearn import Interval, StrOptions
+from .._table._fitting import Treatment
 from .._team import current_team
 from .._training._callbacks import SchedulerState, check_callbacks, copied
 from .._training._held_out import HeldOut
@@ -36,14 +37,14 @@ from .._training._history import History, joined_histories
 from .._training._loop import Trainer
 from .._training._optimizer import Moments
 from .._training._phase import Objective, Phase
-from ._base import Estimator, on_device
+from ._base import TABLE_CONSTRAINTS, Estimator, on_device
 from ._migrations import describe_whole_encoder
 
 
 class NeuralEstimator(Estimator):
     """An estimator with an encoder. A subclass's `fit` reads::
 
-        X = check_fit_input(self, X)
+        X = self._fit_table(check_fit_input(self, X))
         random = self._random(X)
         rows, encoder = self._start_encoder(X, Layers(...), Preprocessing(...), random)
         objective = MyObjective(encoder, rows, ...)
@@ -66,7 +67,8 @@ class NeuralEstimator(Estimator):
         ],
         "input_shape": ["array-like", None],
         "channels_last": ["boolean"],
-        "input_scaling": [StrOptions({"auto"}), "array-like", None],
+        **TABLE_CONSTRAINTS,
+        "input_scaling": [*TABLE_CONSTRAINTS["input_scaling"], "array-like", None],
         "max_epochs": [
             StrOptions({"auto"}),
             Interval(Integral, 1, None, closed="left"),
@@ -86,6 +88,7 @@ class NeuralEstimator(Estimator):
     input_shape: Any
     channels_last: bool
     input_scaling: Any
+    missing_values: Any = "auto"  # for a subclass whose constructor leaves it out
     max_epochs: int | str
     batch_size: Any
     learning_rate: Any
@@ -114,14 +117,29 @@ class NeuralEstimator(Estimator):
         if isinstance(self.encoder, nn.Module):
             yield "with a module as encoder", ["hidden_layer_sizes"]
         elif self.encoder not in ("mlp", "cnn"):
-            names = ["hidden_layer_sizes", "input_scaling"]
-            yield f"with encoder={self.encoder!r}", names
+            units = [] if isinstance(self.input_scaling, str) else ["input_scaling"]
+            yield f"with encoder={self.encoder!r}", ["hidden_layer_sizes", *units]
         if self.input_shape is None:
             yield "without input_shape", ["channels_last"]
         elif not self._reads_images():
             reason = f"with encoder={self.encoder!r}, as nothing reads rows as images"
             shape = [] if self._shape_decides_metric() else ["input_shape"]
             yield reason, [*shape, "channels_last"]
+
+    def _treatment(self) -> Treatment:
+        is_module = isinstance(self.encoder, nn.Module)
+        is_network = is_module or self.encoder in ("mlp", "cnn")
+        if is_network and not isinstance(self.input_scaling, str):
+            return Treatment(
+                self.missing_values, "shared", "missing", drops_empty=False
+            )
+        scaling = self.input_scaling if isinstance(self.input_scaling, str) else "auto"
+        is_image = self.input_shape is not None
+        if scaling == "auto" and (is_image or getattr(self, "metric", "") == "cosine"):
+            scaling = "shared"
+        if is_module or is_image:
+            return Treatment(self.missing_values, scaling, "values", drops_empty=False)
+        return Treatment(self.missing_values, scaling)
 
     def _reads_images(self) -> bool:
         """Whether anything depends on where each pixel and channel lies in a row."""
@@ -167,11 +185,17 @@ class NeuralEstimator(Estimator):
         """Resolve a `metric`. "auto" looks at X only if `may_choose`, and only once."""
         if not self._continuing:
             may_choose = may_choose and isinstance(self.input_scaling, str)
+            may_choose = may_choose and self._table.units is None
             is_chosen = metric == "auto" and may_choose and calls_for_cosine(X)
             return is_chosen or metric == "cosine"
         if metric not in ("auto", metric_name(self._preprocessor.cosine)):
             raise changed_network()
         return self._preprocessor.cosine
+
+    def _on_matrix(self, augmentations: Iterable[Any]) -> list[Any]:
+        """Make a user's functions of the rows of X take those of the matrix."""
+        lift = self._table.in_user_units
+        return [lift(a) if callable(a) else a for a in augmentations]
 
     def _rate(self, auto: float) -> float:
         """Return `learning_rate`, for which "auto" stands for `auto`."""
@@ -198,7 +222,7 @@ class NeuralEstimator(Estimator):
             asked = self._asked_architecture(X.shape[1], layers.n_outputs)
             if (columns := preprocessing.columns) is not None:
                 asked["placement"] = {"columns": columns.tolist(), "width": X.shape[1]}
-            preprocessor = preprocessing.fit(selected, asked, random)
+            preprocessor = preprocessing.fit(selected, self._table.units, asked, random)
             encoder = new_encoder(preprocessor, layers, asked, module, random)
         network = encoder.network
         if team:  # Each rank's module may have been drawn with a seed of its own.

@@ -52,15 +52,22 @@ class Preprocessing:
         is_all = self.columns is None or len(self.columns) == X.shape[1]
         return X if is_all else X[:, self.columns]
 
-    def fit(self, X: Any, asked: dict[str, Any], random: Random) -> Preprocessor:
-        """Fit it to the selected columns, for the architecture that the user asked."""
+    def fit(
+        self, X: Any, scales: np.ndarray | None, asked: dict[str, Any], random: Random
+    ) -> Preprocessor:
+        """Fit it to the selected columns, which have these `scales` if not one for all.
+
+        `asked` is the architecture that the user asked for.
+        """
         units = asked["units"]
-        if units and self.cosine:
+        if (units or scales is not None) and self.cosine:
             raise ValueError(
                 "metric='cosine' scales each row to length 1, so it needs "
-                "input_scaling='auto'."
+                "input_scaling='auto' or 'shared'."
             )
-        fitted = self.scaler(X) if self.scaler else Preprocessor.fit(X, self.cosine)
+        fitted = (
+            self.scaler(X) if self.scaler else Preprocessor.fit(X, self.cosine, scales)
+        )
         if units:
             return fitted if self.scaler else reversible(fitted)
         if self.n_principal is not None and asked["kind"] in ("mlp", "identity"):

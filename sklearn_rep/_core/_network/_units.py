@@ -53,9 +53,9 @@ def checked_units(
     ]
     if len(parts) != 2 or {len(p) for p in parts} - {1, size} or parts[1].min() <= 0:
         raise ValueError(
-            "input_scaling must be 'auto', None or (mean, std), with std above 0. Each "
-            f"is a number, or one for each of the {size} {what}(s); got "
-            f"{input_scaling!r}."
+            "input_scaling must be 'auto', 'shared', 'columns', None or (mean, std), "
+            "with std above 0. Each is a number, or one for each of the "
+            f"{size} {what}(s); got {input_scaling!r}."
         )
     return [part.tolist() for part in parts]
 

@@ -19,15 +19,20 @@ _UNEVENNESS_PRICE = 0.12
 
 
 def partition_score(
-    X: Any, labels: np.ndarray, k: int, weights: np.ndarray, random: _core.Random
+    X: Any,
+    units: np.ndarray | None,
+    labels: np.ndarray,
+    k: int,
+    weights: np.ndarray,
+    random: _core.Random,
 ) -> float:
     """Return the modularity on the graph that a default fit would build from X.
 
     Under the cosine all links weigh the same, as the order of the nearest rows is noise
     that would reward the settings that follow it.
     """
-    cosine = _core.calls_for_cosine(X)
-    rows = _core.Rows(X, _core.Preprocessor.fit(X, cosine), random.device)
+    cosine = units is None and _core.calls_for_cosine(X)
+    rows = _core.Rows(X, _core.Preprocessor.fit(X, cosine, units), random.device)
     graph = Graph.build(rows, _NEIGHBORS, k, cosine, random)
     edges = replace(graph.neighbors, ranked=None).edges() if cosine else graph.edges
     if edges is None:

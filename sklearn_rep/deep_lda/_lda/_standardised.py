@@ -18,15 +18,17 @@ MAX_DENSIFIED_CELLS = 250_000_000
 
 
 class Standardised:
-    """The standardised rows of a validated X, with their labels, on a device."""
+    """The centred and scaled rows of a validated X, with their labels, on a device."""
 
-    def __init__(self, X: Any, labels: np.ndarray, device: torch.device) -> None:
+    def __init__(
+        self, X: Any, labels: np.ndarray, scaling: Preprocessor, device: torch.device
+    ) -> None:
         _check_size(X)
         self.X = X
         self.labels = labels
         self.device = device
         self.n_classes = int(labels.max()) + 1
-        self.preprocessor = Preprocessor.standardising(X)
+        self.preprocessor = scaling
 
     def __getitem__(self, rows: slice | np.ndarray) -> tuple[Tensor, Tensor]:
         values = self.preprocessor(self.X[rows])

@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 
 from ..._core import (
     History,
+    Preprocessor,
     Random,
     keep_at_hand,
     to_numpy,
@@ -53,9 +54,16 @@ class LinearProblem:
     """Labelled rows, their scatter, and the inner folds that every choice shares."""
 
     def __init__(
-        self, X: Any, labels: np.ndarray, random: Random, verbose: int = 0
+        self,
+        X: Any,
+        labels: np.ndarray,
+        units: np.ndarray | None,
+        random: Random,
+        verbose: int = 0,
     ) -> None:
-        self.data = Standardised(X, labels, random.device)
+        scaling = Preprocessor.fit(X, units=units)
+        self.data = Standardised(X, labels, scaling, random.device)
+        self.standardising = Preprocessor.standardising(X)
         self.scatter = self.data.scatter()
         max_rows = min(MAX_HELD_OUT_ROWS, MAX_HELD_OUT_SCORES // self.data.n_classes)
         self.folds = stratified_folds(labels, N_FOLDS, max_rows, random.numpy)
@@ -77,7 +85,7 @@ class LinearProblem:
 
     def columns(self, groups: np.ndarray) -> Columns:
         """Describe the columns for a selection."""
-        trust = column_trust(self.data.X, self.data.preprocessor)
+        trust = column_trust(self.data.X, self.standardising)
         return Columns.of(groups, trust, self.data.device)
 
     def best_ridge(self) -> float:

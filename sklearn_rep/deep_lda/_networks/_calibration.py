@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from ..._core import to_tensor
+from ..._core import Preprocessor, to_tensor
 from .._lda._calibration import calibrate
 from .._lda._discriminant import shrinkage_discriminants
 from .._lda._folds import stratified_folds
@@ -28,7 +28,7 @@ def fit_head(
     features: np.ndarray, labels: np.ndarray, held_out: np.ndarray, device: torch.device
 ) -> Head:
     """Fit LDA on a network's output, and calibrate it on the rows held out."""
-    data = Standardised(features, labels, device)
+    data = Standardised(features, labels, Preprocessor.standardising(features), device)
     X, y = data[held_out]
     scatter = data.scatter().without(to_tensor(held_out, device, torch.int64), X, y)
     (discriminant,) = shrinkage_discriminants(scatter, [HEAD_SHRINKAGE])

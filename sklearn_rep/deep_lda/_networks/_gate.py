@@ -37,11 +37,11 @@ PRUNING = (0.2, 0.9)
 MAX_GATES = 5_000
 
 
-def equal_scales(X: Any) -> Preprocessor:
-    """Return the scaling of columns behind a gate: unit variance, times their trust."""
-    scaling = Preprocessor.standardising(X)
-    gains = scaling.factors * column_trust(X, scaling)
-    return Preprocessor(scaling.offset, gains=gains)
+def trusted_scales(X: Any, units: np.ndarray | None) -> Preprocessor:
+    """Return the scaling of columns behind a gate: the usual one, times their trust."""
+    scaling = Preprocessor.fit(X, units=units)
+    trust = column_trust(X, Preprocessor.standardising(X))
+    return Preprocessor(scaling.offset, gains=scaling.factors * trust)
 
 
 def screened_columns(

@@ -57,6 +57,7 @@ class TrainingLabels:
 
 def add_pseudo_labels(
     X: Any,
+    units: np.ndarray | None,
     given: TrainingLabels,
     fit_predict: Callable[[TrainingLabels, np.ndarray], np.ndarray],
     random: Random,
@@ -64,6 +65,7 @@ def add_pseudo_labels(
     """Add the unlabelled rows with pseudo-labels, unless the labels alone do better.
 
     `fit_predict(labelled, rows)` fits the model to some labels, and predicts `rows`.
+    `units` are the scales of the columns, if they do not share one.
     """
     n_classes = given.labels.max() + 1
     size = min(
@@ -76,8 +78,8 @@ def add_pseudo_labels(
     seeds = np.union1d(firsts, random.subset(len(given.rows), size))
     known = TrainingLabels(given.rows[seeds], given.labels[seeds])
 
-    cosine = calls_for_cosine(X)
-    space = Preprocessor.fit(X, cosine).with_pca(X, graph_axes(cosine), random)
+    cosine = units is None and calls_for_cosine(X)
+    space = Preprocessor.fit(X, cosine, units).with_pca(X, graph_axes(cosine), random)
     graph = NeighborGraph.among(
         Rows(X, space.whitened(X, _WHITENING), random.device),
         np.concatenate([known.rows, others]),

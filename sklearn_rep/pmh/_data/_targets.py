@@ -8,7 +8,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from torch import Tensor
 
-from ..._core import Labelled, to_tensor, without_wild_targets
+from ..._core import Labelled, to_tensor
 from ._metadata import Metadata
 
 # Whole numbers with more values than this, and than half of the rows, hardly ever
@@ -45,7 +45,7 @@ class Targets(NamedTuple):
             are_classes = not (is_numeric and _look_continuous(labels))
         columns = labels.reshape(len(labelled), -1)
         if not are_classes:
-            numbers = without_wild_targets(columns.astype(np.float64))
+            numbers = columns.astype(np.float64)
             return cls(numbers, False).spread(labelled)
         seen: dict[Any, int] = {}
         codes = [seen.setdefault(tuple(row), len(seen)) for row in columns.tolist()]
@@ -87,7 +87,6 @@ def checked_labels(
             assert_all_finite(y, input_name="y")
     else:
         y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-        y = without_wild_targets(y)
     if len(y) != len(labelled):
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {len(labelled)} and "

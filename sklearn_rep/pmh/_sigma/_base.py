@@ -217,7 +217,7 @@ class SigmaTaskEstimator(
             The fitted estimator.
         """
         self._warn_of_training_parameters()
-        X = check_fit_input(self, X)
+        X = self._fit_table(check_fit_input(self, X))
         known = Metadata.checked(sample_domain, sample_group, X.shape[0])
         targets = Targets.read(y, known.labelled) if self._reads_y else None
         return self._fit_validated(X, targets, known)
@@ -232,7 +232,7 @@ class SigmaTaskEstimator(
             self._is_trial = True
         for reason, names in self._unused():
             self._warn_of_unused(reason, names)
-        for name in {"feature_names_in_", "_fences_"} & vars(owner).keys():
+        for name in {"feature_names_in_", "_table_"} & vars(owner).keys():
             setattr(self, name, getattr(owner, name))
         return self._fit_validated(X, targets, known)
 

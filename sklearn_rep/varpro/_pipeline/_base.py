@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..._core import Preprocessor, Random
+from ..._core import Preprocessor, Random, Table
 from .._bases._models import Model, check_jacobian_size
 from .._linear import GramSolution, QRSolution, Rules, Solution, gram_solution
 from .._parameters._layout import Layout
@@ -50,6 +50,7 @@ class Settings:
     max_iter: int | None
     tol: float | None
     are_classes: bool  # whether the targets are the signs of classes
+    table: Table | None = None  # that of a network
     offset: Any = None
     coef_constraint: Any = None
     positive: bool = False

@@ -56,15 +56,16 @@ class HiddenLayerPipeline(Pipeline):
         self._check()
         data = self.data.merged()
         n, d = data.X.shape
-        units = _MIN_UNITS + round(_UNITS_PER_ROOT_OF_ROWS * math.sqrt(n))
-        self.n_hidden = settings.n_hidden or min(units, _MAX_UNITS)
+        n_units = _MIN_UNITS + round(_UNITS_PER_ROOT_OF_ROWS * math.sqrt(n))
+        self.n_hidden = settings.n_hidden or min(n_units, _MAX_UNITS)
         self.n_basis = self.n_hidden + d
         self.budget = min(_MIN_STEPS + n // _ROWS_PER_STEP, _MAX_STEPS)
         size = min(_MAX_TRAINING_ROWS, max(_MAX_TRAINING_CELLS // d, MAX_COLUMNS))
         size = n if self.noise.follows_fit or data.has_gaps else size
         n_dense = min(n, size) + _ROWS_PER_UNIT * self.n_hidden
         check_dense_size(data.X, n_dense, "The default basis", _MAX_DENSIFIED)
-        self.preprocessor = Preprocessor.standardising(data.X, data.row_weights)
+        units = settings.table.units if settings.table else None
+        self.preprocessor = Preprocessor.fit(data.X, False, units, data.row_weights)
 
         self.layout, given = of_network(settings.theta0, self._draw())
         self.parameters = Parameters.constrained(
