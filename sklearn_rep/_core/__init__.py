@@ -53,7 +53,13 @@ from ._estimator._base import (
 from ._estimator._migrations import rename_identity_encoder
 from ._estimator._neural import NeuralEstimator
 from ._estimator._saving import AddedLater, Attributes, Saved
-from ._network._building import linear, mlp, output_width, set_weights
+from ._network._building import (
+    check_layer_sizes,
+    linear,
+    mlp,
+    output_width,
+    set_weights,
+)
 from ._network._derivatives import ExactDerivatives
 from ._network._design import Layers, Preprocessing
 from ._network._frozen import Frozen, _Slot

@@ -323,6 +323,7 @@ class KernelVICRegEmbedder(
         rows, encoder = self._start_encoder(X, *self._design(X, stream), random)
         self._n_outputs_ = _core.output_width(encoder, rows.width)
         n_learned = self._n_outputs_ - rows.width * self._has_shortcut
+        _core.check_layer_sizes([n_learned, *sizes], "projector_sizes")
         projector = _core.mlp(n_learned, sizes[:-1], sizes[-1], random)
         views = _core.Views(
             rows,

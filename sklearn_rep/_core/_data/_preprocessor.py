@@ -21,6 +21,8 @@ _PCA_ROWS = 10_000
 # them does not need.
 _PCA_PASSES = 4
 _PCA_SPARE_COLUMNS = 14
+# The axes are held about five times over, in float64.
+_MAX_PCA_CELLS = 2**26
 # A variance under this share of the largest is rounding error.
 _ZERO_VARIANCE = 1e-12
 # These rows give each axis's deviation to about 2%.
@@ -189,6 +191,12 @@ class Preprocessor:
         if X.shape[0] > _PCA_ROWS:
             X = X[random.subset(X.shape[0], _PCA_ROWS)]
         width = min(n_axes + _PCA_SPARE_COLUMNS, *X.shape)
+        if X.shape[1] * width > _MAX_PCA_CELLS:
+            raise ValueError(
+                f"{width} principal axes of {X.shape[1]:,} columns would take "
+                f"{X.shape[1] * width:,} values, and the limit is {_MAX_PCA_CELLS:,}. "
+                "Drop rare columns first, for example with the min_df of a vectorizer."
+            )
         image = random.numpy.standard_normal((X.shape[1], width))
         for _ in range(_PCA_PASSES):
             basis = np.linalg.qr(image)[0]

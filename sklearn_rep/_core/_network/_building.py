@@ -25,6 +25,9 @@ _CNN_CHANNELS = (32, 64, 128)
 # The last map is small enough to flatten, and still says where things are.
 _CNN_LAST_SIDE = 4
 
+# With their gradients and Adam's averages, so many weights take 2 GB.
+_MAX_WEIGHTS = 2**27
+
 
 class Architecture(TypedDict):
     """All that it takes to build an encoder again. Saved models hold one."""
@@ -105,6 +108,17 @@ def linear(
 ) -> nn.Linear:
     """Build a linear layer on the host without touching the global generator."""
     return _initialised(nn.Linear, random, n_inputs, n_outputs, bias)
+
+
+def check_layer_sizes(widths: Sequence[int], parameter: str) -> None:
+    """Refuse dense layers between these widths, if they would have too many weights."""
+    n_weights = sum(a * b for a, b in itertools.pairwise(widths))
+    if n_weights > _MAX_WEIGHTS:
+        raise ValueError(
+            f"Dense layers of the widths {list(widths)} would have {n_weights:,} "
+            f"weights, and the limit is {_MAX_WEIGHTS:,}. Lower {parameter}, or reduce "
+            "the columns of X first, for example with TruncatedSVD."
+        )
 
 
 def mlp(

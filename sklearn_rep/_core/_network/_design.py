@@ -13,6 +13,7 @@ from ._building import (
     Architecture,
     adopt_module,
     build_encoder,
+    check_layer_sizes,
     freeze_module,
     get_weights,
     plan_convolutions,
@@ -112,6 +113,10 @@ def new_encoder(
         "batch_norm": layers.batch_norm,
         **asked,  # type: ignore[typeddict-item]
     }
+    if asked["kind"] in ("mlp", "cnn"):
+        first = stages[-1]["out_channels"] if stages else preprocessor.width
+        last = [layers.n_outputs] if layers.n_outputs else []
+        check_layer_sizes([first, *architecture["hidden"], *last], "hidden_layer_sizes")
     if layers.shortcut:
         architecture["shortcut"] = True
         architecture["hidden"][-1] -= preprocessor.width

@@ -36,6 +36,8 @@ _DEAD = 1e-5
 # Scales within this factor give the same fit, whether they are shared or not.
 _SIMILAR = 2
 _HELD_OUT_ROWS = 500
+# Own scales must lower the held-out error by this share, as they magnify quiet columns.
+_WORTHWHILE = 0.02
 
 
 @dataclass(frozen=True)
@@ -264,7 +266,7 @@ def _are_better(
     else:
         X = np.where(np.isnan(X), centre, X)
     before, after = (ridge_errors(X, 1 / u, target.values[rows]) for u in (shared, own))
-    return is_clear(before - after)
+    return is_clear((1 - _WORTHWHILE) * before - after)
 
 
 def _row_groups(values: Any) -> np.ndarray:

@@ -37,7 +37,7 @@ def row_numbers(
     if n_rows < _MIN_ROWS:
         return np.zeros_like(found)
     counters = {}
-    for j in np.flatnonzero(found):
+    for j in np.flatnonzero(found).tolist():
         x = _column(values, j)
         if not (x % 1).any() and len(np.unique(x)) == n_rows:
             counters[j] = x
