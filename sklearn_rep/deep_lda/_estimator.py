@@ -370,10 +370,7 @@ default="gated"
         """Return the head, and the factors that standardise the columns."""
         table = selection.table
         problem = LinearProblem(X, labels, table.units, self._random(X), self.verbose)
-        gains = problem.standardising.factors
-        deviations = problem.data.preprocessor.factors / np.where(
-            gains > 0, gains, np.inf
-        )
+        deviations = problem.deviations
         shrinkage = None if self.shrinkage == "auto" else float(self.shrinkage or 0)
         rate = _or_auto(self.learning_rate, None)
         if self.encoder == "linear":
@@ -405,7 +402,7 @@ default="gated"
         self.shrinkage_ = fit.shrinkage
         self.history_ = fit.history
         self.mean_ = table.of_numbers(problem.standardising.offset)
-        return fit.head, gains
+        return fit.head, problem.standardising.factors
 
     def _fit_network(
         self, X: Any, labels: np.ndarray, selection: Selection, noise: float

@@ -62,7 +62,7 @@ class Autoencoder(TransformerMixin, _core.NeuralEstimator):
         self.random_state = random_state
 
     def _run(self, X, sample_weight, max_epochs, stream):
-        X = _core.check_fit_input(self, X)
+        X = self._fit_table(_core.check_fit_input(self, X))
         weights = None
         if sample_weight is not None:
             weights = _core.check_weights(sample_weight, X)

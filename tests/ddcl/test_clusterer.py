@@ -17,7 +17,7 @@ from sklearn_rep.ddcl._partition import _graph
 from ..ignored import shares_settings
 from .helpers import accuracy, clusterer
 
-X, y = make_blobs(90, centers=8 * np.eye(3, 16), random_state=0)
+X, y = make_blobs(90, centers=8 * np.tile(np.eye(3, 4), 4), random_state=0)
 PUBLISHED = "quantization", "balance", "entropy", "separation", "quadratic"
 
 

@@ -62,7 +62,7 @@ def test_a_stream_comes_to_know_a_new_kind_and_forgets_none():
 
 def test_the_saved_state_does_not_grow_with_the_rows(monkeypatch):
     monkeypatch.setattr(_novelty, "_KEPT_ROWS", 100)
-    models = [clusterer(max_epochs=1).fit(X[:n]) for n in (100, 400)]
+    models = [clusterer(max_epochs=1).fit(X[:n]) for n in (130, 400)]
     small, large = (len(pickle.dumps(m)) - m.labels_.nbytes for m in models)
     assert large < 1.01 * small
 

@@ -144,7 +144,6 @@ def test_priors_move_the_probabilities_by_bayes_rule(name):
 
 @pytest.mark.parametrize("kind", ["rare", "in one fold", "heavy-tailed"])
 @pytest.mark.parametrize("k", [None, 3])
-@pytest.mark.filterwarnings("ignore:.*wild")
 def test_columns_that_few_rows_decide_do_not_capture_the_list(kind, k):
     for seed in range(3):
         X, y = gaussian_classes([1880, 120], 43, 3, 0.6, seed)

@@ -134,12 +134,17 @@ class NeuralEstimator(Estimator):
                 self.missing_values, "shared", "missing", drops_empty=False
             )
         scaling = self.input_scaling if isinstance(self.input_scaling, str) else "auto"
-        is_image = self.input_shape is not None
+        is_image = self.input_shape is not None and (
+            self._reads_images() or self._shape_decides_metric()
+        )
         if scaling == "auto" and (is_image or getattr(self, "metric", "") == "cosine"):
             scaling = "shared"
         if is_module or is_image:
             return Treatment(self.missing_values, scaling, "values", drops_empty=False)
         return Treatment(self.missing_values, scaling)
+
+    def _takes_missing(self, is_new_fit: bool) -> bool:
+        return is_new_fit or super()._takes_missing(is_new_fit)
 
     def _reads_images(self) -> bool:
         """Whether anything depends on where each pixel and channel lies in a row."""

@@ -12,7 +12,7 @@ from scipy import sparse
 from .._data._chunks import as_float64, by_chunks
 from .._data._sparse import WIDE
 from .._random import Random
-from ._cells import non_empty, of_columns, row_keys
+from ._cells import chunks, non_empty, of_columns, row_keys
 from ._codes import NINES, Codes, named_codes
 from ._encoding import Cells, Encoding
 from ._frame import Frame
@@ -28,15 +28,15 @@ from ._target import N_FOLDS, Target, is_clear, ridge_errors
 _EMPTY_SHARE = 0.25
 # The farthest excess is worth this many deviations of a column.
 _FARTHEST_EXCESS = 8
-# Among columns of one kind, missing cells are marked if y differs there by this many
-# standard errors, which chance gives for one column in 15,000.
-_TELLING = 4
+# Missing or far cells tell of y if it differs there by this many standard errors, which
+# chance gives for one column in 2,000.
+_TELLING = 3.5
 # Below this share of the median scale, a column of such data holds only rounding error.
 _DEAD = 1e-5
 # Scales within this factor give the same fit, whether they are shared or not.
 _SIMILAR = 2
 _HELD_OUT_ROWS = 500
-# Own scales must lower the held-out error by this share, as they magnify quiet columns.
+# Own scales magnify quiet columns, so they must explain this share more of y.
 _WORTHWHILE = 0.02
 
 
@@ -70,7 +70,10 @@ def fit_table(
     encodings: list[Encoding] = []
     cells: list[Cells] = []
     if isinstance(X, Frame):
-        fitted = [Encoding.fit(column, words) for column in X.columns]
+        columns = X.columns
+        if treatment.changes != "columns":  # Categories of numbers can still be read.
+            columns = [replace(c, kind="text") if c.has_labels else c for c in columns]
+        fitted = [Encoding.fit(column, words) for column in columns]
         encodings, cells = map(list, zip(*fitted, strict=True))
         if treatment.changes != "columns":
             encodings, cells = _as_plain_numbers(X, encodings, cells)
@@ -112,6 +115,7 @@ def fit_table(
     numbers, units, is_shared = _fit_numbers(
         survey, codes, is_shared, treatment, target
     )
+    numbers = _with_excess_limits(numbers, values, target)
     folds = partial(_folds, cache(lambda: _row_groups(values)))
     for j, encoding in enumerate(encodings):
         encodings[j], cells[j] = encoding.with_target(cells[j], target, folds)
@@ -240,10 +244,28 @@ def _fit_numbers(
     if treatment.changes == "columns":
         factors = flag * _FARTHEST_EXCESS / survey.farthest[far]
         flagged = np.flatnonzero(is_flagged)
-        numbers = replace(numbers, excess_factors=factors, flagged=flagged)
+        limits = np.full(len(far), np.inf)
+        numbers = replace(
+            numbers, excess_factors=factors, excess_limits=limits, flagged=flagged
+        )
     if is_shared and (units == flag).all():
         return numbers, None, True
     return numbers, np.where(units > 0, units, np.inf), is_shared
+
+
+def _with_excess_limits(numbers: Numbers, values: Any, target: Target | None) -> Numbers:
+    """Let an excess grow beyond the training rows' only if y has followed it there."""
+    if target is None or not len(numbers.split):
+        return numbers
+    products: Any = 0
+    squares: Any = 0
+    for rows, chunk in chunks(values):
+        excess = numbers.scaled_excess(numbers.clipped(numbers.codes.blanked(chunk))[1])
+        products += excess.T @ target.values[rows]
+        squares += np.square(excess).sum(axis=0)
+    is_telling = np.abs(products).max(axis=1) > _TELLING * np.sqrt(squares)
+    limits = np.where(is_telling, np.inf, numbers.flag * _FARTHEST_EXCESS)
+    return replace(numbers, excess_limits=limits)
 
 
 def _are_better(
@@ -253,7 +275,7 @@ def _are_better(
     centre: np.ndarray,
     target: Target | None,
 ) -> bool:
-    """Tell whether ridge regression is clearly better with each column's own scale."""
+    """Tell whether ridge regression is better with each column's own scale."""
     ratios = own / shared
     if target is None or not len(own) or ratios.max() < _SIMILAR * ratios.min():
         return False
@@ -265,8 +287,10 @@ def _are_better(
         X.data = np.where(np.isnan(X.data), centre[X.indices], X.data)
     else:
         X = np.where(np.isnan(X), centre, X)
-    before, after = (ridge_errors(X, 1 / u, target.values[rows]) for u in (shared, own))
-    return is_clear((1 - _WORTHWHILE) * before - after)
+    y = target.values[rows]
+    before, after = (ridge_errors(X, 1 / units, y) for units in (shared, own))
+    explained = y.var(axis=0).sum() - after.mean()
+    return is_clear(before - after - _WORTHWHILE * max(explained, 0), n_errors=1)
 
 
 def _row_groups(values: Any) -> np.ndarray:

@@ -44,8 +44,8 @@ class TableLayer(nn.Module):
 
         whole = x.index_select(1, far)
         near = softly_clipped(whole, centre[far], buffer("far_reach"))
-        factors = buffer("excess_factors")
-        excess = (whole - near)[:, : len(factors)] * factors
+        factors, limits = buffer("excess_factors"), buffer("excess_limits")
+        excess = ((whole - near)[:, : len(factors)] * factors).clip(-limits, limits)
         x = x.index_copy(1, far, near)
         if (is_gap := is_missing.index_select(1, modelled)).any():
             mean, unit, least, most = buffer("moments")

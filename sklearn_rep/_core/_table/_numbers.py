@@ -34,8 +34,10 @@ class Numbers:
     code_bounds: np.ndarray
     far: np.ndarray = field(default_factory=_no_columns)
     far_reach: np.ndarray = field(default_factory=lambda: np.empty(0))
-    # What each excess is multiplied by. There are none where the width must not change.
+    # What each excess is multiplied by, and then limited to. There are none where the
+    # width must not change.
     excess_factors: np.ndarray = field(default_factory=lambda: np.empty(0))
+    excess_limits: np.ndarray = field(default_factory=lambda: np.empty(0))
     flagged: np.ndarray = field(default_factory=_no_columns)
     flag: float = 1.0
     modelled: np.ndarray = field(default_factory=_no_columns)
@@ -80,7 +82,7 @@ class Numbers:
             values[np.isnan(values)] = self._fills(chunk, row, column)
         if len(self.split) + len(self.flagged) == 0:
             return chunk
-        excess = excess[:, : len(self.split)] * self.excess_factors
+        excess = self.scaled_excess(excess)
         is_flagged = np.isin(column, self.flagged)
         cells = row[is_flagged], self.flagged.searchsorted(column[is_flagged])
         shape = chunk.shape[0], len(self.flagged)
@@ -103,6 +105,11 @@ class Numbers:
         else:
             chunk[:, self.far] = near
         return chunk, np.nan_to_num(whole - near)
+
+    def scaled_excess(self, excess: np.ndarray) -> np.ndarray:
+        """Return the columns of the matrix for what `clipped` took off."""
+        excess = excess[:, : len(self.split)] * self.excess_factors
+        return excess.clip(-self.excess_limits, self.excess_limits)
 
     def _fills(self, chunk: Any, row: np.ndarray, column: np.ndarray) -> np.ndarray:
         fills = self.centre[column]
@@ -128,6 +135,7 @@ class Numbers:
             place[self.far[far]],
             self.far_reach[far],
             self.excess_factors[kept[self.split]],
+            self.excess_limits[kept[self.split]],
             place[self.flagged[kept[self.flagged]]],
             self.flag,
             place[self.modelled[modelled]],

@@ -178,7 +178,7 @@ class Table:
             matrix[:, numbers.split] += matrix[:, excess] / numbers.excess_factors
             values = augmented(function, self.of_numbers(matrix), rng)[:, self.valued]
             matrix[:, :m], taken = numbers.clipped(values)
-            matrix[:, excess] = taken[:, : len(numbers.split)] * numbers.excess_factors
+            matrix[:, excess] = numbers.scaled_excess(taken)
             return matrix
 
         return changed

@@ -15,8 +15,6 @@ _MAX_DEVIATIONS = 4
 N_FOLDS = 5
 # A level's mean is shrunk as if it had so many more rows at the overall mean.
 _PRIOR_ROWS = (1, 4, 16, 64)
-# A gain counts from this many standard errors.
-CLEAR_GAIN = 2
 # Ridge penalties, as shares of the mean eigenvalue of the Gram matrix.
 _RIDGES = np.logspace(-7, 2, 10)
 
@@ -57,9 +55,9 @@ def _mixing(width: int) -> np.ndarray:
     return np.linalg.qr(Random(0).numpy.standard_normal((width, _MAX_COLUMNS)))[0]
 
 
-def is_clear(gains: np.ndarray) -> bool:
-    """Tell whether the held-out rows' gains sum to more than chance would give."""
-    return bool(gains.sum() > CLEAR_GAIN * np.linalg.norm(gains - gains.mean()))
+def is_clear(gains: np.ndarray, n_errors: float = 2) -> bool:
+    """Tell whether the held-out rows' gains sum to so many standard errors."""
+    return bool(gains.sum() > n_errors * np.linalg.norm(gains - gains.mean()))
 
 
 def level_means(

@@ -193,6 +193,9 @@ def fit_diagonal(
     """Train the published network, on all rows and again in each fold."""
     best = problem.dense_shrinkage(shrinkage)
     columns = problem.columns(groups)
+    # A weight's effect grows with its column's deviation.
+    effects = columns.trust * columns.trust.new_tensor(problem.deviations)
+    columns = replace(columns, trust=effects)
 
     def train(scatter: Scatter) -> tuple[Discriminant, History]:
         network = starting_network(scatter, best, depth)

@@ -64,6 +64,9 @@ class LinearProblem:
         scaling = Preprocessor.fit(X, units=units)
         self.data = Standardised(X, labels, scaling, random.device)
         self.standardising = Preprocessor.standardising(X)
+        gains = self.standardising.factors
+        # Of each column in `data`: about 1, unless the columns share a scale.
+        self.deviations = scaling.factors / np.where(gains > 0, gains, np.inf)
         self.scatter = self.data.scatter()
         max_rows = min(MAX_HELD_OUT_ROWS, MAX_HELD_OUT_SCORES // self.data.n_classes)
         self.folds = stratified_folds(labels, N_FOLDS, max_rows, random.numpy)
