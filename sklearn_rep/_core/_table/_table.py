@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data._blocks import Blocks
-from .._data._chunks import as_float64, row_slices
+from .._data._chunks import as_float64, dense_chunks, row_slices
 from .._data._validation import check_dense_size, output_dtype
 from .._data._views import augmented
 from ._cells import chunks, of_columns
@@ -19,6 +19,7 @@ from ._codes import Codes
 from ._encoding import Cells, Encoding
 from ._frame import Column, Frame
 from ._numbers import Numbers
+from ._spread import KNEE
 
 RowFunction = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
@@ -133,6 +134,16 @@ class Table:
                 part[:, n_numbers:] *= self.numbers.flag
         return matrix
 
+    def far_rows(self, matrix: Any) -> np.ndarray:
+        """Return a mask of the rows of the matrix in which a cell was clipped."""
+        numbers = self.numbers
+        centre, knee = numbers.centre[numbers.far], KNEE * numbers.far_reach
+        mask = np.zeros(matrix.shape[0], bool)
+        if len(numbers.far):
+            for rows, cells in dense_chunks(of_columns(matrix, numbers.far)):
+                mask[rows] = (np.abs(cells - centre) > knee).any(axis=1)
+        return mask
+
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Sum the entries of the matrix's columns, on the last axis, by column of X."""
         totals = np.zeros((self.n_features, *values.shape[:-1][::-1]))
@@ -197,6 +208,31 @@ class Table:
             numbers=self.numbers.within(is_kept),
             encodings=[self.encodings[j] for j in columns] if self.encodings else [],
             units=None if units is None else units[np.isin(self.owners, columns)],
+        )
+
+    def only_filling(self) -> Table:
+        """Return one that keeps every column as it is, but for its missing cells.
+
+        Each column of X must have a value.
+        """
+        numbers, valued = self.numbers, self.valued
+        centre = np.zeros(self.n_features)
+        bounds = np.repeat([[-np.inf], [np.inf]], self.n_features, axis=1)
+        centre[valued], bounds[:, valued] = numbers.centre, numbers.code_bounds
+        numbers = Numbers(
+            centre,
+            numbers.code_values,
+            bounds,
+            modelled=valued[numbers.modelled],
+            moments=numbers.moments,
+            axes=numbers.axes,
+        )
+        return replace(
+            self,
+            valued=np.arange(self.n_features),
+            numbers=numbers,
+            encodings=[Encoding(e.kind, e.has_words) for e in self.encodings],
+            units=None,
         )
 
     def filling_from(self, columns: np.ndarray) -> Table:
