@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..pmh import SigmaTaskEstimator, compare_arms
+from ..pmh import D2Isotropic, SigmaTaskEstimator, compare_arms
 from ._base import get_axes, literal
 
 if TYPE_CHECKING:
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 class SigmaSpectrumDisplay:
     """The eigenvalues of a nuisance, and the gap at the rank that was kept.
+
+    For a PMH model that scales each column, they are those of the scaled columns.
 
     Parameters
     ----------
@@ -68,8 +70,8 @@ class SigmaSpectrumDisplay:
         sigma = getattr(estimator, "sigma_", estimator)
         if not isinstance(sigma, SigmaTaskEstimator):
             raise ValueError(f"{type(estimator).__name__} has no Sigma to draw.")
-        isotropic = sigma.components_ is None
-        rank = len(sigma.spectrum_) if isotropic else sigma.n_components_
+        is_white = isinstance(sigma, D2Isotropic)
+        rank = len(sigma.spectrum_ if is_white else sigma._axes_)
         return cls(sigma.spectrum_, rank).plot(ax)
 
     def plot(self, ax: "Axes | None" = None) -> Self:

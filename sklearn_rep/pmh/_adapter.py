@@ -23,8 +23,9 @@ from .._core import (
     encode_classes,
     fitting,
 )
+from ._data._matrix import labelled_table_matrix, share_one_scale
 from ._data._metadata import METADATA, Metadata
-from ._data._sample import Sample
+from ._data._sample import Sample, without_missing_targets
 from ._data._targets import Targets, checked_labels, labelled_score
 from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, inner_copy
 from ._sigma._erased import warn_if_erased
@@ -130,13 +131,19 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         self : object
             The fitted adapter.
         """
-        X = self._fit_table(check_fit_input(self, X))
+        X = check_fit_input(self, X)
         known = Metadata.checked(sample_domain, sample_group, X.shape[0])
         labelled = known.require_labelled()
         labels = checked_labels(y, labelled, is_classifier(self), type(self).__name__)
         if is_classifier(self):
             encode_classes(labels)  # Refuse bad labels before Sigma is estimated.
+        else:
+            X, labels, known = without_missing_targets(X, labels, known)
+            labelled = known.labelled
         check_dense_size(X, len(labelled), "NuisanceAdapter", _MAX_DENSIFIED)
+        numbers = None if is_classifier(self) else labels
+        X, known = labelled_table_matrix(self, X, known, y=numbers)
+        share_one_scale(self)
         targets = Targets.read(
             labelled.spread(labels, labels[0]), labelled, not is_regressor(self)
         )
@@ -147,7 +154,8 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
             sigma._damp(labelled.rows(X)), labels
         )
         if targets is not None and sigma._is_shift_of_mean_:
-            warn_if_erased(Sample(X, targets, known), self._applying("predict"))
+            data = Sample(X, targets, known)
+            warn_if_erased(data, sigma._columns, self._applying("predict"))
         return self
 
     def _applying(self, method: str) -> Callable[[Any], np.ndarray]:

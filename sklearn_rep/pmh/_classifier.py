@@ -33,8 +33,7 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
     strength : float or "auto", default="auto"
         The weight of the penalty; 0 is plain training. It has no units. "auto" is 1,
         or 10 for D5, which tells the nuisance's directions but not its size. It is
-        lower for a D1 that overlaps the signal, and for a D2 of unknown size on
-        columns in different units.
+        lower for a D1 that overlaps the signal.
     encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
         The network before the linear head. A module is copied.
     penalty_on : {"output", "layers"}, default="output"
@@ -110,7 +109,7 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
 
     score = PMHModel.score
 
-    def _fit_targets(self, y: np.ndarray, X: Any) -> Targets:
+    def _fit_targets(self, y: np.ndarray) -> Targets:
         classes, codes = encode_classes(y)
         if not self._continuing:
             self.classes_ = classes
@@ -130,7 +129,8 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
     @property
     def coef_(self) -> np.ndarray:
         """With ``encoder="linear"``, each logit's weights in the units of X."""
-        return self._linear_model()[0]
+        weights = self._linear_model()[0]
+        return self._table.weights(weights)
 
     @property
     def intercept_(self) -> np.ndarray:
@@ -150,8 +150,10 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         y : ndarray of shape (n_samples,)
             Their classes.
         """
-        logits = self._outputs(check_predict_input(self, X))
-        return self.classes_[logits.argmax(axis=1)]
+        return self._predictions(check_predict_input(self, X))
+
+    def _predictions(self, X: Any) -> np.ndarray:
+        return self.classes_[self._outputs(X).argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each class.

@@ -23,20 +23,25 @@ from .._core import (
     Preprocessing,
     Random,
     Rows,
+    ScalingLayer,
     StrOptions,
+    Target,
     check_fit_input,
     check_predict_input,
     fitting,
+    forget,
     linear,
     on_device,
     output_dtype,
     output_width,
     read_ahead,
+    restore_encoder,
     shuffled_batches,
     to_tensor,
 )
+from ._data._matrix import labelled_table_matrix
 from ._data._metadata import METADATA, Metadata
-from ._data._sample import Sample
+from ._data._sample import Sample, without_missing_targets
 from ._data._targets import Targets, checked_labels, labelled_score
 from ._sigma._augmentation import D3Augmentation
 from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, as_estimator, inner_copy
@@ -117,9 +122,11 @@ class PMHModel(
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows, labelled or not.
+            The rows, labelled or not. They may have missing cells, and a DataFrame
+            may have text and dates.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            The targets. Unlabelled rows may hold any placeholder.
+            The targets. Unlabelled rows may hold any placeholder. A row whose numeric
+            target is a far run of nines, such as -9999, is left out.
         sample_domain : array-like of shape (n_samples,), default=None
             An integer or a string for each row. A negative integer marks an
             unlabelled row, whose y is never read.
@@ -132,19 +139,18 @@ class PMHModel(
         self : object
             The fitted estimator.
         """
-        X = self._fit_table(check_fit_input(self, X))
-        known = Metadata.checked(sample_domain, sample_group, X.shape[0])
-        labelled = known.require_labelled()
+        if not self._continuing:
+            forget(self)
+        data = self._read(X, y, sample_domain, sample_group)
+        X, labelled = data.X, data.known.labelled
         X_labelled = labelled.rows(X)
-        y = checked_labels(y, labelled, is_classifier(self), type(self).__name__)
-        targets = self._fit_targets(y, X_labelled)
+        targets = data.targets._replace(values=labelled.rows(data.targets.values))
 
         random = self._random(X)
         layers = Layers(auto_hidden=_plan.HIDDEN_LAYER_SIZES)
         rows, encoder = self._start_encoder(X_labelled, layers, Preprocessing(), random)
         # With draws of its own, so that all arms share their start and their batches.
         noise = Random(random.seed(), random.device)
-        data = Sample(X, targets.spread(labelled), known)
         self.sigma_ = inner_copy(self.sigma, self, noise)._fit_for(self, *data)
         self.sigma_._warn_of_unused("inside a PMH model", ["damping"])
 
@@ -152,9 +158,23 @@ class PMHModel(
         self.strength_ = float(
             matched.strength if self.strength == "auto" else self.strength
         )
-        nuisance = self._of_arm(matched, X_labelled, targets, noise)
+        nuisance = self._of_arm(self.sigma_, matched, X_labelled, targets, noise)
         self._minimise(rows, encoder, targets, data, nuisance, random, noise)
         return self
+
+    def _read(self, X: Any, y: Any, sample_domain: Any, sample_group: Any) -> Sample:
+        """Validate the input of `fit`, and return the matrix with its targets."""
+        X = check_fit_input(self, X)
+        known = Metadata.checked(sample_domain, sample_group, X.shape[0])
+        are_classes = is_classifier(self)
+        y = checked_labels(
+            y, known.require_labelled(), are_classes, type(self).__name__
+        )
+        if not are_classes:
+            X, y, known = without_missing_targets(X, y, known, self.missing_values)
+        targets = self._fit_targets(y)
+        X, known = labelled_table_matrix(self, X, known, Target.of(*targets))
+        return Sample(X, targets.spread(known.labelled), known)
 
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
         yield from super()._unused()
@@ -174,7 +194,7 @@ class PMHModel(
             if isinstance(term, D3Augmentation)
         )
 
-    def _fit_targets(self, y: np.ndarray, X: Any) -> Targets:
+    def _fit_targets(self, y: np.ndarray) -> Targets:
         """Return the class codes, or the standardised columns, of a validated y."""
         raise NotImplementedError
 
@@ -188,24 +208,33 @@ class PMHModel(
         nuisance = sigma._nuisance(data.X, data.known, noise.numpy)
         if nuisance.pairs is not None and self.encoder != "mlp":
             raise ValueError("D4DomainShift(per_layer=True) needs encoder='mlp'.")
-        if sigma._is_guess_:
-            strength = _plan.strength_of_guess(data.X, data.targets.are_classes)
-            return replace(nuisance, strength=strength)
+        if sigma._is_guess_ and not data.targets.are_classes:
+            return replace(nuisance, strength=_plan.GUESS_IN_REGRESSION)
         return nuisance
 
     def _of_arm(
-        self, nuisance: Nuisance, X: Any, targets: Targets, noise: Random
+        self, sigma: Any, nuisance: Nuisance, X: Any, targets: Targets, noise: Random
     ) -> Nuisance:
-        """Return the nuisance or its control, in the units of the preprocessed rows."""
+        """Return the nuisance or its control, in the units of the preprocessed rows.
+
+        A control has Sigma's trace in the units in which that was given or estimated.
+        """
+        gains = sigma._columns.gains
         if self.control is not None:
             nuisance = nuisance.without_changes()
+            if sigma._is_given():
+                nuisance, gains = nuisance.times(1 / gains), 1.0
+            else:
+                X = sigma._columns.scaled(X)
         if self.control == "isotropic":
             nuisance = nuisance.isotropic_control()
         elif self.control == "wrong":
             nuisance = nuisance.wrong_control(noise.numpy)
         elif self.control == "signal":
             nuisance = nuisance.signal_control(X, targets)
-        return nuisance.scaled(self._preprocessor.scale)
+        scaling = self._preprocessor
+        factors = 1 / scaling.scale if scaling.gains is None else scaling.factors
+        return nuisance.times(factors / gains)
 
     def _minimise(
         self,
@@ -253,12 +282,16 @@ class PMHModel(
         return self._heads_["head.weight"], self._heads_["head.bias"]
 
     def _outputs(self, X: Any) -> np.ndarray:
-        """Return the float64 logits or predictions of a validated X."""
+        """Return the float64 logits or predictions of rows of the matrix."""
         if self._is_linear and sparse.issparse(X):
             weight, bias = self._linear_model()
             return X @ weight.T + bias
         weight, bias = self._head()
         return self._encode(X, lambda features: features @ weight.T + bias)
+
+    def _predictions(self, X: Any) -> np.ndarray:
+        """Return what `predict` does, given rows of the matrix."""
+        raise NotImplementedError
 
     @property
     def _is_linear(self) -> bool:
@@ -269,7 +302,7 @@ class PMHModel(
         return self._heads_["head.weight"].shape[0 if self._is_linear else 1]
 
     def _linear_model(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the weights and bias of a linear model, in the units of X."""
+        """Return the weights and bias of a linear model on the matrix."""
         check_is_fitted(self)
         if not self._is_linear:
             raise AttributeError("coef_ and intercept_ need encoder='linear'.")
@@ -307,6 +340,7 @@ class PMHModel(
         check_is_fitted(self)
         return self.get_network() if self._is_linear else super().get_encoder()
 
+    @on_device
     def get_network(self) -> nn.Sequential:
         """Return the whole trained model: preprocessing, encoder and head.
 
@@ -316,11 +350,16 @@ class PMHModel(
             A copy on the CPU, in evaluation mode. It maps rows in the units of X to
             logits, or to predictions of shape (n_samples, n_targets).
         """
-        return self._network(torch.float32)
+        check_is_fitted(self)
+        network = self._network(torch.float32)
+        network[0] = self._input_layer(self._preprocessor)
+        return network.eval()
 
     @on_device
     def _network(self, dtype: torch.dtype) -> nn.Sequential:
-        network = super().get_encoder()
+        """Return the trained model of the matrix."""
+        scaling = ScalingLayer(self._preprocessor)
+        network = nn.Sequential(scaling, *restore_encoder(self._encoder_))
         weight, bias = self._head()
         head = linear(weight.shape[1], len(weight), Random(0))
         head.weight = nn.Parameter(to_tensor(weight, dtype=dtype))

@@ -51,7 +51,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         The weight of the penalty; 0 is plain training. It has no units. "auto" is 1,
         or 10 where Sigma tells the nuisance's directions but not its size: for D5,
         and for D4 from the shift of the mean alone. It is lower for a D1 that overlaps
-        the signal. For a D2 of unknown size it is at most 0.03, and 0 in closed form.
+        the signal. For a D2 of unknown size it is 0.03, and 0 in closed form.
     encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
         The network before the linear head. A module is copied. "linear" is solved in
         closed form, for at most 8,192 columns or rows.
@@ -69,7 +69,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         With ``encoder="linear"``, the penalty of :class:`~sklearn.linear_model.Ridge`.
         "auto" chooses one for each target by leaving out each row, or each
         `sample_group`, in turn. Where the rows are few for the columns and Sigma
-        depends on them, it is estimated again in each of ten folds.
+        depends on them, it is estimated again in each of ten folds. A number acts on
+        the weights in the units of X, and "auto" on those of the scaled columns.
     hidden_layer_sizes : tuple of int or "auto", default=(128, 128)
         The widths of the dense hidden layers of "mlp" and "cnn". "auto" is the default.
     input_shape : tuple of (channels, height, width), default=None
@@ -105,7 +106,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     Attributes
     ----------
     alpha_ : ndarray of shape (n_targets,)
-        With ``encoder="linear"``, the ridge penalty of each target.
+        With ``encoder="linear"``, the ridge penalty of each target. Under "auto" it is
+        that of the scaled columns, where they have scales of their own.
     sigma_ : SigmaTaskEstimator
         The fitted estimator of Sigma, also under a `control`.
     strength_ : float
@@ -199,10 +201,14 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         ramp = ["warmup", "cap"] if self.strength != 0 else []  # or named already
         yield "with encoder='linear', which is solved in closed form", steps + ramp
 
-    def _fit_targets(self, y: np.ndarray, X: Any) -> Targets:
-        columns = y.reshape(len(y), -1)
+    def _read(self, X: Any, y: Any, sample_domain: Any, sample_group: Any) -> Sample:
+        data = super()._read(X, y, sample_domain, sample_group)
         if self.encoder == "linear":
-            _closed_form.check_size(*X.shape)
+            _closed_form.check_size(len(data.known.labelled), data.X.shape[1])
+        return data
+
+    def _fit_targets(self, y: np.ndarray) -> Targets:
+        columns = y.reshape(len(y), -1)
         mean, variance = column_moments(columns)
         scale = np.sqrt(variance)
         if self._continuing:
@@ -227,8 +233,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         is_closed = self.encoder == "linear"
         if is_closed and sigma._is_guess_:  # White noise is a part of alpha.
             return replace(nuisance, strength=0.0)
-        if is_closed and nuisance.epsilon:  # No training to adapt to.
-            return Nuisance(sigma._factor(), sigma.isotropic_variance_)
+        if is_closed and np.any(nuisance.epsilon):  # No training to adapt to.
+            return sigma._fixed()
         return nuisance.without_changes() if is_closed else nuisance
 
     def _minimise(
@@ -246,7 +252,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         else:
             super()._minimise(rows, encoder, targets, data, nuisance, random, noise)
         if self.sigma_._is_shift_of_mean_ and self.strength_ and self.control is None:
-            warn_if_erased(data, self._outputs, self._y_scale_)
+            warn_if_erased(data, self.sigma_._columns, self._outputs, self._y_scale_)
 
     def _solve(
         self,
@@ -284,7 +290,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
                 continue
             X, targets, _ = part.labelled()
             matched = self._matched(sigma, part, noise)
-            nuisance = self._of_arm(matched, X, targets, noise)
+            nuisance = self._of_arm(sigma, matched, X, targets, noise)
             offset, centre = column_moments(X)[0], targets.values.mean(axis=0)
             rows = Rows(X, replace(self._preprocessor, offset=offset), noise.device)
             y = targets.values - centre
@@ -303,7 +309,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     @property
     def coef_(self) -> np.ndarray:
         """With ``encoder="linear"``, the weights in the units of X and y."""
-        coef = self._linear_model()[0]
+        weights = self._linear_model()[0]
+        coef = self._table.weights(weights)
         return coef[0] if self._y_ndim_ == 1 else coef
 
     @property
@@ -325,5 +332,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         y : ndarray of shape (n_samples,) or (n_samples, n_targets)
             The predictions, in float64.
         """
-        predicted = self._outputs(check_predict_input(self, X))
+        return self._predictions(check_predict_input(self, X))
+
+    def _predictions(self, X: Any) -> np.ndarray:
+        predicted = self._outputs(X)
         return predicted[:, 0] if self._y_ndim_ == 1 else predicted

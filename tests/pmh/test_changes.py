@@ -93,7 +93,8 @@ def test_a_regressor_follows_it_too():
 def test_it_adds_to_a_fixed_sigma():
     hint = np.outer(2 * Y - 1, [0, 0, 0, 1])
     sigma = D3Augmentation(turn) + D5Compositional([3]) + D2Isotropic(0.01)
-    model = classifier(sigma).fit(sparse.csr_array(X + hint), Y)
+    model = classifier(sigma, input_scaling="shared")
+    model.fit(sparse.csr_array(X + hint), Y)
     assert model.score(TURNED - hint, Y) > 0.95
 
 

@@ -87,7 +87,7 @@ def test_no_allocation_beats_water_filling(seed, strength):
     assert drifts.argmin() == 0
 
 
-@pytest.mark.parametrize("shape", [(40, 5), (12, 30)])
+@pytest.mark.parametrize("shape", [(40, 5), (30, 40)])
 def test_closed_form_is_ridge_on_rows_that_stand_for_sigma(shape):
     rng = np.random.default_rng(0)
     X, y = rng.normal(5, 3, shape), rng.normal(9, 4, (shape[0], 2))
@@ -103,7 +103,8 @@ def test_automatic_alpha_is_that_of_leave_one_out():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30, 10))
     y = X[:, :2] + rng.normal(0, [0.1, 1], (30, 2))
-    model = PMHRobustRegressor(strength=0, encoder="linear").fit(X, y)
+    model = PMHRobustRegressor(strength=0, encoder="linear", input_scaling="shared")
+    model.fit(X, y)
     alphas = 30 * X.var(axis=0).mean() * np.logspace(-10, 3, 53)
     assert_allclose(
         model.alpha_, RidgeCV(alphas, alpha_per_target=True).fit(X, y).alpha_
@@ -189,4 +190,4 @@ def test_controls_keep_the_trace_and_the_wrong_one_is_isotropic_on_average():
     assert_allclose([c.trace for c in (wrong[0], signal, isotropic)], 18)
     assert_allclose(np.abs(signal.factor), [[0, 0, 3, 3]], atol=1e-12)
     mean = np.mean([c.factor.T @ c.factor for c in wrong], axis=0)
-    assert_allclose(mean, isotropic.isotropic * np.eye(4), atol=0.4)
+    assert_allclose(mean, isotropic.white * np.eye(4), atol=0.4)

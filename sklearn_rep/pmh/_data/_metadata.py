@@ -70,11 +70,15 @@ def labelled_by(domain: Codes | None, n_samples: int) -> Labelled:
 
 
 class Metadata(NamedTuple):
-    """A code for each row's domain and group, where the user gave them."""
+    """A code for each row's domain and group, where the user gave them.
+
+    `is_far` marks the rows in which a cell was clipped, once the table is known.
+    """
 
     domain: Codes | None
     group: Codes | None
     labelled: Labelled
+    is_far: np.ndarray | None = None
 
     @classmethod
     def checked(cls, sample_domain: Any, sample_group: Any, n_samples: int) -> Self:
@@ -88,8 +92,11 @@ class Metadata(NamedTuple):
 
     def of_rows(self, rows: np.ndarray) -> Self:
         """Return what is known of some of the rows."""
-        domain, group = (None if c is None else c[rows] for c in self[:2])
-        return type(self)(domain, group, labelled_by(domain, len(rows)))
+        domain, group, is_far = (
+            None if c is None else c[rows]
+            for c in (self.domain, self.group, self.is_far)
+        )
+        return type(self)(domain, group, labelled_by(domain, len(rows)), is_far)
 
     def require_labelled(self) -> Labelled:
         """Return the labelled rows, of which there must be some."""

@@ -14,6 +14,15 @@ from ..._core import as_float64, dense_chunks, row_slices
 def weighted_sums(weights: Any, X: Any) -> np.ndarray:
     """Return ``weights @ (X - X[0])``; that origin keeps an offset from rounding."""
     origin = as_float64(X[:1])
+    if sparse.issparse(X):
+        # Only a column without zeros can have an offset, and taking it off fills none.
+        X = X.astype(np.float64)
+        X.sum_duplicates()
+        offset = origin[0] * (
+            np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+        )
+        X.data -= offset[X.indices]
+        return as_float64(weights @ X) - np.outer(weights.sum(axis=1), origin - offset)
     parts = (weights[:, rows] @ (chunk - origin) for rows, chunk in dense_chunks(X))
     return sum(parts, np.zeros((weights.shape[0], X.shape[1])))
 

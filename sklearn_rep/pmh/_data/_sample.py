@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._core import missing_targets
 from ._metadata import Metadata
 from ._targets import Targets
 
@@ -25,3 +26,17 @@ class Sample(NamedTuple):
         """Return the labelled rows, with no copy if they are all."""
         index = self.known.labelled.index
         return self if len(index) == self.X.shape[0] else self.of_rows(index)
+
+
+def without_missing_targets(
+    X: Any, y: np.ndarray, known: Metadata, missing_values: Any = "auto"
+) -> tuple[Any, np.ndarray, Metadata]:
+    """Leave out the rows whose numeric y holds a code. `y` is the labelled rows'."""
+    cells = missing_targets(y, missing_values).reshape(len(y), -1)
+    is_code = np.count_nonzero(cells, axis=1) > 0
+    if not is_code.any():
+        return X, y, known
+    if is_code.all():
+        raise ValueError("Every labelled row has a code for a missing value in y.")
+    rows = np.flatnonzero(~known.labelled.spread(is_code, False))
+    return X[rows], y[~is_code], known.of_rows(rows)

@@ -6,15 +6,15 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils import check_array
+from sklearn.base import clone, is_classifier
 from sklearn.utils.parallel import Parallel, delayed
 
-from ..._core import Random, as_float64, plain, validate_params, warn
+from ..._core import Random, as_float64, check_predict_input, validate_params, warn
 from ...exceptions import NuisanceWarning
+from .._data._targets import labelled_score
 from .._model import PMHModel
 from .._training._plan import WARMUP
-from ._drift import directional_drift, drift, tdi
+from ._drift import directional_drift, drift, own_sigma, tdi
 
 # The plain arm has no penalty, so other settings of it would be named as ignored.
 _DEFAULT_PENALTY = {"penalty_on": "output", "warmup": WARMUP, "cap": None}
@@ -135,11 +135,13 @@ def _measure(
     seed = model.random_state
     score = model.score(X_test, y_test)
     if X_shifted is None:
-        X_shifted = _displaced(X_test, model.sigma_, seed)
+        shifted_score = _simulated_score(model, X_test, y_shifted, seed)
+    else:
+        shifted_score = model.score(X_shifted, y_shifted)
     along, across = directional_drift(model, X_test, random_state=seed)
     return {
         "score": score,
-        "shifted_score": model.score(X_shifted, y_shifted),
+        "shifted_score": shifted_score,
         "drift": drift(model, X_test, random_state=seed),
         "linearized_drift": along,
         "drift_across": across,
@@ -148,10 +150,8 @@ def _measure(
     }
 
 
-def _displaced(X: Any, sigma: Any, seed: int) -> Any:
-    """Add a draw from Sigma to each row; a DataFrame keeps its column names."""
-    rows = as_float64(check_array(plain(X, "X_test"), accept_sparse=True))
-    rows += sigma.sample(len(rows), seed)
-    if hasattr(X, "columns"):
-        return type(X)(dict(zip(X.columns, rows.T, strict=True)))
-    return rows
+def _simulated_score(model: Any, X: Any, y: Any, seed: int) -> float:
+    """Return the score once a draw from Sigma is added to each row of the matrix."""
+    rows = as_float64(check_predict_input(model, X))
+    rows += own_sigma(model.sigma_).draw(len(rows), Random(seed).numpy)
+    return labelled_score(model._predictions(rows), y, None, None, is_classifier(model))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.linalg import orth
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
@@ -22,12 +23,14 @@ from ..._core import (
     to_tensor,
     validate_params,
 )
+from .._data._columns import Columns, Sizes
 from .._data._metadata import Metadata
 from .._model import PMHModel
 from .._sigma._base import SigmaTaskEstimator
 from .._sigma._given import GivenSigma
 from .._sigma._spectrum import max_displacements
 from .._sigma._structure import DEFAULT_NOISE
+from .._training._nuisance import Nuisance
 from .._training._penalty import (
     centred,
     hidden_positions,
@@ -43,11 +46,12 @@ _ON = {"on": [StrOptions({"output", "features"})]}
 
 
 class _Probe:
-    """A fitted model as a function of tensors, with the rows to look at it on."""
+    """A fitted model as a function of its matrix, with the rows to look at it on."""
 
     def __init__(self, estimator: Any, X: Any, on: str, random_state: Any) -> None:
         X = check_predict_input(estimator, X)
         self.estimator = estimator
+        self.columns = Columns(estimator._table)
         self.random = Random(random_state)
         rows = self.random.subset(
             X.shape[0], min(_MAX_ROWS, max_displacements(X.shape[1]))
@@ -64,35 +68,43 @@ class _Probe:
         output = self.network(x).double()
         return centred(output) if self.center else output
 
-    def sigma(self, sigma: Any) -> SigmaTaskEstimator:
-        """Return the fitted Sigma that a diagnostic's argument stands for."""
-        if sigma is None:
-            return self.estimator.sigma_
+    def sigma(self, sigma: Any) -> Nuisance:
+        """Return the Sigma that a diagnostic's argument stands for, on the matrix."""
+        if sigma is None or sigma is self.estimator.sigma_:
+            return own_sigma(self.estimator.sigma_)
         if not isinstance(sigma, SigmaTaskEstimator):
-            return GivenSigma(sigma)._fit_for(
-                self.estimator,
-                self.x.numpy(),
-                None,
-                Metadata.checked(None, None, len(self.x)),
+            known = Metadata.checked(None, None, len(self.x))
+            given = GivenSigma(sigma)
+            return own_sigma(
+                given._fit_for(self.estimator, self.x.numpy(), None, known)
             )
         check_is_fitted(sigma)
-        if sigma.n_features_in_ != self.x.shape[1]:
+        if sigma.n_features_in_ != self.estimator.n_features_in_:
             raise ValueError(
                 f"sigma was fitted on {sigma.n_features_in_} columns, and the model "
-                f"on {self.x.shape[1]}."
+                f"on {self.estimator.n_features_in_}."
             )
-        return sigma
+        other, columns = sigma._in_user_units(), self.columns
+        white = np.broadcast_to(other.white, sigma.n_features_in_)
+        valued, padded = columns.table.valued, columns.padded
+        return Nuisance(padded(other.factor[:, valued]), padded(white[valued]))
 
-    def traces(self, factor: np.ndarray) -> tuple[float, float]:
-        """Return the exact mean of |J factor^T|^2, and of |J|^2."""
+    def traces(self, factor: np.ndarray, white: Sizes) -> tuple[float, float]:
+        """Return the exact means of |J factor^T|^2, and of tr(J^T J diag(white))."""
+        weights = _tensor(np.atleast_1d(white))
         along = total = 0.0
         with torch.enable_grad():
             for rows in row_slices(len(self.x), _GROWTH * self.x.shape[1]):
                 x = self.x[rows]
-                each, whole = jacobian_trace(self, x, _tensor(factor))
+                each, whole = jacobian_trace(self, x, _tensor(factor), weights)
                 along += float(each.sum()) * len(x) / len(self.x)
                 total += float(whole) * len(x) / len(self.x)
         return along, total
+
+
+def own_sigma(sigma: SigmaTaskEstimator) -> Nuisance:
+    """Return a Sigma on the matrix that it was fitted on."""
+    return sigma._fixed().times(1 / sigma._columns.gains)
 
 
 def _tensor(array: np.ndarray) -> Tensor:
@@ -151,9 +163,8 @@ def drift(
     phi = _Probe(estimator, X, on, random_state)
     sigma = phi.sigma(sigma)
     if linearized:
-        along, total = phi.traces(sigma._factor())
-        return along + sigma.isotropic_variance_ * total
-    moved = phi.x + _tensor(sigma.sample(len(phi.x), phi.random.seed()))
+        return sum(phi.traces(sigma.factor, sigma.white))
+    moved = phi.x + _tensor(sigma.draw(len(phi.x), Random(phi.random.seed()).numpy))
     with torch.no_grad():
         return float((phi(moved) - phi(phi.x)).square().sum(dim=1).mean())
 
@@ -170,7 +181,8 @@ def directional_drift(
     """Compare a model's drift along the nuisance with its drift across it.
 
     Both are linearised, for noise of the same power: Sigma's trace. Along, it is
-    spread as in Sigma; across, evenly over the directions outside `components_`.
+    spread as in Sigma; across, evenly over the directions outside `components_`,
+    among the numbers of X and in their units.
 
     Parameters
     ----------
@@ -204,15 +216,16 @@ def directional_drift(
     """
     phi = _Probe(estimator, X, on, random_state)
     sigma = phi.sigma(sigma)
-    factor = sigma._factor()
-    floor = sigma.isotropic_variance_
-    along, total = phi.traces(factor)
-    rank, width = factor.shape
-    if rank in (0, width):
-        return along + floor * total, np.nan
-    outside = max(total - phi.traces(sigma.components_)[0], 0.0)
-    power = float(np.square(factor).sum()) + floor * width
-    return along + floor * total, outside * power / (width - rank)
+    along = sum(phi.traces(sigma.factor, sigma.white))
+    width, padded = phi.columns.n_numbers, phi.columns.padded
+    factor = sigma.factor[:, :width]
+    axes = orth(factor.T).T if factor.size else factor[:0]
+    if len(axes) in (0, width):
+        return along, np.nan
+    inside, total = phi.traces(padded(axes), padded(np.ones(width)))
+    white = np.broadcast_to(sigma.white, phi.x.shape[1])[:width]
+    power = float(np.square(factor).sum() + white.sum())
+    return along, max(total - inside, 0.0) * power / (width - len(axes))
 
 
 @validate_params(
@@ -238,7 +251,7 @@ def tdi(
         Rows to measure on. At most 2,048 of them are used.
     noise_std : float, default=None
         The deviation of e, in the units of X. By default, a tenth of the root mean
-        variance of the training columns.
+        variance of the training columns, or of each column's own scale if it has one.
     random_state : int, RandomState instance or None, default=None
         Seeds the noise and the sample of rows.
 
@@ -258,7 +271,9 @@ def tdi(
     True
     """
     phi = _Probe(estimator, X, "output", random_state)
-    std = noise_std or DEFAULT_NOISE * estimator._preprocessor.scale
+    std = DEFAULT_NOISE * estimator._preprocessor.scale
+    std = phi.columns.size_from_user(noise_std) if noise_std else std
+    std = _tensor(np.atleast_1d(std / phi.columns.gains))
     clean = phi.x
     noisy = clean + std * phi.random.normal(*clean.shape, dtype=torch.float64)
     scaling = phi.network[0]

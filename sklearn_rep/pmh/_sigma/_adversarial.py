@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from ..._core import Interval, Random, as_float64
+from .._data._columns import Sizes
 from .._data._metadata import Metadata, labelled_by
 from .._data._pairs import require_pairs
 from .._data._targets import Targets
@@ -38,7 +39,8 @@ class D7Adversarial(SigmaTaskEstimator):
     ----------
     epsilon : float, default=None
         The largest change of a column, in the units of X. By default, a tenth of the
-        root mean variance of the columns.
+        root mean variance of the columns, or of each column's own scale where a PMH
+        model gives it one.
     n_steps : int, default=10
         The steps of the ascent.
     adaptive : bool, default=True
@@ -57,8 +59,9 @@ class D7Adversarial(SigmaTaskEstimator):
 
     Attributes
     ----------
-    epsilon_ : float or None
-        The size of the perturbations; None if Sigma came from rewrites.
+    epsilon_ : float, ndarray of shape (n_features,) or None
+        The size of the perturbations, by column if it differs. It is None if Sigma
+        came from rewrites.
 
     Examples
     --------
@@ -75,10 +78,11 @@ class D7Adversarial(SigmaTaskEstimator):
         "n_steps": [Interval(Integral, 1, None, closed="left")],
         "adaptive": ["boolean"],
     }
-    _takes_raw_rows: ClassVar[bool] = True
+    _takes_scaled_rows: ClassVar[bool] = True
+    _compares_rows: ClassVar[bool] = True
     _training_parameters: ClassVar = ("adaptive",)
 
-    epsilon_: float | None
+    epsilon_: Any
 
     def __init__(
         self,
@@ -112,7 +116,8 @@ class D7Adversarial(SigmaTaskEstimator):
                 "D7Adversarial requires y to be passed, but the target y is None. "
                 "Without labels, pass rewrites in sample_group."
             )
-        self.epsilon_ = float(self.epsilon or DEFAULT_NOISE * self._unit_**0.5)
+        size = self._scaled_epsilon()
+        self.epsilon_ = float(self.epsilon or 0) or self._columns.size_to_user(size)
         targets = Targets.of(y)
         rows = rng.permutation(labelled_by(sample_domain, len(y)).index)
         if (
@@ -124,10 +129,18 @@ class D7Adversarial(SigmaTaskEstimator):
         return worst_cases(
             as_float64(X[rows]),
             targets._replace(values=y[rows]),
-            self.epsilon_,
+            size,
             self.n_steps,
             Random(int(rng.integers(2**31 - 1)), self._fit_device(X)),
         )
+
+    def _scaled_epsilon(self) -> Sizes:
+        if self.epsilon is None:
+            return DEFAULT_NOISE * self._unit_**0.5
+        return self._columns.size_from_user(float(self.epsilon))
+
+    def _is_given(self) -> bool:
+        return self.epsilon is not None and self.epsilon_ is not None
 
     def _ties_rows(self, X: Any, known: Metadata) -> bool:
         # Worst cases are no sums of rows, and each trial would train a network.
@@ -136,7 +149,7 @@ class D7Adversarial(SigmaTaskEstimator):
     def _nuisance(self, X: Any, known: Metadata, rng: Any) -> Nuisance:
         if not self.adaptive or self.epsilon_ is None:
             return super()._nuisance(X, known, rng)
-        return Nuisance(np.empty((0, X.shape[1])), epsilon=self.epsilon_)
+        return Nuisance(np.empty((0, X.shape[1])), epsilon=self._scaled_epsilon())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor
 
 from ..._core import (
     AddedLater,
@@ -19,13 +18,15 @@ from ..._core import (
     StrOptions,
     as_float64,
     augmented,
+    check_dense_size,
     checked_image_shape,
 )
+from .._data._columns import Sizes
 from .._data._metadata import Metadata
 from .._data._targets import Targets
 from .._training._nuisance import Change, Nuisance
 from ._base import SigmaTaskEstimator
-from ._spectrum import max_displacements
+from ._spectrum import MAX_SPARSE_CELLS, max_displacements
 from ._structure import DEFAULT_NOISE
 
 # Of each augmentation. They give a variance to about 6% and 2%.
@@ -40,7 +41,7 @@ _ROW_SHARE = 0.1
 _PROBED_ROWS = 256
 
 
-def _noise(X: np.ndarray, rng: Generator, scale: float) -> np.ndarray:
+def _noise(X: np.ndarray, rng: Generator, scale: Sizes) -> np.ndarray:
     return X + DEFAULT_NOISE * scale * rng.standard_normal(X.shape)
 
 
@@ -52,10 +53,10 @@ def _gain(X: np.ndarray, rng: Generator, scale: float) -> np.ndarray:
     return X * rng.normal(1, _GAIN_DEVIATION, (len(X), 1))
 
 
-def _baseline(X: np.ndarray, rng: Generator, scale: float) -> np.ndarray:
-    curves = np.polynomial.legendre.legvander(
-        np.linspace(-1, 1, X.shape[1]), _N_PATTERNS - 1
-    )
+def _baseline(
+    X: np.ndarray, rng: Generator, scale: float, places: np.ndarray
+) -> np.ndarray:
+    curves = np.polynomial.legendre.legvander(places, _N_PATTERNS - 1)
     return X + scale * rng.standard_normal((len(X), _N_PATTERNS)) @ curves.T
 
 
@@ -75,17 +76,22 @@ def _shift(images: np.ndarray, rng: Generator, scale: float) -> np.ndarray:
     return views[np.arange(len(images)), :, down, across]
 
 
-_ON_ROWS = {"noise": _noise, "offset": _offset, "gain": _gain, "baseline": _baseline}
+_ON_ROWS: dict[str, Callable[..., np.ndarray]] = {
+    "noise": _noise,
+    "offset": _offset,
+    "gain": _gain,
+    "baseline": _baseline,
+}
 _ON_IMAGES = {"lighting": _lighting, "shift": _shift}
 
 
 def _depends_on_row(
-    function: Callable[..., Any], X: np.ndarray, random: Random
+    function: Callable[..., Any], X: np.ndarray, gains: Sizes, random: Random
 ) -> bool:
     """Tell whether the same random draws displace other rows in another way."""
     seed = random.seed()
     first, second = (
-        augmented(function, rows, np.random.default_rng(seed)) - rows
+        gains * (augmented(function, rows, np.random.default_rng(seed)) - rows)
         for rows in (X, random.numpy.permutation(X))
     )
     return bool(
@@ -120,12 +126,16 @@ class D3Augmentation(SigmaTaskEstimator):
         float64 array and a ``numpy.random.Generator``; or built-in names. With s the
         root mean variance of the columns, those are:
 
-        - "noise": white noise of deviation s / 10;
+        - "noise": white noise of deviation s / 10, or a tenth of each column's own
+          scale where a PMH model gives it one;
         - "offset": one constant of deviation s added to a row;
         - "gain": a row times a factor of mean 1 and deviation 0.1;
         - "baseline": a parabola along the columns, as in spectra, of size s;
         - "lighting": an image's 3 x 3 lowest cosine patterns, each of deviation s;
         - "shift": an image moved by up to a pixel each way.
+
+        Inside a PMH model a function sees the numbers of X in their own units, with
+        missing cells filled. A column of text is 0 there, and cannot be changed.
     input_shape : tuple of (channels, height, width), default=None
         The shape of the images, for "lighting" and "shift". Inside a PMH model it
         defaults to the model's.
@@ -168,7 +178,6 @@ class D3Augmentation(SigmaTaskEstimator):
         "adaptive": [StrOptions({"auto"}), "boolean"],
     }
     _earlier_defaults: ClassVar = {"adaptive": False}
-    _takes_raw_rows: ClassVar[bool] = True
     _reads_y: ClassVar[bool] = False
     _training_parameters: ClassVar = ("adaptive",)
 
@@ -198,13 +207,25 @@ class D3Augmentation(SigmaTaskEstimator):
         self, X: Any, y: Any, sample_domain: Any, sample_group: Any, rng: Any
     ) -> np.ndarray:
         """Return each augmented row minus the row."""
-        functions = self._functions(X.shape[1])
+        functions = self._functions()
         size = min(_MAX_DRAWS, max(1, max_displacements(X.shape[1]) // len(functions)))
+        check_dense_size(
+            X, min(size, X.shape[0]), type(self).__name__, MAX_SPARSE_CELLS
+        )
         rows = as_float64(X[np.sort(rng.permutation(X.shape[0])[:size])])
         n_rounds = max(1, min(_MIN_DRAWS, size) // len(rows))
         return np.vstack(
             [augmented(f, rows, rng) - rows for f in functions for _ in range(n_rounds)]
         )
+
+    def _scaled_displacements(self, X: Any, *rest: Any) -> np.ndarray:
+        return self.displacements(X, *rest) * self._columns.gains
+
+    def _moves_empty_columns(self) -> bool:
+        return self._changes_images() or any(map(callable, self._items()))
+
+    def _is_given(self) -> bool:
+        return any(item not in ("noise", "gain") for item in self._items())
 
     def _estimate(
         self, X: Any, targets: Targets | None, known: Metadata, random: Random
@@ -213,7 +234,8 @@ class D3Augmentation(SigmaTaskEstimator):
         if self.adaptive == "auto":
             rows = as_float64(X[random.subset(X.shape[0], _PROBED_ROWS)])
             self.adaptive_ = any(
-                _depends_on_row(f, rows, random) for f in self._functions(X.shape[1])
+                _depends_on_row(f, rows, self._columns.gains, random)
+                for f in self._functions()
             )
         else:
             self.adaptive_ = bool(self.adaptive)
@@ -222,7 +244,7 @@ class D3Augmentation(SigmaTaskEstimator):
         fixed = super()._nuisance(X, known, rng)
         if not self.adaptive_:
             return fixed
-        change = Change(partial(_by_one_of, self._functions(X.shape[1])), fixed)
+        change = Change(partial(_by_one_of, self._functions()), fixed)
         return Nuisance(fixed.factor[:0], changes=(change,))
 
     def _items(self) -> list[Any]:
@@ -243,33 +265,42 @@ class D3Augmentation(SigmaTaskEstimator):
             self.input_shape = getattr(owner, "input_shape", None)
             self.channels_last = getattr(owner, "channels_last", False)
 
-    def _functions(self, n_features: int) -> list[Callable[..., Any]]:
+    def _functions(self) -> list[Callable[..., Any]]:
+        """Return the augmentations as functions of rows of the matrix."""
         given = self._items()
         if not given:
             raise ValueError("augmentations is empty: give a name or a callable.")
-        return [self._function(item, n_features) for item in given]
+        return [self._function(item) for item in given]
 
-    def _function(self, item: Any, n_features: int) -> Callable[..., Any]:
+    def _function(self, item: Any) -> Callable[..., Any]:
+        columns = self._columns
         if callable(item):
-            return item
+            return columns.table.in_user_units(item)
         names = [*_ON_ROWS, *_ON_IMAGES]
         if not isinstance(item, str) or item not in names:
             raise ValueError(
                 f"augmentations must be callables or among {names}; got {item!r}."
             )
+        scale = math.sqrt(self._user_unit_)
+        if item == "noise":
+            return partial(_noise, scale=math.sqrt(self._unit_) / columns.gains)
         if item in _ON_ROWS:
-            return partial(_ON_ROWS[item], scale=math.sqrt(self._unit_))
+            function = partial(_ON_ROWS[item], scale=scale)
+            if item == "baseline":
+                places = 2 * columns.table.valued / max(self.n_features_in_ - 1, 1) - 1
+                function = partial(function, places=places)
+            return columns.on_numbers(function)
         if self.input_shape is None:
             raise ValueError(
                 f"The augmentation {item!r} needs input_shape=(channels, height, "
                 "width)."
             )
-        shape = checked_image_shape(self.input_shape, n_features)
+        shape = checked_image_shape(self.input_shape, self.n_features_in_)
         to_images = RowsToImages(shape, self.channels_last)
 
-        def on_images(X: np.ndarray, rng: Generator) -> Tensor:
+        def on_images(X: np.ndarray, rng: Generator) -> np.ndarray:
             images = to_images(torch.from_numpy(X)).numpy()
-            changed = _ON_IMAGES[item](images, rng, math.sqrt(self._unit_))
-            return to_images.inverse(torch.from_numpy(changed))
+            changed = _ON_IMAGES[item](images, rng, scale)
+            return to_images.inverse(torch.from_numpy(changed)).numpy()
 
-        return on_images
+        return columns.table.in_user_units(on_images)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -14,11 +15,14 @@ from sklearn.utils import check_array, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core import (
+    Attributes,
     Estimator,
     FloatTransformerMixin,
     Interval,
     Random,
     StrOptions,
+    Table,
+    Treatment,
     as_float64,
     by_chunks,
     check_dense_size,
@@ -32,8 +36,11 @@ from ..._core import (
     warn,
 )
 from ...exceptions import NuisanceWarning
+from .._data._columns import Columns, Sizes
+from .._data._matrix import far_cell_weights, ordinary_rows, share_one_scale
 from .._data._metadata import METADATA, Metadata
 from .._data._moments import second_moment
+from .._data._sample import without_missing_targets
 from .._data._targets import Targets
 from .._training._nuisance import Nuisance
 from . import _spectrum
@@ -54,6 +61,21 @@ RANKLESS_CONSTRAINTS = {
 }
 
 
+def _keep_sigma_apart(attributes: Attributes) -> None:
+    """Leave format 2, which had only the columns of X to keep Sigma in."""
+    if "components_" not in attributes:
+        return
+    axes = attributes.pop("components_")
+    floor = attributes.pop("isotropic_variance_")
+    variances = attributes.pop("explained_variance_")
+    del attributes["n_components_"]
+    if axes is None:
+        axes, variances = np.empty((0, attributes["n_features_in_"])), np.empty(0)
+    attributes["_axes_"], attributes["_floor_"] = axes, floor
+    attributes["_variances_"] = np.maximum(variances - floor, 0)
+    attributes["_user_unit_"] = attributes["_unit_"]
+
+
 class SigmaTaskEstimator(
     OneToOneFeatureMixin, FloatTransformerMixin, Estimator, metaclass=ABCMeta
 ):
@@ -68,6 +90,10 @@ class SigmaTaskEstimator(
     `transform` damps the nuisance for any model downstream. It returns
     :math:`x (I + \mathrm{damping} \, \Sigma / v)^{-1/2}`, where :math:`v` is the
     mean variance of the columns of X. ``a + b`` estimates the sum of two Sigmas.
+
+    Inside a PMH model, the columns of a table are scaled before Sigma is estimated.
+    `spectrum_` and `eigengap_`, by which the rank is chosen, are then those of the
+    scaled columns. All else is given in the columns and units of X.
 
     Parameters
     ----------
@@ -92,7 +118,8 @@ class SigmaTaskEstimator(
         Sigma's eigenvalue along each.
     isotropic_variance_ : float
         Sigma's eigenvalue in all other directions: that of white noise, or the mean
-        of what the automatic rank has cut.
+        of what the automatic rank has cut. Where each column has a scale of its own,
+        so has this noise: this is then its mean, and `get_covariance` has each.
     n_components_ : int
         The rank kept.
     spectrum_ : ndarray
@@ -127,9 +154,13 @@ class SigmaTaskEstimator(
             Interval(Integral, 1, None, closed="left"),
         ],
     }
-    # The built-in estimators read the rows that they need from X as it was validated.
-    _takes_raw_rows: ClassVar[bool] = False
+    _migrations: ClassVar = {2: _keep_sigma_apart}
+    # Whether `displacements` takes the scaled columns, dense or sparse, and returns
+    # them. A user's subclass gets dense rows of X.
+    _takes_scaled_rows: ClassVar[bool] = False
     _reads_y: ClassVar[bool] = True
+    # Whether Sigma comes from differences of rows, which a far cell would distort.
+    _compares_rows: ClassVar[bool] = False
     # The parameters that only a PMH model reads, and `transform` does not.
     _training_parameters: ClassVar[tuple[str, ...]] = ()
     # Set on a copy that is fitted to a part of the rows, and must not warn.
@@ -147,8 +178,12 @@ class SigmaTaskEstimator(
     device = "auto"
     random_state = None
 
-    components_: Any
-    explained_variance_: Any
+    # In the scaled columns, Sigma = axes.T @ diag(variances) @ axes + diag(floor). To
+    # that adds white noise whose variance was given in the units of X.
+    _axes_: np.ndarray
+    _variances_: np.ndarray
+    _floor_: Sizes
+    _given_noise_ = 0.0
 
     def __init__(
         self,
@@ -174,7 +209,8 @@ class SigmaTaskEstimator(
         Parameters
         ----------
         X : ndarray of shape (n_samples, n_features)
-            The rows, in float64.
+            The rows, in float64. Inside a PMH model, missing cells are filled, and a
+            column of text is 0.
         y : ndarray or None
             Classes as integers of shape (n_samples,), -1 where unlabelled, or
             continuous targets of shape (n_samples, n_targets), NaN where unlabelled.
@@ -217,15 +253,54 @@ class SigmaTaskEstimator(
             The fitted estimator.
         """
         self._warn_of_training_parameters()
-        X = self._fit_table(check_fit_input(self, X))
+        X = check_fit_input(self, X)
         known = Metadata.checked(sample_domain, sample_group, X.shape[0])
         targets = Targets.read(y, known.labelled) if self._reads_y else None
+        if targets is not None and not targets.are_classes:
+            values = known.labelled.rows(targets.values)
+            X, values, known = without_missing_targets(X, values, known)
+            targets = Targets(values, are_classes=False).spread(known.labelled)
+        X = self._fit_table(X, weights=far_cell_weights(known.domain))
+        share_one_scale(self)
+        known = known._replace(is_far=self._columns.table.far_rows(X))
         return self._fit_validated(X, targets, known)
+
+    def _treatment(self) -> Treatment:
+        drops_empty = not self._moves_empty_columns()
+        return replace(super()._treatment(), drops_empty=drops_empty)
+
+    def _moves_empty_columns(self) -> bool:
+        """Tell whether, used alone, it needs the empty columns of a wide X too."""
+        return not self._takes_scaled_rows
+
+    def _is_given(self) -> bool:
+        """Tell whether the user has set the nuisance's size in the units of X."""
+        return not self._takes_scaled_rows
+
+    @property
+    def _columns(self) -> Columns:
+        """The columns in which Sigma is estimated and kept."""
+        check_is_fitted(self)
+        return Columns(super()._table)
+
+    @property
+    def _table(self) -> Table:
+        """The table of `transform`, which clips no value and leaves no column out."""
+        table = super()._table
+        for j, encoding in enumerate(table.encodings):
+            if not encoding.has_value:
+                names = getattr(self, "feature_names_in_", range(table.n_features))
+                raise ValueError(
+                    f"Column {names[j]!r} of X holds no numbers, so Sigma cannot damp "
+                    "it. Use the PMH model's own transform, or encode the column."
+                )
+        is_whole = table.keeps_columns and not len(table.numbers.far)
+        return table if is_whole else table.only_filling()
 
     def _fit_for(
         self, owner: Any, X: Any, targets: Targets | None, known: Metadata
     ) -> Self:
-        """Fit on input that `owner` has validated and encoded."""
+        """Fit on rows of the matrix of `owner`, and on what it has encoded."""
         self._validate_params()
         self.n_features_in_ = owner.n_features_in_
         if vars(owner).get("_is_trial"):
@@ -251,13 +326,20 @@ class SigmaTaskEstimator(
             term._warn_of_unused("outside a PMH model", term._training_parameters)
 
     def _fit_validated(self, X: Any, targets: Targets | None, known: Metadata) -> Self:
-        n_features = X.shape[1]
-        self._unit_ = float(column_moments(X)[1].mean()) or 1.0
-        self.isotropic_variance_ = 0.0
+        columns = self._columns
+        variance = column_moments(X)[1]
+        self._unit_ = float(np.mean(variance * columns.gains**2)) or 1.0
+        self._user_unit_ = float(variance[: columns.n_numbers or None].mean()) or 1.0
+        self._floor_ = 0.0
         random = Random(self.random_state, self._fit_device(X))
-        self._estimate(X, targets, known, random)
+        if self._compares_rows and (rows := ordinary_rows(known)) is not None:
+            some = targets and targets._replace(values=targets.values[rows])
+            self._estimate(X[rows], some, known.of_rows(rows), random)
+        else:
+            self._estimate(X, targets, known, random)
 
-        small = 0 < _COLUMNS_PER_PROJECTED * self.n_components_ <= n_features
+        rank = len(self._axes_)
+        small = 0 < _COLUMNS_PER_PROJECTED * rank <= X.shape[1]
         auto = np.inf if small else _AUTO_DAMPING
         if self.damping == "auto":
             self.damping_ = min(auto, self._most_damping(X, known))
@@ -266,7 +348,7 @@ class SigmaTaskEstimator(
         if self.eigengap_ < _spectrum.IDENTIFIED_GAP and not self._is_trial:
             warn(
                 f"{type(self).__name__}: the nuisance subspace is not identified. The "
-                f"eigengap at rank {self.n_components_} is {self.eigengap_:.2f}, under "
+                f"eigengap at rank {rank} is {self.eigengap_:.2f}, under "
                 f"{_spectrum.IDENTIFIED_GAP}. Choose n_components at a gap in "
                 "spectrum_, or bring more data.",
                 NuisanceWarning,
@@ -281,8 +363,7 @@ class SigmaTaskEstimator(
         from the others, unless there are many more rows than columns.
         """
         n_spare = len(known.labelled) - X.shape[1]
-        rank = self.n_components_
-        return self._reads_y and rank > max(0, LEAKED_SHARE * n_spare)
+        return self._reads_y and len(self._axes_) > max(0, LEAKED_SHARE * n_spare)
 
     def _most_damping(self, X: Any, known: Metadata) -> float:
         """Return a bound on the damping that "auto" stands for."""
@@ -291,26 +372,24 @@ class SigmaTaskEstimator(
     def _estimate(
         self, X: Any, targets: Targets | None, known: Metadata, random: Random
     ) -> None:
-        """Set the fitted attributes that describe Sigma."""
+        """Set the fitted attributes that describe Sigma, from rows of the matrix."""
         wanted = self.n_components
-        if wanted != "auto" and int(wanted) > X.shape[1]:
+        if wanted != "auto" and int(wanted) > max(X.shape[1], self.n_features_in_):
             raise ValueError(
-                f"n_components={wanted} must not exceed n_features={X.shape[1]}."
+                f"n_components={wanted} must not exceed "
+                f"n_features={self.n_features_in_}."
             )
-        if not self._takes_raw_rows:
-            check_dense_size(X, X.shape[0], type(self).__name__)
-            X = as_float64(X)
         y = None if targets is None else targets.values
-        rows = self.displacements(X, y, known.domain, known.group, random.numpy)
-        rows = check_array(
-            rows, dtype=np.float64, ensure_min_samples=0, input_name="displacements"
-        )
-        if rows.shape[1] != X.shape[1]:
-            raise ValueError(
-                f"displacements must return rows of {X.shape[1]} columns, as X has; "
-                f"got shape {rows.shape}."
-            )
+        rows = self._scaled_displacements(X, y, known.domain, known.group, random.numpy)
         self._decompose(rows, random, wanted)
+
+    def _scaled_displacements(self, X: Any, *rest: Any) -> np.ndarray:
+        """Return `displacements` in the scaled columns, given rows of the matrix."""
+        columns = self._columns
+        if self._takes_scaled_rows:
+            return _checked(self.displacements(columns.scaled(X), *rest), X.shape[1])
+        rows = self.displacements(columns.user_rows(X, type(self).__name__), *rest)
+        return columns.from_user(_checked(rows, self.n_features_in_))
 
     def _decompose(self, rows: np.ndarray, random: Random, wanted: Any) -> None:
         """Store the second moment of `rows` at the rank `wanted`, or all if None."""
@@ -329,14 +408,13 @@ class SigmaTaskEstimator(
             if rank < np.count_nonzero(spectrum) or (not exact and rank == size):
                 # What is cut is spread evenly, so that the range stays covered.
                 left = max(np.vdot(rows, rows) / len(rows) - spectrum[:rank].sum(), 0)
-                self.isotropic_variance_ = float(left) / (rows.shape[1] - rank)
+                self._floor_ = float(left) / (rows.shape[1] - rank)
         elif wanted is not None:
             rank = min(rank, int(wanted))
         self.spectrum_ = spectrum
-        self.n_components_ = rank
         self.eigengap_ = _spectrum.eigengap(spectrum, rank)
-        self.explained_variance_ = spectrum[:rank].copy()
-        self.components_ = _spectrum.unit_directions(to_numpy(factor[:rank]))
+        self._variances_ = np.maximum(spectrum[:rank] - self._floor_, 0)
+        self._axes_ = _spectrum.unit_directions(to_numpy(factor[:rank]))
 
     def _auto_rank(self, spectrum: np.ndarray, shape: tuple[int, ...]) -> int:
         return _spectrum.rank_above_noise(spectrum, shape)
@@ -351,16 +429,60 @@ class SigmaTaskEstimator(
             )
         return np.empty((0, X.shape[1]))
 
-    def _factor(self) -> np.ndarray:
-        """Return F such that Sigma = F.T @ F + isotropic_variance_ * I."""
-        if self.components_ is None:
-            return np.empty((0, self.n_features_in_))
-        excess = np.maximum(self.explained_variance_ - self.isotropic_variance_, 0)
-        return np.sqrt(excess)[:, None] * self.components_
+    def _fixed(self) -> Nuisance:
+        """Return Sigma in the scaled columns."""
+        white = self._floor_
+        if self._given_noise_:
+            white = white + self._columns.size_from_user(self._given_noise_**0.5) ** 2
+        return Nuisance(np.sqrt(self._variances_)[:, None] * self._axes_, white)
 
     def _nuisance(self, X: Any, known: Metadata, rng: Any) -> Nuisance:
-        """Return what a network that trains on these rows is penalised along."""
-        return Nuisance(self._factor(), self.isotropic_variance_)
+        """Return what a network is penalised along, in the scaled columns."""
+        return self._fixed()
+
+    def _in_user_units(self) -> Nuisance:
+        """Return Sigma in the columns and units of X."""
+        columns = self._columns
+        factor = columns.expanded(columns.to_user(self._fixed().factor))
+        return Nuisance(factor, self._user_white())
+
+    def _user_white(self) -> Sizes:
+        """Return the variance of the white part in each column of X."""
+        columns, white = self._columns, self._given_noise_
+        if encodings := columns.table.encodings:
+            white = white * np.array([encoding.has_value for encoding in encodings])
+        if np.any(self._floor_):
+            white = white + columns.size_to_user(np.sqrt(self._floor_)) ** 2
+        return white
+
+    def _user_axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return `_axes_` and `_variances_` for the used columns of X."""
+        columns = self._columns
+        if columns.is_selection or not len(self._axes_):
+            return columns.to_user(self._axes_), self._variances_
+        factor = columns.to_user(self._fixed().factor)
+        sizes, axes = np.linalg.svd(factor, full_matrices=False)[1:]
+        # The levels of one column of text have but one direction in X.
+        rank = np.count_nonzero(factor.any(axis=0))
+        return _spectrum.unit_directions(axes[:rank]), sizes[:rank] ** 2
+
+    @property
+    def components_(self) -> Any:
+        # A wide X may have many more columns than are stored.
+        axes = self._user_axes()[0]
+        return self._columns.expanded(axes)
+
+    @property
+    def explained_variance_(self) -> Any:
+        return self._user_axes()[1] + self.isotropic_variance_
+
+    @property
+    def isotropic_variance_(self) -> float:
+        return float(np.mean(self._user_white()))
+
+    @property
+    def n_components_(self) -> int:
+        return len(self._user_axes()[0])
 
     def transform(self, X: Any) -> np.ndarray:
         """Damp the nuisance in X.
@@ -380,21 +502,24 @@ class SigmaTaskEstimator(
         return self._damp(X)
 
     def _damp(self, X: Any) -> np.ndarray:
+        axes, variances = self._user_axes()
+        floor, used = self.isotropic_variance_, self._columns.used
+        columns = slice(None) if len(used) == X.shape[1] else used
         if np.isinf(self.damping_):
             along = 0.0
             across = 1.0
         else:
             along, across = (
-                (1 + self.damping_ * variance / self._unit_) ** -0.5
-                for variance in (self.explained_variance_, self.isotropic_variance_)
+                (1 + self.damping_ * variance / self._user_unit_) ** -0.5
+                for variance in (variances + floor, floor)
             )
 
         def damped(rows: Any) -> np.ndarray:
             chunk = as_float64(rows)
             result = across * chunk
-            if self.n_components_:
-                scores = chunk @ self.components_.T
-                result += (scores * (along - across)) @ self.components_
+            if len(axes):
+                scores = chunk[:, columns] @ axes.T
+                result[:, columns] += (scores * (along - across)) @ axes
             return result
 
         return by_chunks(damped, X, X.shape[1], output_dtype(X))
@@ -414,9 +539,9 @@ class SigmaTaskEstimator(
                 f"and X has {self.n_features_in_}. Use components_ and "
                 "explained_variance_, which hold the same."
             )
-        factor = self._factor()
-        covariance = factor.T @ factor
-        covariance[np.diag_indices_from(covariance)] += self.isotropic_variance_
+        sigma = self._in_user_units()
+        covariance = sigma.factor.T @ sigma.factor
+        covariance[np.diag_indices_from(covariance)] += sigma.white
         return covariance
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
@@ -436,14 +561,26 @@ class SigmaTaskEstimator(
         """
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
-        normal = Random(random_state).numpy.standard_normal
-        factor = self._factor()
-        draws = normal((n_samples, len(factor))) @ factor
-        if self.isotropic_variance_:
-            draws += np.sqrt(self.isotropic_variance_) * normal(draws.shape)
+        rng, columns = Random(random_state).numpy, self._columns
+        low_rank = Nuisance(columns.to_user(self._fixed().factor))
+        draws = columns.expanded(low_rank.draw(n_samples, rng))
+        if np.any(white := self._user_white()):
+            draws += np.sqrt(white) * rng.standard_normal(draws.shape)
         return draws
 
     def __add__(self, other: SigmaTaskEstimator) -> SigmaTaskEstimator:
         if not isinstance(other, SigmaTaskEstimator):
             return NotImplemented
         return self._sum_class(clone(self), clone(other))
+
+
+def _checked(rows: Any, width: int) -> np.ndarray:
+    rows = check_array(
+        rows, dtype=np.float64, ensure_min_samples=0, input_name="displacements"
+    )
+    if rows.shape[1] != width:
+        raise ValueError(
+            f"displacements must return rows of {width} columns, as X has; "
+            f"got shape {rows.shape}."
+        )
+    return rows

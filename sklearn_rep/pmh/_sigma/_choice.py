@@ -102,6 +102,7 @@ class SigmaSum(SigmaTaskEstimator):
         "first": SIGMA_CONSTRAINT,
         "second": SIGMA_CONSTRAINT,
     }
+    _takes_scaled_rows: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -122,7 +123,7 @@ class SigmaSum(SigmaTaskEstimator):
         self, X: Any, y: Any, sample_domain: Any, sample_group: Any, rng: Any
     ) -> np.ndarray:
         """Return rows whose second moment is the sum of the terms' low-rank parts."""
-        factor = np.vstack([term._factor() for term in self.terms_])
+        factor = np.vstack([term._fixed().factor for term in self.terms_])
         return factor * np.sqrt(len(factor))
 
     def _estimate(
@@ -134,12 +135,19 @@ class SigmaSum(SigmaTaskEstimator):
         ]
         for term in self.terms_:
             term._warn_of_unused("as a term of a sum", ["damping"])
-        self.isotropic_variance_ = sum(t.isotropic_variance_ for t in self.terms_)
         self._is_shift_of_mean_ = any(t._is_shift_of_mean_ for t in self.terms_)
         rows = self.displacements(X, None, None, None, random.numpy)
         self._decompose(rows, random, None)
-        self.spectrum_ = self.spectrum_ + self.isotropic_variance_
-        self.explained_variance_ = self.explained_variance_ + self.isotropic_variance_
+        self._floor_ = sum(term._floor_ for term in self.terms_)
+        self._given_noise_ = sum(term._given_noise_ for term in self.terms_)
+        self.spectrum_ = self.spectrum_ + np.mean(self._fixed().white)
+
+    def _moves_empty_columns(self) -> bool:
+        terms = map(as_estimator, (self.first, self.second))
+        return any(term._moves_empty_columns() for term in terms)
+
+    def _is_given(self) -> bool:
+        return any(term._is_given() for term in self.terms_)
 
     def _ties_rows(self, X: Any, known: Metadata) -> bool:
         return any(term._ties_rows(X, known) for term in self.terms_)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from ..._core import as_float64
+from ..._core import as_float64, check_dense_size
 from .._data._moments import cell_means, weighted_sums
 from .._data._targets import Targets
 from ._evidence import domains_differ
 from ._matching import class_shifts
-from ._spectrum import max_displacements
+from ._spectrum import MAX_SPARSE_CELLS, max_displacements
 
 
 def sample(rows: np.ndarray, n_features: int, rng: np.random.Generator) -> np.ndarray:
@@ -24,6 +25,9 @@ def sample(rows: np.ndarray, n_features: int, rng: np.random.Generator) -> np.nd
 
 def differences(X: Any, pairs: np.ndarray) -> np.ndarray:
     """Return the second row of each pair minus the first."""
+    if sparse.issparse(X):
+        check_dense_size(X, len(pairs), "The differences of rows", MAX_SPARSE_CELLS)
+        return as_float64(X[pairs[:, 1]].astype(np.float64) - X[pairs[:, 0]])
     rows = as_float64(X[pairs[:, 1]])
     rows -= as_float64(X[pairs[:, 0]])
     return rows

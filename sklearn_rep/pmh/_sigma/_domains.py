@@ -37,7 +37,8 @@ _STRENGTH_ON_SIGNAL = 1e-4
 class _BetweenDomains(SigmaTaskEstimator):
     """What D1 and D4 share: Sigma may come from the means of labelled rows."""
 
-    _takes_raw_rows: ClassVar[bool] = True
+    _takes_scaled_rows: ClassVar[bool] = True
+    _compares_rows: ClassVar[bool] = True
 
     def _most_damping(self, X: Any, known: Metadata) -> float:
         """Keep the damped rows independent, for a model that tunes itself on them.
@@ -47,13 +48,13 @@ class _BetweenDomains(SigmaTaskEstimator):
         """
         if known.n_labelled_domains < 2 or not self._ties_rows(X, known):
             return np.inf
-        n_rows, allowed = len(known.labelled), self.n_components_ / LEAKED_SHARE
+        n_rows, allowed = len(known.labelled), len(self._axes_) / LEAKED_SHARE
         size = min(EXACT_SIZE, max_displacements(X.shape[1]))
         rows = as_float64(X[known.labelled.index[Random(0).subset(n_rows, size)]])
         values = zero_rounding_error(svdvals(rows - rows.mean(axis=0)) ** 2)
         inverses = n_rows / len(rows) * (1 / values[values > 0]).sum()
         # Two domains that are damped by d lie sqrt(unit / d) apart.
-        return float(n_rows / 4 * self._unit_ * inverses / allowed)
+        return float(n_rows / 4 * self._user_unit_ * inverses / allowed)
 
 
 class D1Subspace(_BetweenDomains):
@@ -122,24 +123,21 @@ class D1Subspace(_BetweenDomains):
         super()._estimate(X, targets, known, random)
         self.signal_share_ = 0.0
         if targets is not None and known.domain is not None:
-            signal = same_domain_signal(X, targets, known.domain)
-            inside = np.square(signal @ self.components_.T).sum()
+            signal = same_domain_signal(self._columns.scaled(X), targets, known.domain)
+            inside = np.square(signal @ self._axes_.T).sum()
             self.signal_share_ = float(inside / (np.square(signal).sum() or 1.0))
 
     def _nuisance(self, X: Any, known: Metadata, rng: Any) -> Nuisance:
-        return Nuisance(
-            self._factor(), strength=_STRENGTH_ON_SIGNAL**self.signal_share_
-        )
+        return replace(self._fixed(), strength=_STRENGTH_ON_SIGNAL**self.signal_share_)
 
     def _auto_rank(self, spectrum: np.ndarray, shape: tuple[int, ...]) -> int:
         return rank_at_widest_gap(spectrum)
 
     def _decompose(self, rows: np.ndarray, random: Random, wanted: Any) -> None:
         super()._decompose(rows, random, wanted)
-        rank = self.n_components_
-        mean = self.explained_variance_.sum() / max(rank, 1)
-        self.explained_variance_ = np.full(rank, mean)
-        self.isotropic_variance_ = 0.0
+        rank = len(self._axes_)
+        self._variances_ = np.full(rank, self.spectrum_[:rank].sum() / max(rank, 1))
+        self._floor_ = 0.0
 
 
 class D4DomainShift(_BetweenDomains):
@@ -245,7 +243,7 @@ class D4DomainShift(_BetweenDomains):
 
     def _nuisance(self, X: Any, known: Metadata, rng: Any) -> Nuisance:
         nuisance = super()._nuisance(X, known, rng)
-        domain, group, _ = known
+        domain, group = known.domain, known.group
         if self.per_layer:
             if group is None:
                 raise ValueError("per_layer=True needs true pairs: pass sample_group.")

@@ -10,6 +10,7 @@ from sklearn.linear_model import RidgeCV
 
 from ..._core import warn
 from ...exceptions import NuisanceWarning
+from .._data._columns import Columns
 from .._data._sample import Sample
 from ._scores import leading_scores, some_rows
 
@@ -20,22 +21,25 @@ _RIDGES = np.logspace(-8, 2, 21)
 
 
 def warn_if_erased(
-    data: Sample, predict: Callable[[Any], np.ndarray], units: Any = 1.0
+    data: Sample,
+    columns: Columns,
+    predict: Callable[[Any], np.ndarray],
+    units: Any = 1.0,
 ) -> None:
     """Warn if a model ignores a large move of a ridge's mean to an unlabelled domain.
 
-    `predict` takes validated rows, and gives the targets of `data` times `units`,
+    `predict` takes rows of the matrix, and gives the targets of `data` times `units`,
     plus any constant.
     """
-    X, targets, (domain, _, _) = data
+    X, targets, domain = data.X, data.targets, data.known.domain
     assert domain is not None
     source = some_rows(X, domain >= 0)
     y = targets.values[source] * units
     spread = np.where(y.std(axis=0) > 0, y.std(axis=0), np.inf)
     found = []
     for code in np.unique(domain[domain < 0]) if len(source) > 1 else ():
-        rows = X[np.r_[source, some_rows(X, domain == code)]]
-        scores = leading_scores(rows)
+        index = np.r_[source, some_rows(X, domain == code)]
+        rows, scores = X[index], leading_scores(columns.scaled(X)[index])
         ridge = RidgeCV(len(y) * _RIDGES, alpha_per_target=True).fit(
             scores[: len(y)], y
         )

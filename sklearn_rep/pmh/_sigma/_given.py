@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from sklearn.utils import check_array
 
-from ..._core import Random, as_float64, plain, to_numpy, to_tensor
+from ..._core import Random, Table, as_float64, plain, to_numpy, to_tensor
+from .._data._columns import Columns
 from ._base import SigmaTaskEstimator
+from ._spectrum import eigengap
 
 # A covariance that was computed in float32 is this far from symmetric and definite.
 _TOLERANCE = 1e-5
@@ -44,7 +46,6 @@ class GivenSigma(SigmaTaskEstimator):
         **SigmaTaskEstimator._parameter_constraints,
         "matrix": ["array-like", "sparse matrix", None],
     }
-    _takes_raw_rows: ClassVar[bool] = True
     _reads_y: ClassVar[bool] = False
 
     def __init__(
@@ -65,10 +66,16 @@ class GivenSigma(SigmaTaskEstimator):
         self, X: Any, y: Any, sample_domain: Any, sample_group: Any, rng: Any
     ) -> np.ndarray:
         """Return rows whose second moment is the matrix."""
+        return self._root(X, Columns(Table.plain(X.shape[1])))
+
+    def _scaled_displacements(self, X: Any, *rest: Any) -> np.ndarray:
+        return self._root(X, self._columns)
+
+    def _root(self, X: Any, columns: Columns) -> np.ndarray:
         if self.matrix is None:
             return self._no_nuisance(X, "give it a matrix")
         matrix = plain(self.matrix, "sigma")
-        d = X.shape[1]
+        d = columns.table.n_features
         if np.shape(matrix) != (d, d):
             raise ValueError(
                 f"sigma as a matrix must have shape ({d}, {d}), as X has {d} columns; "
@@ -77,16 +84,27 @@ class GivenSigma(SigmaTaskEstimator):
         matrix = as_float64(check_array(matrix, accept_sparse=True, input_name="sigma"))
         if np.abs(matrix - matrix.T).max() > _TOLERANCE * np.abs(matrix).max():
             raise ValueError("sigma must be symmetric and positive semi-definite.")
+        # Scaled first, so that a column in small units is not lost to rounding.
+        matrix = columns.from_user(columns.from_user(matrix).T).T
         tensor = to_tensor(matrix, self._fit_device(X), torch.float64)
         values, vectors = map(to_numpy, torch.linalg.eigh(tensor))
         if values[0] < -_TOLERANCE * values[-1]:
             raise ValueError(
                 "sigma must be positive semi-definite, but it has the eigenvalue "
-                f"{values[0]:.3g}."
+                f"{values[0]:.3g}{' in the scaled columns' * columns.is_scaled}."
             )
         # A negative eigenvalue shows the size of the rounding error.
         kept = values > max(-2 * values[0], 0)
         return (vectors[:, kept] * np.sqrt(kept.sum() * values[kept])).T
 
     def _decompose(self, rows: np.ndarray, random: Random, wanted: Any) -> None:
-        super()._decompose(rows, random, None if wanted == "auto" else wanted)
+        rank, columns = None if wanted == "auto" else wanted, self._columns
+        if not (columns.is_scaled and len(rows)):
+            super()._decompose(rows, random, rank)
+            return
+        # The spectrum, and any cut in it, are those of the matrix as it was given.
+        mixes, sizes, _ = np.linalg.svd(columns.to_user(rows), full_matrices=False)
+        kept = mixes[:, :rank].T @ rows
+        super()._decompose(kept * np.sqrt(len(kept) / len(rows)), random, None)
+        self.spectrum_ = sizes**2 / len(rows)
+        self.eigengap_ = eigengap(self.spectrum_, len(kept))

@@ -25,6 +25,8 @@ _CLEAR_GAP = 2
 _KEPT_SHARE = 0.8
 # Displacements take at most 128 MB, but never fewer rows than the sketch has.
 _MAX_CELLS = 2**24
+# Those rows are dense. Of a sparse X they may take 2 GB, and beyond that it is refused.
+MAX_SPARSE_CELLS = 2**28 - 1
 # Eigenvalues this far below the largest are rounding error.
 _ZERO = 1e-12
 

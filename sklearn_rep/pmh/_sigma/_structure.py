@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from ..._core import Interval, Random, as_float64, column_moments, dense_chunks
+from ..._core import Interval, Random, Table, as_float64, column_moments, dense_chunks
 from .._data._metadata import Metadata
 from .._data._pairs import require_pairs
 from .._data._targets import Targets
@@ -35,7 +37,8 @@ class D2Isotropic(SigmaTaskEstimator):
     noise_std : float, default=None
         The noise's deviation, in the units of X. By default it is estimated from
         the repeats in `sample_group`, and without those it is a tenth of the root
-        mean variance of the columns.
+        mean variance of the columns. Where a PMH model gives each column a scale of
+        its own, both defaults are taken column by column.
     damping : float or "auto", default="auto"
         How hard `transform` shrinks.
     device : str, default="auto"
@@ -55,6 +58,8 @@ class D2Isotropic(SigmaTaskEstimator):
         **RANKLESS_CONSTRAINTS,
         "noise_std": [Interval(Real, 0, None, closed="left"), None],
     }
+    _takes_scaled_rows: ClassVar[bool] = True
+    _compares_rows: ClassVar[bool] = True
     _reads_y: ClassVar[bool] = False
 
     def __init__(
@@ -81,18 +86,27 @@ class D2Isotropic(SigmaTaskEstimator):
         self, X: Any, targets: Targets | None, known: Metadata, random: Random
     ) -> None:
         self._is_guess_ = self.noise_std is None and known.group is None
+        self._axes_, self._variances_ = np.empty((0, X.shape[1])), np.empty(0)
         if self.noise_std is not None:
-            variance = float(self.noise_std) ** 2
+            self._given_noise_ = float(self.noise_std) ** 2
         elif known.group is not None:
-            noise = self.displacements(X, None, known.domain, known.group, random.numpy)
-            variance = float(np.mean(noise**2))
+            noise = self._scaled_displacements(X, None, *known[:2], random.numpy)
+            self._floor_ = np.mean(noise**2, 0 if self._columns.is_scaled else None)
         else:
-            variance = DEFAULT_NOISE**2 * self._unit_
-        self.isotropic_variance_ = self.explained_variance_ = variance
-        self.components_ = None
-        self.n_components_ = 0
-        self.spectrum_ = np.full(X.shape[1], variance)
+            self._floor_ = DEFAULT_NOISE**2 * self._unit_
+        self.spectrum_ = -np.sort(-np.broadcast_to(self._fixed().white, X.shape[1]))
         self.eigengap_ = np.inf
+
+    def _is_given(self) -> bool:
+        return self.noise_std is not None
+
+    @property
+    def components_(self) -> None:
+        check_is_fitted(self)
+
+    @property
+    def explained_variance_(self) -> float:
+        return self.isotropic_variance_
 
 
 class D5Compositional(SigmaTaskEstimator):
@@ -107,6 +121,7 @@ class D5Compositional(SigmaTaskEstimator):
     ----------
     columns : array-like of int, str or bool, or slice, default=None
         The nuisance columns: their positions, their names in a DataFrame, or a mask.
+        Inside a PMH model they may hold text or dates too.
     n_components : int or "auto", default="auto"
         The largest rank to keep. "auto" keeps all.
     damping : float or "auto", default="auto"
@@ -128,7 +143,7 @@ class D5Compositional(SigmaTaskEstimator):
         **SigmaTaskEstimator._parameter_constraints,
         "columns": ["array-like", slice, str, Integral, None],
     }
-    _takes_raw_rows: ClassVar[bool] = True
+    _takes_scaled_rows: ClassVar[bool] = True
     _reads_y: ClassVar[bool] = False
 
     def __init__(
@@ -149,9 +164,13 @@ class D5Compositional(SigmaTaskEstimator):
         self, X: Any, y: Any, sample_domain: Any, sample_group: Any, rng: Any
     ) -> np.ndarray:
         """Return rows that are zero outside the columns, and have their covariance."""
-        columns = self._positions(X.shape[1])
-        if len(columns) == 0:
+        table = Table.plain(X.shape[1]) if self._table_ is None else self._columns.table
+        named = self._positions(table.n_features)
+        if len(named) == 0:
             return self._no_nuisance(X, "name the nuisance columns in columns")
+        columns = np.flatnonzero(np.isin(table.owners, named))
+        if len(columns) == 0:  # They are ids or empty, and are left out already.
+            return np.empty((0, X.shape[1]))
         block = X[:, columns]
         mean, variance = column_moments(block)
         if len(columns) > EXACT_SIZE:
@@ -187,7 +206,7 @@ class D5Compositional(SigmaTaskEstimator):
             ) from error
 
     def _nuisance(self, X: Any, known: Metadata, rng: Any) -> Nuisance:
-        return Nuisance(self._factor(), strength=FIRM_STRENGTH)
+        return replace(self._fixed(), strength=FIRM_STRENGTH)
 
     def _decompose(self, rows: np.ndarray, random: Random, wanted: Any) -> None:
         super()._decompose(rows, random, None if wanted == "auto" else wanted)

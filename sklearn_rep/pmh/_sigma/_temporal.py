@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..._core import Interval, Random
+from ..._core import Attributes, Interval, Random
 from .._data._metadata import Metadata
 from .._data._pairs import consecutive, require_pairs
 from .._data._targets import Targets
@@ -39,6 +39,13 @@ def _steps(X: Any, targets: Targets | None, pairs: np.ndarray) -> np.ndarray:
         moves = np.nan_to_num(differences(targets.values, pairs))
         steps -= moves @ np.linalg.lstsq(moves, steps, rcond=None)[0]
     return steps
+
+
+def _keep_what_builds_up(attributes: Attributes) -> None:
+    """Leave format 2, which stored its sum with one step."""
+    if (total := attributes.pop("accumulated_variance_", None)) is not None:
+        step = attributes["_variances_"] + attributes["_floor_"]
+        attributes["_built_up_"] = np.maximum(total - step, 0)
 
 
 class D6Temporal(SigmaTaskEstimator):
@@ -87,7 +94,9 @@ class D6Temporal(SigmaTaskEstimator):
         **SigmaTaskEstimator._parameter_constraints,
         "horizon": [Interval(Real, 0, None, closed="left")],
     }
-    _takes_raw_rows: ClassVar[bool] = True
+    _migrations: ClassVar = {2: _keep_what_builds_up}
+    _takes_scaled_rows: ClassVar[bool] = True
+    _compares_rows: ClassVar[bool] = True
     _training_parameters: ClassVar = ("horizon",)
 
     def __init__(
@@ -122,14 +131,18 @@ class D6Temporal(SigmaTaskEstimator):
         order = random.numpy.permutation(X.shape[0])
         runs = _runs(X.shape[0], targets, known.domain, known.group)
         pairs = order[consecutive(runs[order])]
-        moves = _steps(X, targets, sample(pairs, X.shape[1], random.numpy))
-        squares = np.square(moves @ self.components_.T)
-        variance = squares.sum(axis=0) / max(len(moves), 1)
-        self.accumulated_variance_ = np.maximum(variance, self.explained_variance_)
+        scaled = self._columns.scaled(X)
+        moves = _steps(scaled, targets, sample(pairs, X.shape[1], random.numpy))
+        variance = np.square(moves @ self._axes_.T).sum(axis=0) / max(len(moves), 1)
+        self._built_up_ = np.maximum(variance - self._variances_ - self._floor_, 0)
+
+    @property
+    def accumulated_variance_(self) -> np.ndarray:
+        columns = self._columns
+        built_up = columns.to_user(np.sqrt(self._built_up_)[:, None] * self._axes_)
+        along = np.square(built_up @ self._user_axes()[0].T).sum(axis=0)
+        return self.explained_variance_ + along
 
     def _nuisance(self, X: Any, known: Metadata, rng: Any) -> Nuisance:
-        step = self.explained_variance_
-        variance = step + self.horizon * (self.accumulated_variance_ - step)
-        excess = np.maximum(variance - self.isotropic_variance_, 0)
-        factor = np.sqrt(excess)[:, None] * self.components_
-        return Nuisance(factor, self.isotropic_variance_)
+        variance = self._variances_ + self.horizon * self._built_up_
+        return Nuisance(np.sqrt(variance)[:, None] * self._axes_, self._floor_)

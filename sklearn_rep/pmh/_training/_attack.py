@@ -20,6 +20,7 @@ from ..._core import (
     to_numpy,
     to_tensor,
 )
+from .._data._columns import Sizes
 from .._data._targets import Targets
 from ._objective import PlainObjective
 from ._penalty import projected_gradient
@@ -33,7 +34,7 @@ from ._plan import (
 
 
 def worst_cases(
-    X: np.ndarray, targets: Targets, epsilon: float, n_steps: int, random: Random
+    X: np.ndarray, targets: Targets, epsilon: Sizes, n_steps: int, random: Random
 ) -> np.ndarray:
     """Return each labelled row's most harmful change of at most `epsilon` a column."""
     values: Any = targets.values
@@ -50,7 +51,7 @@ def worst_cases(
         network.to(random.device, torch.float64),
         to_tensor(X, random.device, torch.float64),
         targets.tensor(random.device, torch.float64),
-        epsilon,
+        to_tensor(np.atleast_1d(epsilon), random.device, torch.float64),
         n_steps,
     )
     return to_numpy(delta)

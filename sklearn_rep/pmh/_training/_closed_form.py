@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..._core import History, Rows, to_numpy, to_tensor
+from .._data._columns import Sizes
 from .._data._moments import group_means, second_moment
 from ._nuisance import Nuisance
 
@@ -22,11 +23,13 @@ MAX_WIDE_CELLS = 2**27
 # The ridge penalties tried, over the number of rows, for columns of mean variance 1.
 # They reach far down, as spectra have their signal in very weak directions.
 _RIDGES = np.logspace(-10, 3, 53)
+# In the same terms, this silences a column. More would round the other columns away.
+_MAX_RIDGE = 1e8
 
 
 class LinearFit(NamedTuple):
     coef: np.ndarray  # a row for each target, on the preprocessed columns
-    alpha: np.ndarray  # each target's ridge penalty, in the units of X
+    alpha: np.ndarray  # each target's ridge penalty
     history: History
 
 
@@ -47,20 +50,27 @@ class Problem:
             yield self.tensor(x), self.tensor(self.y[part])
 
 
-# A problem that lacks some rows; those rows in the units of X; and their targets.
+# A problem that lacks some rows; those rows of the matrix; and their targets.
 Fold = tuple[Problem, Any, np.ndarray]
 
 
 class _Path:
-    """The minima of |y - X w|^2 + 2 s n w^T Sigma w + alpha |w|^2, for many alphas."""
+    """The minima of |y - X w|^2 + 2 s n w^T Sigma w + alpha |w|^2, for many alphas.
 
-    def __init__(self, problem: Problem, alphas: np.ndarray) -> None:
+    A `fixed` ridge on the preprocessed columns is added to each.
+    """
+
+    def __init__(
+        self, problem: Problem, alphas: np.ndarray, fixed: Sizes = 0.0
+    ) -> None:
         self.problem = problem
         rows, nuisance = problem.rows, problem.nuisance
         weight = 2 * problem.strength * len(rows)
         extra = problem.tensor(np.sqrt(weight) * nuisance.factor)
-        ridges = alphas / rows.preprocessor.scale**2 + weight * nuisance.isotropic
-        values, self.vectors = _eigenbasis(problem.chunks, extra, len(rows))
+        common, uneven = _split_ridge(fixed + weight * nuisance.white, rows)
+        ridges = alphas / rows.preprocessor.scale**2 + common
+        diagonal = None if uneven is None else problem.tensor(uneven)
+        values, self.vectors = _eigenbasis(problem.chunks, extra, diagonal, len(rows))
         products = torch.stack([x.T @ y for x, y in problem.chunks()]).sum(dim=0)
         self.projected = self.vectors.T @ products
         self.inverse = 1 / (values + problem.tensor(ridges)[:, None])
@@ -95,7 +105,8 @@ def fit_linear(
     """Fit in float64. An `alpha` of None is chosen for each target.
 
     It has the least error over `folds`, or if there are none, with each row or
-    `group` left out in turn.
+    `group` left out in turn, and acts on the scaled columns. One that is given acts on
+    the columns in their own units.
     """
     rows, nuisance = problem.rows, problem.nuisance
     n = len(rows)
@@ -108,14 +119,16 @@ def fit_linear(
         best = torch.stack(errors).sum(dim=0).argmin(dim=0)
     else:
         alphas = np.array([alpha], np.float64)
-        path = _Path(problem, alphas)
+        scaling = rows.preprocessor
+        factors = 1 / scaling.scale if scaling.gains is None else scaling.factors
+        path = _Path(problem, np.zeros(1), alpha * factors**2)
         best = torch.zeros(problem.y.shape[1], dtype=torch.int64, device=rows.device)
     w = path.weights(best)
 
     coef = to_numpy(w)
     task = sum(float((t - x @ w.T).square().sum()) for x, t in problem.chunks())
     drift = np.square(nuisance.factor @ coef.T).sum()
-    drift += nuisance.isotropic * np.square(coef).sum()
+    drift += (nuisance.white * np.square(coef)).sum()
     terms = np.array([task / (2 * n), problem.strength * drift]) / len(coef)
     history = {
         "loss": terms.sum(keepdims=True),
@@ -137,14 +150,37 @@ def check_size(n_rows: int, n_features: int) -> None:
         )
 
 
-def _eigenbasis(chunks: Chunks, extra: Tensor, n_rows: int) -> tuple[Tensor, Tensor]:
-    """Return the positive eigenvalues and vectors of X^T X + extra^T extra."""
-    if n_rows < extra.shape[1]:
+def _split_ridge(ridge: Sizes, rows: Rows) -> tuple[float, np.ndarray | None]:
+    """Return the ridge of all columns, or else 0 and that of each."""
+    (n_rows, width), gains = rows.source.shape, rows.preprocessor.gains
+    sizes = np.broadcast_to(ridge, width)
+    sizes = sizes if gains is None else sizes[gains > 0]
+    largest = float(sizes.max(initial=0))
+    # Wide rows are quick only under one ridge. Where they have one scale, the few
+    # columns that the table has added take that of the numbers.
+    if (n_rows < width and gains is None) or np.allclose(sizes, largest, 1e-12, 0):
+        return largest, None
+    if width > MAX_SIDE:
+        raise ValueError(
+            f"With over {MAX_SIDE} columns that each have a scale of their own, the "
+            "closed form takes no alpha and no white noise. Pass "
+            "input_scaling='shared'."
+        )
+    return 0.0, np.minimum(ridge, _MAX_RIDGE * n_rows)
+
+
+def _eigenbasis(
+    chunks: Chunks, extra: Tensor, diagonal: Tensor | None, n_rows: int
+) -> tuple[Tensor, Tensor]:
+    """Return the positive eigenpairs of X^T X + extra^T extra + diag(diagonal)."""
+    if n_rows < extra.shape[1] and diagonal is None:
         rows = torch.cat([*(x for x, _ in chunks()), extra])
         values, factor = second_moment(rows, 1)
         vectors = factor.T / values.sqrt()
     else:
         gram = sum((x.T @ x for x, _ in chunks()), extra.T @ extra)
+        if diagonal is not None:
+            gram.diagonal().add_(diagonal)
         values, vectors = torch.linalg.eigh(gram)
         values = values.flip(0)
         vectors = vectors.flip(1)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import orth
 
+from .._data._columns import Sizes
 from .._data._moments import cell_means, weighted_sums
 from .._data._targets import Targets
 
@@ -25,17 +26,17 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True)
 class Nuisance:
-    """Sigma = factor.T @ factor + isotropic * I, and the parts that follow training.
+    """Sigma = factor.T @ factor + diag(white), and the parts that follow training.
 
     `epsilon` is the size of each row's own worst-case perturbation. `pairs` holds
-    two arrays of rows, in the user's units, whose hidden activations are compared.
-    `strength` is what ``strength="auto"`` stands for. `changes` are applied in turn to
-    rows in the user's units, and are no part of Sigma or its trace.
+    two arrays of rows of the matrix, whose hidden activations are compared. `strength`
+    is what ``strength="auto"`` stands for. `changes` are applied in turn to rows of
+    the matrix, and are no part of Sigma or its trace.
     """
 
     factor: np.ndarray
-    isotropic: float = 0.0
-    epsilon: float = 0.0
+    white: Sizes = 0.0
+    epsilon: Sizes = 0.0
     pairs: tuple[Any, Any] | None = None
     strength: float = 1.0
     changes: tuple[Change, ...] = ()
@@ -43,14 +44,14 @@ class Nuisance:
     @property
     def trace(self) -> float:
         """The trace of Sigma at the input."""
-        per_column = self.isotropic + self.epsilon**2
+        per_column = np.mean(self.white + self.epsilon**2)
         return float(np.square(self.factor).sum() + per_column * self.factor.shape[1])
 
     def __add__(self, other: Nuisance) -> Nuisance:
         return Nuisance(
             np.vstack([self.factor, other.factor]),
-            self.isotropic + other.isotropic,
-            float(np.hypot(self.epsilon, other.epsilon)),
+            self.white + other.white,
+            np.hypot(self.epsilon, other.epsilon),
             self.pairs or other.pairs,
             min(self.strength, other.strength),
             self.changes + other.changes,
@@ -60,14 +61,21 @@ class Nuisance:
         """Return it with each of `changes` as its Sigma."""
         return sum((c.fixed for c in self.changes), replace(self, changes=()))
 
-    def scaled(self, scale: float) -> Nuisance:
-        """Return the same nuisance for X / scale."""
+    def times(self, gains: Sizes) -> Nuisance:
+        """Return the same nuisance for columns that are multiplied by `gains`."""
         return replace(
             self,
-            factor=self.factor / scale,
-            isotropic=self.isotropic / scale**2,
-            epsilon=self.epsilon / scale,
+            factor=self.factor * gains,
+            white=self.white * gains**2,
+            epsilon=self.epsilon * gains,
         )
+
+    def draw(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+        """Return Gaussian displacements with the second moment Sigma."""
+        draws = rng.standard_normal((n_rows, len(self.factor))) @ self.factor
+        if np.any(self.white):
+            draws += np.sqrt(self.white) * rng.standard_normal(draws.shape)
+        return draws
 
     def isotropic_control(self) -> Nuisance:
         """Spread the trace evenly over all directions."""
@@ -77,7 +85,7 @@ class Nuisance:
         """Keep the eigenvalues, and turn their directions at random."""
         sizes = np.linalg.svd(self.factor, compute_uv=False)
         basis = np.linalg.qr(rng.standard_normal((self.factor.shape[1], len(sizes))))[0]
-        return Nuisance((basis * sizes).T, self.isotropic + self.epsilon**2)
+        return Nuisance((basis * sizes).T, self.white + self.epsilon**2)
 
     def signal_control(self, X: Any, targets: Targets) -> Nuisance:
         """Put the trace on the class means' span, or on X's covariance with y."""

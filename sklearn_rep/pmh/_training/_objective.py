@@ -48,7 +48,7 @@ class Directions:
     """Cheap random directions whose second moment is exactly Sigma.
 
     The low-rank part is a row of a fixed pool, an orthogonal mix of the factor's
-    rows. The isotropic part is a fixed block of signs, with its columns flipped at
+    rows. The white part is a fixed block of signs, with its columns flipped at
     random. Drawing fresh Gaussians would cost as much as the rest of the step.
 
     With `batch_size` None there is no block, and only `after` can be called.
@@ -58,7 +58,8 @@ class Directions:
         self, nuisance: Nuisance, batch_size: int | None, random: Random
     ) -> None:
         self.random = random
-        self.isotropic = nuisance.isotropic
+        self.white = nuisance.white
+        self.has_white = bool(np.any(nuisance.white))
         self.rank, width = nuisance.factor.shape
         self.block: Tensor | None = None
         if self.rank:
@@ -66,9 +67,11 @@ class Directions:
             self.mix = size**0.5 * torch.linalg.qr(random.normal(size, self.rank)).Q
             self.factor = to_tensor(nuisance.factor, random.device)
             self.pool = self.mix @ self.factor
-        if nuisance.isotropic and batch_size:
+        if self.has_white and batch_size:
             signs = random.normal(batch_size, width).sign()
-            self.block = nuisance.isotropic**0.5 * signs
+            self.block = (
+                to_tensor(np.atleast_1d(self.white**0.5), random.device) * signs
+            )
 
     def __call__(self, x: Tensor) -> Tensor:
         """Draw a direction for each row of x."""
@@ -85,18 +88,17 @@ class Directions:
             parts.append(self._rows_of(self.mix, len(x)) @ mapped)
         elif self.rank:
             parts.append(self._rows_of(self.pool, len(x)) @ layer.weight.T)
-        if not self.isotropic:
+        if not self.has_white:
             return layer(x), parts[0]
         output, white = linear_beside(layer, x, self._white(len(x), layer.in_features))
         return output, sum(parts, white)
 
     def _white(self, n_rows: int, width: int) -> sparse.csr_array:
-        """Draw the isotropic part with each column in one row alone.
+        """Draw the white part with each column in one row alone.
 
         That costs one pass over a layer's weights, and their gradient is no noisier.
         """
-        size = (n_rows * self.isotropic) ** 0.5
-        values = self.random.numpy.choice([-size, size], width)
+        values = (n_rows * self.white) ** 0.5 * self.random.numpy.choice([-1, 1], width)
         starts = np.arange(n_rows + 1) * width // n_rows
         return sparse.csr_array((values, np.arange(width), starts))
 
@@ -170,13 +172,16 @@ class PMHObjective(PlainObjective):
         self.layers = [*flat_layers(encoder), head]
         self.hidden = hidden_positions(self.layers)
         self.active = penalty.strength > 0 and nuisance.trace > 0
+        self.epsilon: Tensor | None = None
+        if np.any(nuisance.epsilon):
+            self.epsilon = to_tensor(np.atleast_1d(nuisance.epsilon), random.device)
         # Directions enter behind a first linear layer where that is cheaper.
         first = self.layers[0]
         is_wide = rows.width >= WIDE
         self.enters_late = (
             is_plain(first, nn.Linear)
-            and not nuisance.epsilon
-            and (is_wide or not nuisance.isotropic)
+            and self.epsilon is None
+            and (is_wide or not np.any(nuisance.white))
         )
         if self.enters_late and is_wide:
             lay_out_by_column(first)
@@ -250,7 +255,7 @@ class PMHObjective(PlainObjective):
         return *whole(), energies
 
     def _changed(self, batch: Tensor) -> Tensor:
-        """Draw a changed copy of each row, in the user's units, and preprocess it."""
+        """Draw a changed copy of each row of the matrix, and preprocess it."""
         X = as_float64(self.rows.source[batch.numpy()])
         for change in self.changes:
             X = change.function(X, self.random.numpy)
@@ -267,9 +272,9 @@ class PMHObjective(PlainObjective):
     def _direction(self, x: Tensor, y: Tensor) -> Tensor:
         """Draw a direction for each row."""
         tangent = self.directions(x)
-        if epsilon := self.nuisance.epsilon:
+        if self.epsilon is not None:
             attack = ascent_signs(self._predict, x, y)
-            tangent = tangent + epsilon * self._signs(x) * attack
+            tangent = tangent + self.epsilon * self._signs(x) * attack
         return tangent
 
     def _signs(self, x: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -155,9 +156,15 @@ def cap_penalty(penalty: Tensor, task_loss: Tensor, cap: float) -> Tensor:
 
 
 def jacobian_trace(
-    model: Callable[[Tensor], Tensor], x: Tensor, factor: Tensor
+    model: Callable[[Tensor], Tensor],
+    x: Tensor,
+    factor: Tensor,
+    white: Tensor | float = 1.0,
 ) -> tuple[Tensor, Tensor]:
-    """Return the exact means of |J f|^2, for each row f of `factor`, and of |J|^2."""
+    """Return the exact means of |J f|^2, for each row f of `factor`, and of |J|^2.
+
+    In the second, each column's square is weighted by `white`.
+    """
     x = x.detach().requires_grad_()
     along = x.new_zeros(len(factor))
     total = x.new_zeros(())
@@ -166,7 +173,7 @@ def jacobian_trace(
     for output in outputs:
         (gradient,) = torch.autograd.grad(output, x, retain_graph=True)
         along = along + (gradient @ factor.T).square().mean(dim=0)
-        total = total + gradient.square().sum() / len(x)
+        total = total + (white * gradient.square()).sum() / len(x)
     return along, total
 
 
@@ -186,7 +193,7 @@ def ascent_signs(model: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) -> Ten
 
 
 def projected_gradient(
-    model: Callable[[Tensor], Tensor], x: Tensor, y: Tensor, epsilon: float, steps: int
+    model: Callable[[Tensor], Tensor], x: Tensor, y: Tensor, epsilon: Any, steps: int
 ) -> Tensor:
     """Return perturbations of at most `epsilon` a column that raise the loss."""
     delta = torch.zeros_like(x)

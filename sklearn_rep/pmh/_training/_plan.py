@@ -1,11 +1,8 @@
 """How long, how fast and how firmly a PMH network trains."""
 
 import math
-from typing import Any
 
-import numpy as np
-
-from ..._core import Rows, Schedule, column_moments
+from ..._core import Rows, Schedule
 
 # The defaults of the estimators, which the plain network of D7 shares.
 HIDDEN_LAYER_SIZES = (128, 128)
@@ -34,11 +31,9 @@ _TOTAL_DECAY = 2
 _MAX_DECAY = 1.0
 # AdamW's own default, for weights that may be pretrained or have no start to fade.
 LIGHT_DECAY = 0.01
-# A classifier's margins absorb slight noise, but it flattens a regression function
-# wherever that is steep.
-_GUESS_IN_REGRESSION = 0.03
-# A column with less of the mean variance is taken to be in smaller units.
-_SMALL_COLUMN = 0.1
+# The strength of white noise that nobody has measured. A classifier's margins absorb
+# slight noise, but it flattens a regression function wherever that is steep.
+GUESS_IN_REGRESSION = 0.03
 
 
 def plan_schedule(
@@ -65,17 +60,3 @@ def fading_decay(rate: float, schedule: Schedule) -> float:
     """Return the weight decay of a built-in network."""
     distance = rate * schedule.n_steps
     return min(_MAX_DECAY, _TOTAL_DECAY / distance)
-
-
-def strength_of_guess(X: Any, are_classes: bool) -> float:
-    """Return what "auto" stands for under white noise that nobody has measured.
-
-    That noise is slight for an average column, and must not drown smaller ones. Images
-    have blank margins, so a classifier minds its median column and not its smallest.
-    """
-    variance = column_moments(X)[1]
-    quantile, strength = (0.5, 1.0) if are_classes else (0.0, _GUESS_IN_REGRESSION)
-    if not variance.any():
-        return strength
-    small = np.quantile(variance[variance > 0], quantile, method="lower")
-    return strength * min(1.0, small / variance.mean() / _SMALL_COLUMN)
