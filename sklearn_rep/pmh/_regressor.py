@@ -19,6 +19,7 @@ from .._core import (
     check_predict_input,
     column_moments,
 )
+from ._data._matrix import ordinary_rows
 from ._data._sample import Sample
 from ._data._splits import trial_splits
 from ._data._targets import Targets
@@ -267,18 +268,27 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
             term._warn_of_unused("inside the closed-form regressor", adaptive)
         alpha = None if isinstance(self.alpha, str) else self.alpha
         group, labelled = data.known.group, data.known.labelled
+        # A row with a far cell cannot be predicted from the others, and its error
+        # alone would choose alpha.
+        judged = data.targets.values
+        if (ordinary := ordinary_rows(data.known)) is not None:
+            judged = np.full_like(judged, np.nan)
+            judged[ordinary] = data.targets.values[ordinary]
         folds: Iterable[_closed_form.Fold] = ()
         if self.strength_ and self.sigma_._ties_rows(data.X, data.known):
-            folds = self._folds(data, noise)
+            folds = self._folds(data, judged, noise)
         coef, self.alpha_, self.history_ = _closed_form.fit_linear(
             _closed_form.Problem(rows, targets.values, nuisance, self.strength_),
             alpha,
+            labelled.rows(judged),
             None if group is None else labelled.rows(group),
             folds,
         )
         self._heads_ = {"head.weight": coef, "head.bias": np.zeros(len(coef))}
 
-    def _folds(self, data: Sample, noise: Random) -> Iterator[_closed_form.Fold]:
+    def _folds(
+        self, data: Sample, judged: np.ndarray, noise: Random
+    ) -> Iterator[_closed_form.Fold]:
         """Yield problems that lack some rows, in Sigma too, each with those rows."""
         for train, test in trial_splits(data.known):
             part = data.of_rows(train)
@@ -295,7 +305,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
             rows = Rows(X, replace(self._preprocessor, offset=offset), noise.device)
             y = targets.values - centre
             problem = _closed_form.Problem(rows, y, nuisance, self.strength_)
-            yield problem, data.X[test], data.targets.values[test] - centre
+            yield problem, data.X[test], judged[test] - centre
 
     @property
     def _continuing(self) -> bool:

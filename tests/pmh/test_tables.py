@@ -277,7 +277,7 @@ def test_one_far_cell_spoils_neither_the_adapter_nor_an_unlabelled_domain():
         metadata = -DOMAIN, GROUP
         adapter = NuisanceAdapter(LogisticRegression(), D4DomainShift(1))
         assert adapter.fit(bad, X[:, 0] > 0, *metadata).score(X, X[:, 0] > 0) > 0.85
-        assert linear("D4").fit(bad, X[:, 0], *metadata).score(X, X[:, 0]) > 0.8
+        assert linear("D4").fit(bad, X[:, 0], *metadata).score(X, X[:, 0]) > 0.95
 
 
 @pytest.mark.parametrize("code", [-1, 1])

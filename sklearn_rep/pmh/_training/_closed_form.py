@@ -79,6 +79,7 @@ class _Path:
         """Return the squared error on some rows, for each alpha and target.
 
         With `size`, each is the mean of so many training rows, which are left out.
+        A row whose y is NaN does not count.
         """
         rows, tensor = self.problem.rows, self.problem.tensor
         scores, targets = tensor(rows.preprocessor(X)) @ self.vectors, tensor(y)
@@ -86,6 +87,8 @@ class _Path:
         if size is not None:
             leverage = tensor(size) * (1 / len(rows) + self.inverse @ scores.square().T)
             weights = tensor(size) / (1 - leverage).clamp(min=1e-12).square()
+        weights = weights * ~targets.isnan().any(dim=1)
+        targets = targets.nan_to_num()
         residuals = (
             targets - scores @ (self.inverse[i, :, None] * self.projected)
             for i in range(len(self.inverse))
@@ -100,13 +103,18 @@ class _Path:
 
 
 def fit_linear(
-    problem: Problem, alpha: float | None, group: Any, folds: Iterable[Fold]
+    problem: Problem,
+    alpha: float | None,
+    judged: np.ndarray,
+    group: Any,
+    folds: Iterable[Fold],
 ) -> LinearFit:
     """Fit in float64. An `alpha` of None is chosen for each target.
 
     It has the least error over `folds`, or if there are none, with each row or
     `group` left out in turn, and acts on the scaled columns. One that is given acts on
-    the columns in their own units.
+    the columns in their own units. `judged` is y, with NaN where an error is not to
+    count.
     """
     rows, nuisance = problem.rows, problem.nuisance
     n = len(rows)
@@ -114,7 +122,7 @@ def fit_linear(
         alphas = n * rows.preprocessor.scale**2 * _RIDGES
         errors = [_Path(part, alphas).errors(X, y) for part, X, y in folds]
         path = _Path(problem, alphas)
-        units = group_means(rows.source, problem.y, group)
+        units = group_means(rows.source, judged, group)
         errors = errors or [path.errors(*unit) for unit in units]
         best = torch.stack(errors).sum(dim=0).argmin(dim=0)
     else:
