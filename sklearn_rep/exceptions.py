@@ -14,19 +14,17 @@ __all__ = [
 
 
 class DataWarning(UserWarning):
-    """X or y is valid, but has values or scales that may spoil the fit.
+    """X or y is valid, but has values that may spoil the fit.
 
     Examples
     --------
     >>> import warnings
-    >>> import numpy as np
-    >>> from sklearn_rep import D2Isotropic
+    >>> from sklearn_rep import PMHRobustRegressor
     >>> from sklearn_rep.exceptions import DataWarning
-    >>> X = np.random.default_rng(0).normal(size=(50, 3)) * [1, 1, 1000]
     >>> with warnings.catch_warnings(action="error", category=DataWarning):
-    ...     D2Isotropic().fit(X)
+    ...     PMHRobustRegressor().fit([[0], [1], [2], [3]], [1, 3, -9999, 4])
     Traceback (most recent call last):
-    sklearn_rep.exceptions.DataWarning: The other columns of X are drowned by ...
+    sklearn_rep.exceptions.DataWarning: y has 1 cell(s) such as -9999, far from ...
     """
 
 

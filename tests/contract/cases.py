@@ -12,6 +12,7 @@ import pytest
 import torch
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.linear_model import RidgeClassifier
+from sklearn.utils import get_tags
 from torch import nn
 
 import sklearn_rep as rep
@@ -212,3 +213,13 @@ def assert_same(actual, expected, tolerance=1e-6):
 
 def is_supervised(estimator):
     return is_classifier(estimator) or is_regressor(estimator)
+
+
+def takes_tables(estimator):
+    """Whether X may have missing cells."""
+    return get_tags(estimator).input_tags.allow_nan
+
+
+def adds_columns(estimator):
+    """Whether X may have text too, which a model that is tied to its width cannot."""
+    return takes_tables(estimator) and estimator._treatment().changes == "columns"

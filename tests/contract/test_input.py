@@ -23,6 +23,7 @@ from .cases import (
     outputs,
     over,
     quick,
+    takes_tables,
 )
 
 COLUMNS = list("abcdef")
@@ -41,7 +42,7 @@ FORMS = {
     "list": np.ndarray.tolist,
     "pandas": shuffled_index,
     "nullable": lambda X: shuffled_index(X).astype({"a": "Int64", "b": "Float64"}),
-    "numeric category": lambda X: shuffled_index(X).astype({"a": "category"}),
+    "numbers as text": lambda X: shuffled_index(X).astype({"a": str}),
     "polars": lambda X: pl.DataFrame(X, COLUMNS).cast({"a": pl.UInt8}),
     "tensor": lambda X: torch.tensor(X, requires_grad=True),
     "bfloat16 tensor": lambda X: torch.tensor(X).bfloat16(),
@@ -118,8 +119,11 @@ def test_a_bad_cell_in_a_csv_names_its_column(estimator, read):
     assert_same(outputs(model, read(csv_with(X))), outputs(fit(estimator, X, y), X))
     for cell, cause in [(None, "NaN"), (np.inf, "infinity"), ("high", "text")]:
         frame = read(csv_with(X, d=cell))
-        with pytest.raises(ValueError, match=f"Column 'd'.*{cause}"):
-            fit(estimator, frame, y)
+        if takes_tables(estimator) and cell is None:
+            continue
+        if cause == "infinity" or not takes_tables(estimator):
+            with pytest.raises(ValueError, match=f"Column 'd'.*{cause}"):
+                fit(estimator, frame, y)
         with pytest.raises(ValueError, match=f"Column 'd'.*{cause}"):
             outputs(model, frame)
     with pytest.raises(ValueError, match="same order"):
@@ -128,7 +132,7 @@ def test_a_bad_cell_in_a_csv_names_its_column(estimator, read):
         outputs(model, pd.read_csv(csv_with(X)).reindex(columns=list("abcdeg")))
 
 
-@over(DEFAULTS)
+@over(ROUTES, lambda estimator: not takes_tables(estimator))
 @pytest.mark.parametrize(
     ("column", "cause"),
     [
@@ -148,12 +152,11 @@ def test_a_column_that_is_not_numbers_is_named(estimator, column, cause):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda X: np.where(X == 6, np.nan, X), "X contains NaN"),
-        (lambda X: np.ma.masked_equal(X, 6), "X contains NaN"),
+        (lambda X: np.where(X == 6, np.inf, X), "X contains infinity"),
         (lambda X: X[:, 0], "2D array"),
         (lambda X: X.reshape(48, 2, 3), "dim 3"),
         (lambda X: X[:, :0], "0 feature"),
-        (lambda X: np.where(X == 6, "six", "1"), "text"),
+        (lambda X: pd.DataFrame({"a": X.tolist()}), "Column 'a' of X must hold"),
     ],
 )
 def test_bad_x_is_refused_and_fits_nothing(estimator, spoil, message):

@@ -17,7 +17,8 @@ from sklearn_rep.pmh import NuisanceAdapter
 
 
 def wide(n_rows, n_columns):
-    X = sparse.eye_array(n_rows, n_columns, format="csr")
+    cells = np.ones(n_columns), (np.arange(n_columns) % n_rows, np.arange(n_columns))
+    X = sparse.csr_array(cells)
     return X, np.arange(n_rows) % 2
 
 
@@ -50,6 +51,15 @@ TOO_LARGE = {
     ).fit(*tall(40_000)),
     "hidden_layer_sizes": lambda: rep.PMHRobustRegressor(encoder="linear").fit(
         *wide(40_000, 40_000)
+    ),
+    "Lower hidden_layer_sizes": lambda: rep.PMHRobustClassifier(
+        hidden_layer_sizes=(10**6, 10**6)
+    ).fit(*tall(100)),
+    "projector_sizes": lambda: rep.KernelVICRegEmbedder(projector_sizes=10**7).fit(
+        *tall(100)
+    ),
+    "min_df": lambda: rep.DDCLClusterer(metric="cosine").fit(
+        sparse.kron(sparse.eye_array(200), np.ones((1, 2500)), format="csr")
     ),
     "components_": lambda: rep.D2Isotropic().fit(*wide(10, 100_000)).get_covariance(),
 }

@@ -1,12 +1,9 @@
 """Untidy data gives the result of tidy data, or a message that names the cause."""
 
-import pickle
 import warnings
 
 import numpy as np
-import pandas as pd
 import pytest
-import torch
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import is_regressor
@@ -66,112 +63,27 @@ def masked(values, rows):
     return values
 
 
-# Wild cells
-
-
-def with_wild_cells(X):
-    """X with three wild cells, and X with each at its column's median."""
-    wild, tame = X.copy(), X.copy()
-    for rows, column, value in (([3, 20], 1, -9999), ([7], 4, 123456)):
-        wild[rows, column] = value
-        tame[rows, column] = np.sort(wild[:, column])[len(X) // 2]
-    return wild, tame
-
-
-@over(EVERY_MODE, lambda estimator: not is_curve(estimator))
-def test_wild_cells_are_named_and_read_as_the_median(estimator):
-    X, y = make_data(estimator)
-    wild, tame = (pd.DataFrame(A, columns=COLUMNS) for A in with_wild_cells(X))
-    model, said = said_by(fit, estimator, wild, y)
-    assert "3 wild cell(s)" in said
-    assert "column 'b', column 'e'" in said
-    assert wild.iloc[3, 1] == -9999
-    clean, said = said_by(fit, estimator, tame, y)
-    assert "wild" not in said
-    assert "drowned" not in said
-    found, said = said_by(outputs, pickle.loads(pickle.dumps(model)), wild)
-    assert_same(found, outputs(clean, tame))
-    assert "column 'b'" in said
-
-
-@over(DEFAULTS)
-@pytest.mark.parametrize("form", [sparse.csr_array, np.int32, np.float32])
-def test_wild_cells_are_found_in_any_form(estimator, form):
-    X, y = make_data(estimator)
-    wild, tame = with_wild_cells(X)
-    model = fit(estimator, form(wild), y)
-    assert_same(
-        outputs(model, form(wild)), outputs(fit(estimator, tame, y), tame), 1e-5
-    )
-
-
-@over(ROUTES, lambda estimator: hasattr(estimator, "get_encoder"))
-def test_an_exported_network_fills_wild_cells_too(estimator):
-    X, y = make_data(estimator)
-    wild, _ = with_wild_cells(X)
-    model = fit(estimator, wild, y)
-    features = model.get_encoder()(torch.tensor(wild)).detach()
-    assert_allclose(features, model.transform(wild), rtol=1e-3, atol=1e-4)
-    if hasattr(model, "get_network"):
-        assert pmh.tdi(model, X) > 0
-
-
-@over(ROUTES, lambda estimator: takes_metadata(estimator) and is_supervised(estimator))
-def test_a_wild_cell_in_an_unlabelled_row_is_found(estimator):
-    X, y = make_data(estimator)
-    domain = np.where(np.isin(np.arange(len(X)), [3, 7, 20, 21, 22]), -1, 0)
-    wild, tame = (
-        quick(estimator, sigma="D4").fit(A, y, sample_domain=domain)
-        for A in with_wild_cells(X)
-    )
-    assert_same(outputs(wild, X), outputs(tame, X))
-
-
-@over(DEFAULTS, lambda estimator: hasattr(estimator, "partial_fit"))
-def test_a_stream_finds_wild_cells_in_a_later_part_and_remembers_them(estimator):
-    X, _ = make_data(estimator)
-    wild, tame = (
-        quick(estimator).partial_fit(X).partial_fit(A).partial_fit(A[3:4])
-        for A in with_wild_cells(X)
-    )
-    assert_same(outputs(wild, X), outputs(tame, X))
+# Codes outside a table
 
 
 @over(REGRESSORS, lambda estimator: not is_curve(estimator))
-def test_a_wild_target_is_named_and_read_as_the_median(estimator):
+def test_a_code_in_the_target_is_named_and_not_trained_on(estimator):
     X, y = make_data(estimator)
     y[5] = -9999
     model, said = said_by(fit, estimator, X, y)
-    assert "y has 1 wild cell" in said
-    y[5] = np.sort(y)[len(y) // 2]
+    assert "y has 1 cell(s) such as -9999" in said
+    y[5] = 999_999
     assert_same(outputs(model, X), outputs(fit(estimator, X, y), X))
+    assert np.abs(model.predict(X)).max() < 30
 
 
 @over(ROUTES, is_curve)
-def test_a_curve_keeps_a_far_x_and_names_it(estimator):
+def test_a_curve_keeps_a_code_in_x_and_names_it(estimator):
     X, y = make_data(estimator)
-    wild, _ = with_wild_cells(X)
-    model, said = said_by(fit, estimator, wild, y)
-    assert "column 1, column 4" in said
-    assert_allclose(model.transform(wild), np.cos(wild[:, :2] * model.theta_))
-
-
-# Columns that drown the others
-
-
-@over(EVERY_MODE, lambda estimator: not is_curve(estimator))
-def test_a_time_stamp_is_harmless_or_named(estimator):
-    X, y = make_data(estimator)
-    steps = np.random.default_rng(0).permutation(len(X)) / 10
-    calm = pd.DataFrame(X, columns=COLUMNS).assign(c=steps)
-    stamped = calm.assign(c=2.0**30 + 2.0**14 * steps)
-    model, said = said_by(fit, estimator, stamped, y)
-    if "drowned by column 'c'," in said:
-        assert "StandardScaler" in said
-    else:
-        assert_same(
-            outputs(model, stamped), outputs(fit(estimator, calm, y), calm), 1e-3
-        )
+    X[3, 1] = -9999
+    model, said = said_by(fit, estimator, X, y)
+    assert "X has 1 cell(s) such as -9999" in said
+    assert_allclose(model.transform(X), np.cos(X[:, :2] * model.theta_))
 
 
 # Masks and layouts

@@ -91,10 +91,9 @@ def test_uneven_copies_keep_their_clusters_and_features(jitter):
         make_pipeline(rep.KernelVICRegEmbedder(random_state=0), LogisticRegression()),
     ],
 )
-def test_wild_cells_leave_the_accuracy_on_other_rows(model):
+def test_codes_and_a_far_cell_leave_the_accuracy_on_other_rows(model):
     X, y = datasets.load_digits(return_X_y=True)
     X, X_new, y, y_new = train_test_split(X, y, random_state=0)
     clean = model.fit(X, y).score(X_new, y_new)
     X[[3, 50, 700, 701], [0, 20, 36, 36]] = -9999, 999_999, 1e30, -9999
-    with pytest.warns(UserWarning, match="column 0, column 20, column 36"):
-        assert model.fit(X, y).score(X_new, y_new) == pytest.approx(clean, abs=0.02)
+    assert model.fit(X, y).score(X_new, y_new) == pytest.approx(clean, abs=0.02)

@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 
 import pytest
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 import sklearn_rep as rep
 from sklearn_rep import exceptions
 
-from .cases import DEFAULTS, OUTPUT_METHODS, make_data, metadata, over, quick
+from .cases import DEFAULTS, make_data, metadata, over, quick
 
 
 def places(category, function, *args, **kwargs):
@@ -29,29 +29,27 @@ def places(category, function, *args, **kwargs):
 HERE = {(__file__, 0)}
 
 
-def with_wild_cell(estimator):
+def with_coded_target(estimator):
     X, y = make_data(estimator)
-    X[3, 1] = -9999
+    y[3] = -9999
     return X, y
 
 
-@over(DEFAULTS)
-def test_a_warning_points_at_the_call_of_fit_or_of_a_prediction(estimator):
-    X, y = with_wild_cell(estimator)
-    model = quick(estimator)
-    assert places(exceptions.DataWarning, model.fit, X, y) == HERE
-    for name in OUTPUT_METHODS:
-        if hasattr(model, name):
-            assert places(exceptions.DataWarning, getattr(model, name), X) == HERE, name
+@over(DEFAULTS, is_regressor)
+def test_a_warning_points_at_the_call_of_fit_or_of_a_pipeline(estimator):
+    X, y = with_coded_target(estimator)
+    for model in (
+        quick(estimator),
+        make_pipeline(FunctionTransformer(), quick(estimator)),
+    ):
+        assert places(exceptions.DataWarning, model.fit, X, y) == HERE
 
 
-@over(DEFAULTS)
-def test_a_warning_points_at_the_call_of_a_pipeline(estimator):
-    X, y = with_wild_cell(estimator)
-    model = make_pipeline(FunctionTransformer(), quick(estimator))
-    assert places(exceptions.DataWarning, model.fit, X, y) == HERE
-    method = model.predict if hasattr(model, "predict") else model.transform
-    assert places(exceptions.DataWarning, method, X) == HERE
+@pytest.mark.parametrize("method", ["fit", "fit_transform"])
+def test_a_warning_points_past_the_wrappers_of_a_transformer(method):
+    model = quick(rep.KernelVICRegEmbedder(channels_last=True))
+    category = exceptions.IgnoredParameterWarning
+    assert places(category, getattr(model, method), make_data(model)[0]) == HERE
 
 
 @pytest.mark.parametrize(

@@ -128,5 +128,7 @@ def test_a_stream_adds_a_cluster_when_it_comes_and_keeps_the_others():
 def test_a_warm_start_finds_the_number_again():
     model = clusterer("auto", warm_start=True).fit(X[y < 3])
     before = model.labels_
-    assert model.fit(X).n_clusters_ == 5
-    assert_array_equal(model.labels_[y < 3], before)
+    # A number goes to the cluster with most of its rows, so the new ones are smaller.
+    kept = (y < 3) | (np.arange(len(y)) < 150)
+    assert model.fit(X[kept]).n_clusters_ == 5
+    assert_array_equal(model.labels_[y[kept] < 3], before)

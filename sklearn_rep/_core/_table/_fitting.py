@@ -26,6 +26,8 @@ from ._target import N_FOLDS, Target, is_clear, ridge_errors
 
 # The empty columns of a wide X are dropped if they are this share of it.
 _EMPTY_SHARE = 0.25
+# In so few rows the reach may be half of what it should be, and in fewer far less.
+_FEW_ROWS = 20
 # The farthest excess is worth this many deviations of a column.
 _FARTHEST_EXCESS = 8
 # Missing or far cells tell of y if it differs there by this many standard errors, which
@@ -203,6 +205,7 @@ def _reach(survey: Survey, is_shared: bool) -> np.ndarray:
 
 def _far_columns(survey: Survey, reach: np.ndarray) -> np.ndarray:
     """Return those in which a few cells outweigh all others."""
+    reach = reach * (1 + (_FEW_ROWS / survey.sample.X.shape[0]) ** 2)
     return np.flatnonzero((survey.deviation > reach) & (survey.farthest > KNEE * reach))
 
 
@@ -253,7 +256,9 @@ def _fit_numbers(
     return numbers, np.where(units > 0, units, np.inf), is_shared
 
 
-def _with_excess_limits(numbers: Numbers, values: Any, target: Target | None) -> Numbers:
+def _with_excess_limits(
+    numbers: Numbers, values: Any, target: Target | None
+) -> Numbers:
     """Let an excess grow beyond the training rows' only if y has followed it there."""
     if target is None or not len(numbers.split):
         return numbers

@@ -13,8 +13,8 @@ from ._cells import of_columns
 _BULK = 0.9
 # A cell is left as it is within this many times their reach.
 KNEE = 2
-# Up to here, columns in different units are more likely than pixels or channels.
-_NARROW = 32
+# The smallest usual image or embedding. Fewer columns are more likely to be a table.
+_MANY = 64
 # In a wider table, this share of the columns differ tenfold in scale from the next one.
 # Tables of the suite have 0.06 or more; pixels, spectra, genes and words under 0.03.
 _JUMP = 10
@@ -105,7 +105,7 @@ def _of_mostly_zeros(sample: Any) -> np.ndarray:
 
 
 def _last_ordinary(n_varying: np.ndarray) -> np.ndarray:
-    return np.floor(_BULK * (n_varying - 1)).astype(np.intp)
+    return np.rint(_BULK * (n_varying - 1)).astype(np.intp)
 
 
 def are_of_one_kind(spread: Spread, sample: Any) -> bool:
@@ -116,7 +116,7 @@ def are_of_one_kind(spread: Spread, sample: Any) -> bool:
     scales = spread.scale[spread.scale > 0]
     if len(scales) < _MIN_FALLING:
         return False
-    if len(scales) > _NARROW:
+    if len(spread.scale) >= _MANY:
         steps = np.diff(np.log(scales.clip(min=_QUIET * np.median(scales))))
         if np.mean(np.abs(steps) > np.log(_JUMP)) < _JUMP_SHARE:
             return True

@@ -18,27 +18,31 @@ _SAMPLE_ROWS = (200, 4000)
 
 
 class Sample(NamedTuple):
-    """Distinct float64 rows, in an order that depends on their values alone.
-
-    So a weight of 2 gives the same sample as a repeated row.
-    """
+    """Some float64 rows, with their part of any target."""
 
     X: Any
     target: Target | None
 
     @classmethod
     def of(cls, X: Any, target: Target | None) -> Self:
-        width = X.shape[1] if not sparse.issparse(X) else stored_width(X)
-        size = int(np.clip(_SAMPLE_CELLS // max(width, 1), *_SAMPLE_ROWS))
+        size = int(np.clip(_SAMPLE_CELLS // max(stored_width(X), 1), *_SAMPLE_ROWS))
         drawn = Random(0).subset(X.shape[0], size)
         parts = [chunk for _, chunk in chunks(X[drawn])]
         rows = sparse.vstack(parts, "csr") if sparse.issparse(X) else np.vstack(parts)
-        keys = row_keys(rows)
+        return cls(rows, target and target.take(drawn))
+
+    def distinct(self, codes: Codes) -> Self:
+        """Return each row once, with NaN for the codes, in an order of their values.
+
+        So a weight of 2 gives the same sample as a repeated row.
+        """
+        X, target = codes.blanked(self.X.copy()), self.target
+        keys = row_keys(X)
         order = np.arange(len(keys))
         if target is not None:
-            order = np.lexsort((target.values[drawn, 0], ~target.is_known[drawn]))
+            order = np.lexsort((target.values[:, 0], ~target.is_known))
         first = order[np.unique(keys[order], return_index=True)[1]]
-        return cls(rows[first], target and target.take(drawn[first]))
+        return type(self)(X[first], target and target.take(first))
 
 
 class Survey(NamedTuple):
@@ -62,7 +66,7 @@ class Survey(NamedTuple):
         weights: np.ndarray | None,
     ) -> Self:
         n_rows, width = X.shape
-        sample = sample._replace(X=codes.blanked(sample.X.copy()))
+        sample = sample.distinct(codes)
         spread = Spread.of(sample.X)
         weights = np.ones(n_rows) if weights is None else weights
         y = np.empty((n_rows, 0)) if target is None else target.values

@@ -15,8 +15,9 @@ _MAX_DEVIATIONS = 4
 N_FOLDS = 5
 # A level's mean is shrunk as if it had so many more rows at the overall mean.
 _PRIOR_ROWS = (1, 4, 16, 64)
-# Ridge penalties, as shares of the mean eigenvalue of the Gram matrix.
-_RIDGES = np.logspace(-7, 2, 10)
+# Ridge penalties, as shares of the mean eigenvalue of the Gram matrix. A smaller one
+# would make up for a poor scale, as a network cannot.
+_RIDGES = np.logspace(-3, 2, 6)
 
 
 class Target(NamedTuple):
