@@ -323,6 +323,12 @@ def test_empty_columns_change_nothing(model):
     assert_allclose(second.transform(wide[:2])[:, columns], first.transform(X[:2]))
 
 
+def test_a_function_of_whole_rows_refuses_a_very_wide_x():
+    wide = sparse.eye_array(N, 10**7, format="csr")
+    with pytest.raises(ValueError, match="D3Augmentation would make .* dense cells"):
+        D3Augmentation(lambda X, rng: 2 * X).fit(wide)
+
+
 def test_sparse_rows_are_summed_as_dense_ones():
     rows = X * (X > 0) + [0, 0, 0, 1e12]
     weights = np.random.default_rng(0).random((3, N))

@@ -254,6 +254,9 @@ class SigmaTaskEstimator(
         """
         self._warn_of_training_parameters()
         X = check_fit_input(self, X)
+        if self._moves_empty_columns():  # Refuse before they have all been surveyed.
+            n_rows = min(X.shape[0], _spectrum.SKETCH_RANK)
+            check_dense_size(X, n_rows, type(self).__name__, _spectrum.MAX_SPARSE_CELLS)
         known = Metadata.checked(sample_domain, sample_group, X.shape[0])
         targets = Targets.read(y, known.labelled) if self._reads_y else None
         if targets is not None and not targets.are_classes:
