@@ -79,7 +79,7 @@ class D7Adversarial(SigmaTaskEstimator):
         "adaptive": ["boolean"],
     }
     _takes_scaled_rows: ClassVar[bool] = True
-    _compares_rows: ClassVar[bool] = True
+    _reads_pairs: ClassVar[bool] = True
     _training_parameters: ClassVar = ("adaptive",)
 
     epsilon_: Any

@@ -159,8 +159,7 @@ class SigmaTaskEstimator(
     # them. A user's subclass gets dense rows of X.
     _takes_scaled_rows: ClassVar[bool] = False
     _reads_y: ClassVar[bool] = True
-    # Whether Sigma comes from differences of rows, which a far cell would distort.
-    _compares_rows: ClassVar[bool] = False
+    _reads_pairs: ClassVar[bool] = False
     # The parameters that only a PMH model reads, and `transform` does not.
     _training_parameters: ClassVar[tuple[str, ...]] = ()
     # Set on a copy that is fitted to a part of the rows, and must not warn.
@@ -335,7 +334,7 @@ class SigmaTaskEstimator(
         self._user_unit_ = float(variance[: columns.n_numbers or None].mean()) or 1.0
         self._floor_ = 0.0
         random = Random(self.random_state, self._fit_device(X))
-        if self._compares_rows and (rows := ordinary_rows(known)) is not None:
+        if self._subtracts_rows(known) and (rows := ordinary_rows(known)) is not None:
             some = targets and targets._replace(values=targets.values[rows])
             self._estimate(X[rows], some, known.of_rows(rows), random)
         else:
@@ -357,6 +356,10 @@ class SigmaTaskEstimator(
                 NuisanceWarning,
             )
         return self
+
+    def _subtracts_rows(self, known: Metadata) -> bool:
+        """Tell whether Sigma comes from single rows' differences, and not of means."""
+        return self._reads_pairs and known.group is not None
 
     def _ties_rows(self, X: Any, known: Metadata) -> bool:
         """Tell whether Sigma may give away the target of a row that is left out.

@@ -38,7 +38,7 @@ class _BetweenDomains(SigmaTaskEstimator):
     """What D1 and D4 share: Sigma may come from the means of labelled rows."""
 
     _takes_scaled_rows: ClassVar[bool] = True
-    _compares_rows: ClassVar[bool] = True
+    _reads_pairs: ClassVar[bool] = True
 
     def _most_damping(self, X: Any, known: Metadata) -> float:
         """Keep the damped rows independent, for a model that tunes itself on them.

@@ -59,7 +59,7 @@ class D2Isotropic(SigmaTaskEstimator):
         "noise_std": [Interval(Real, 0, None, closed="left"), None],
     }
     _takes_scaled_rows: ClassVar[bool] = True
-    _compares_rows: ClassVar[bool] = True
+    _reads_pairs: ClassVar[bool] = True
     _reads_y: ClassVar[bool] = False
 
     def __init__(

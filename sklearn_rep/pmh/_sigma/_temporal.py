@@ -96,7 +96,6 @@ class D6Temporal(SigmaTaskEstimator):
     }
     _migrations: ClassVar = {2: _keep_what_builds_up}
     _takes_scaled_rows: ClassVar[bool] = True
-    _compares_rows: ClassVar[bool] = True
     _training_parameters: ClassVar = ("horizon",)
 
     def __init__(
@@ -122,6 +121,9 @@ class D6Temporal(SigmaTaskEstimator):
         if len(pairs) == 0:
             return self._no_nuisance(X, "no two rows of a sequence share a label")
         return _steps(X, targets, sample(pairs, X.shape[1], rng))
+
+    def _subtracts_rows(self, known: Metadata) -> bool:
+        return True
 
     def _estimate(
         self, X: Any, targets: Targets | None, known: Metadata, random: Random
