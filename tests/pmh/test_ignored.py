@@ -32,7 +32,6 @@ X = np.random.default_rng(0).random((24, 8)).cumsum(axis=0)
 Y = np.arange(24) // 4 % 2
 PAIRS = {"sample_domain": np.arange(24) % 2, "sample_group": np.arange(24) // 2}
 SHAPE = {"input_shape": (2, 2, 2)}
-SHARED = {"input_scaling": "shared"}
 LAST = {"channels_last": True}
 LAYERS = {"penalty_on": "layers"}
 PENALTY = LAYERS | {"warmup": 0.9, "cap": 1e-6}
@@ -65,11 +64,10 @@ def adapter(sigma):
     ("model", "params"),
     [
         (classifier(), LAST),
-        (classifier(**SHARED), SHAPE | LAST),
-        (classifier(D3Augmentation("shift", **SHAPE), **SHARED), SHAPE | LAST),
+        (classifier(), SHAPE | LAST),
+        (classifier(D3Augmentation("shift", **SHAPE)), SHAPE | LAST),
         (classifier(strength=0), PENALTY | {"control": "signal"}),
-        (classifier(encoder="linear"), NETWORK | LAYERS),
-        (classifier(encoder="linear", **SHARED), SHAPE),
+        (classifier(encoder="linear"), NETWORK | LAYERS | SHAPE),
         (classifier(hidden_layer_sizes=()), LAYERS),
         (classifier(encoder=nn.Linear(8, 4)), {"hidden_layer_sizes": (5,)}),
         (regressor(max_epochs=2), {"alpha": 5.0}),

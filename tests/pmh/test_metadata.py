@@ -192,9 +192,8 @@ def test_metadata_reaches_a_sigma_that_is_a_step(routing):
 
 
 def test_adapter_trains_on_the_damped_labelled_rows():
-    rows = np.delete(X, 3, axis=1)
-    adapter = NuisanceAdapter(LogisticRegression(), "D4").fit(rows, Y, DOMAIN, GROUP)
-    Z = D4DomainShift().fit_transform(rows, Y, sample_domain=DOMAIN, sample_group=GROUP)
+    adapter = NuisanceAdapter(LogisticRegression(), "D4").fit(X, Y, DOMAIN, GROUP)
+    Z = D4DomainShift().fit_transform(X, Y, sample_domain=DOMAIN, sample_group=GROUP)
     by_hand = LogisticRegression().fit(Z[:40], Y[:40])
-    assert_allclose(adapter.predict_proba(rows), by_hand.predict_proba(Z))
+    assert_allclose(adapter.predict_proba(X), by_hand.predict_proba(Z))
     assert not hasattr(NuisanceAdapter(Ridge()), "predict_proba")

@@ -175,7 +175,7 @@ def test_d7_finds_the_planted_sigma_from_rewrites(rng):
 
 
 def test_one_method_makes_a_new_estimator(rng):
-    X = rng.permuted(np.tile(np.uint8([0, 60, 130, 199]), (D, 1)).T, axis=0)
+    X = rng.integers(0, 200, (4, D)).astype(np.uint8)
     expected = X.T.astype(float) @ X / 4
     assert_allclose(Rows().fit(sparse.csr_array(X)).get_covariance(), expected)
     model = PMHRobustRegressor(Rows(), encoder="linear").fit(X, X[:, 0])

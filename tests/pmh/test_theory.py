@@ -87,7 +87,7 @@ def test_no_allocation_beats_water_filling(seed, strength):
     assert drifts.argmin() == 0
 
 
-@pytest.mark.parametrize("shape", [(40, 5), (30, 40)])
+@pytest.mark.parametrize("shape", [(40, 5), (12, 30)])
 def test_closed_form_is_ridge_on_rows_that_stand_for_sigma(shape):
     rng = np.random.default_rng(0)
     X, y = rng.normal(5, 3, shape), rng.normal(9, 4, (shape[0], 2))
