@@ -325,7 +325,7 @@ def test_empty_columns_change_nothing(model):
 
 def test_a_function_of_whole_rows_refuses_a_very_wide_x():
     wide = sparse.eye_array(N, 10**7, format="csr")
-    with pytest.raises(ValueError, match="D3Augmentation would make .* dense cells"):
+    with pytest.raises(ValueError, match=r"D3Augmentation would make .* dense cells"):
         D3Augmentation(lambda X, rng: 2 * X).fit(wide)
 
 
