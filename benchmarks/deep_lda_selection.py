@@ -21,6 +21,7 @@ from sklearn.model_selection import (
 )
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from sklearn_rep import DeepLDATransformer
@@ -144,29 +145,24 @@ def rare():
 
 
 def variables():
-    """AUC on credit_scoring, one-hot encoded, with five whole variables; five folds."""
-    frame = pd.read_csv(DATA / "credit_scoring.csv.gz")
-    y = frame.pop("Status").to_numpy()
+    """AUC on credit_scoring as it is read, with five of its columns; five folds."""
+    X = pd.read_csv(DATA / "credit_scoring.csv.gz")
+    y = X.pop("Status").to_numpy()
     text = make_column_selector(dtype_exclude="number")
     encoder = make_column_transformer(
         (OneHotEncoder(sparse_output=False, handle_unknown="ignore"), text),
-        remainder=SimpleImputer(strategy="median"),
-        verbose_feature_names_out=False,
+        remainder=SimpleImputer(strategy="median", add_indicator=True),
     )
+    five = DeepLDATransformer(n_features_to_select=5, random_state=0)
+    models = {
+        "ours, 5 columns": five,
+        "mlp, 5 columns": clone(five).set_params(encoder="mlp"),
+        "ours, all 13": clone(five).set_params(n_features_to_select=13),
+        "logistic, all 13": make_pipeline(encoder, scaled(LogisticRegression())),
+    }
     results = []
-    for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(frame, y):
-        X = encoder.fit(frame.iloc[train]).transform(frame)
-        groups = [name.split("_")[0] for name in encoder.get_feature_names_out()]
-        ours = DeepLDATransformer(feature_groups=groups, random_state=0)
-        models = {
-            "ours, 5 variables": clone(ours).set_params(n_features_to_select=5),
-            "mlp, 5 variables": clone(ours).set_params(
-                n_features_to_select=5, encoder="mlp"
-            ),
-            "ours, all 13": clone(ours).set_params(n_features_to_select=13),
-            "logistic, all 13": scaled(LogisticRegression()),
-        }
-        split = X[train], X[test], y[train], y[test]
+    for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
+        split = X.iloc[train], X.iloc[test], y[train], y[test]
         results.append({name: auc(model, *split) for name, model in models.items()})
     table([pd.DataFrame(results).mean().to_dict()])
 

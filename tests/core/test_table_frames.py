@@ -119,6 +119,13 @@ def test_a_category_of_numbers_is_levels_in_any_dtype():
         assert_array_equal(table(frame(form)), matrix)
 
 
+def test_levels_that_look_like_numbers_or_booleans_may_come_as_such():
+    table, matrix = fit(np.array(["1", "A", "B"])[np.arange(N) % 3])
+    assert_array_equal(table(frame([1])), matrix[:1])
+    table, matrix = fit(pd.Categorical(NOISE > 0))
+    assert_array_equal(table(frame(NOISE > 0)), matrix)
+
+
 def test_postcodes_with_a_leading_zero_are_levels():
     assert fit(RNG.choice(["02139", "01002", "04401"], N))[0].width == 4
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ._frame import Column
 from ._target import Target, level_means
-from ._text import BLANK, kind_of_labels, level_name, split_text
+from ._text import BLANK, level_name, shares_of_kinds, split_text
 
 # A level in this share of the rows has a column of its own. So there are at most 50.
 _COMMON_SHARE = 0.02
@@ -54,11 +54,12 @@ class Encoding:
     @classmethod
     def fit(cls, column: Column, codes: Collection[str]) -> tuple[Encoding, Cells]:
         """Learn a column without y. For now, all other repeated levels are `rare`."""
-        kind = "levels" if column.kind == "category" else column.kind
-        found = kind_of_labels(column, codes) if column.has_labels else kind
-        kind = found if kind == "text" else kind
+        kind, shares = column.kind, shares_of_kinds(column, codes)
+        if column.has_labels:
+            most = [name for name, share in shares.items() if share > 0.5]
+            kind = most[0] if most and kind == "text" else "levels"
         values, words = cls(kind, True, True)._split(column, codes)
-        self = cls(kind, takes_numbers=found == "number")
+        self = cls(kind, takes_numbers=shares["number"] > 0)
         if words is not None and (words.values >= 0).any():
             self = replace(self, has_words=True, **_levels(words, kind, codes))
         elif values is None or np.isnan(values).all():

@@ -28,6 +28,8 @@ from ._target import N_FOLDS, Target, is_clear, ridge_errors
 _EMPTY_SHARE = 0.25
 # In so few rows the reach may be half of what it should be, and in fewer far less.
 _FEW_ROWS = 20
+# Among columns of one scale, far cells do harm from this share of the whole variance.
+_HARMFUL_SHARE = 0.1
 # The farthest excess is worth this many deviations of a column.
 _FARTHEST_EXCESS = 8
 # Missing or far cells tell of y if it differs there by this many standard errors, which
@@ -203,8 +205,11 @@ def _reach(survey: Survey, is_shared: bool) -> np.ndarray:
     return np.where(spread.reach > 0, spread.reach, survey.farthest)
 
 
-def _far_columns(survey: Survey, reach: np.ndarray) -> np.ndarray:
+def _far_columns(survey: Survey, reach: np.ndarray, is_shared: bool) -> np.ndarray:
     """Return those in which a few cells outweigh all others."""
+    if is_shared:
+        total = np.linalg.norm(np.minimum(survey.deviation, reach))
+        reach = np.maximum(reach, _HARMFUL_SHARE**0.5 * total)
     reach = reach * (1 + (_FEW_ROWS / survey.sample.X.shape[0]) ** 2)
     return np.flatnonzero((survey.deviation > reach) & (survey.farthest > KNEE * reach))
 
@@ -218,7 +223,9 @@ def _fit_numbers(
 ) -> tuple[Numbers, np.ndarray | None, bool]:
     """Return the numbers, their units, and whether they still share a scale."""
     spread, reach = survey.spread, _reach(survey, is_shared)
-    far = _far_columns(survey, reach)[: 0 if treatment.changes == "missing" else None]
+    far = _far_columns(survey, reach, is_shared)[
+        : 0 if treatment.changes == "missing" else None
+    ]
     numbers = Numbers(spread.centre, codes.values, codes.bounds, far, reach[far])
     sample = numbers.clipped(survey.sample.X.copy())[0]
 
@@ -324,7 +331,7 @@ def with_far_cells_clipped(matrix: Any, table: Table) -> Any:
     survey = Survey.of(matrix, Sample.of(matrix, None), codes, None, None)
     usual = table.numbers.flag if table.units is None else table.units
     reach = np.maximum(_reach(survey, table.units is None), 2 * usual)
-    if not len(far := _far_columns(survey, reach)):
+    if not len(far := _far_columns(survey, reach, table.units is None)):
         return matrix
     numbers = Numbers(survey.spread.centre, codes.values, codes.bounds, far, reach[far])
     return Table(table.width, np.arange(table.width), numbers)(matrix)

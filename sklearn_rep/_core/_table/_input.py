@@ -73,7 +73,7 @@ def _validate(estimator: Any, X: Any, **options: Any) -> Any:
             _check_cells(estimator, read_frame(rows), takes_missing)
         if not str(error).startswith("could not convert string"):
             raise
-    return _validate_frame(estimator, np.array(X, object), takes_missing, **options)
+    return _validate_frame(estimator, X, takes_missing, **options)
 
 
 def _validate_frame(
@@ -85,7 +85,13 @@ def _validate_frame(
     **options: Any,
 ) -> Any:
     """Validate the names of X, a stand-in of the same shape, and each column."""
-    stand_in = np.broadcast_to(0.0, X.shape)
+    cells = X if is_frame(X) or isinstance(X, np.ndarray) else np.array(X, object)
+    stand_in = np.broadcast_to(0.0, cells.shape)
+    if stand_in.ndim != 2:
+        raise ValueError(
+            f"X holds text and has the shape {cells.shape}, but a 2D array or a frame "
+            "is expected. For free text, put TfidfVectorizer in front."
+        )
     options |= {"estimator": estimator, "ensure_all_finite": False}
     has_y = not (isinstance(y, str) and y == "no_validation")
     if has_y:
@@ -93,7 +99,7 @@ def _validate_frame(
     else:
         check_array(stand_in, **options)
     validate_data(estimator, X, reset=reset, skip_check_array=True)
-    frame: Any = read_frame(X)
+    frame: Any = read_frame(cells)
     _check_cells(estimator, frame, takes_missing)
     if not takes_missing:
         frame = np.column_stack([_as_numbers(estimator, c) for c in frame.columns])

@@ -14,7 +14,7 @@ from ._frame import Column
 BLANK = ""
 # So many distinct labels show what a column holds.
 _PROBED_LABELS = 1000
-_BOOLEANS = {"True": 1.0, "False": 0.0}
+_BOOLEANS = {"True": "1", "False": "0"}
 # A zero in front marks a code, such as a postcode.
 _LEADING_ZERO = re.compile(r"0\d")
 
@@ -24,12 +24,10 @@ def level_name(label: Any, codes: Collection[str] = ()) -> str:
     if isinstance(label, float | np.floating) and float(label).is_integer():
         label = int(label)
     name = str(label).strip()
-    return BLANK if name in codes or name == "nan" else name
+    return BLANK if name in codes or name == "nan" else _BOOLEANS.get(name, name)
 
 
 def _number(name: str) -> float:
-    if name in _BOOLEANS:
-        return _BOOLEANS[name]
     if _LEADING_ZERO.match(name) or not math.isfinite(value := float(name)):
         raise ValueError(name)
     return value
@@ -59,14 +57,15 @@ def _parsed(name: str, kind: str) -> float:
         return math.nan
 
 
-def kind_of_labels(column: Column, codes: Collection[str]) -> str:
-    """Return what most distinct labels can be read as, or else "levels"."""
+def shares_of_kinds(column: Column, codes: Collection[str]) -> dict[str, float]:
+    """Return the share of the distinct labels that each kind of value can read."""
     names = {level_name(label, codes) for label in column.labels[:_PROBED_LABELS]}
     names.discard(BLANK)
-    for kind in _PARSERS:
-        if 2 * sum(not math.isnan(_parsed(name, kind)) for name in names) > len(names):
-            return kind
-    return "levels"
+    return {
+        kind: sum(not math.isnan(_parsed(name, kind)) for name in names)
+        / max(len(names), 1)
+        for kind in _PARSERS
+    }
 
 
 def split_text(

@@ -330,7 +330,9 @@ class SigmaTaskEstimator(
     def _fit_validated(self, X: Any, targets: Targets | None, known: Metadata) -> Self:
         columns = self._columns
         variance = column_moments(X)[1]
-        self._unit_ = float(np.mean(variance * columns.gains**2)) or 1.0
+        self._unit_ = (
+            float(np.mean(np.square(np.sqrt(variance) * columns.gains))) or 1.0
+        )
         self._user_unit_ = float(variance[: columns.n_numbers or None].mean()) or 1.0
         self._floor_ = 0.0
         random = Random(self.random_state, self._fit_device(X))
