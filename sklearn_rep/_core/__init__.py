@@ -70,11 +70,11 @@ from ._network._units import UnitsLayer
 from ._random import Random
 from ._sklearn import HasMethods, Interval, StrOptions, validate_params
 from ._table._codes import far_nines, missing_targets
-from ._table._fitting import Treatment
 from ._table._input import check_fit_input, check_predict_input
 from ._table._layer import FillingLayer
 from ._table._table import Table
 from ._table._target import Target
+from ._table._treatment import Treatment
 from ._team import data_parallel
 from ._tensors import CPU, from_tensor, identity_like, to_numpy, to_tensor
 from ._training._cache import CachingEncoder

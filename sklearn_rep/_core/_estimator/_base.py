@@ -16,10 +16,12 @@ from ...exceptions import IgnoredParameterWarning
 from .._data._preprocessor import Preprocessor, ScalingLayer
 from .._network._device import can_move, choose_device, is_users_code
 from .._sklearn import StrOptions, fit_context
-from .._table._fitting import Treatment, fit_table, with_far_cells_clipped
+from .._table._fit_numbers import with_far_cells_clipped
+from .._table._fitting import fit_table
 from .._table._layer import TableLayer
 from .._table._table import Table
 from .._table._target import Target
+from .._table._treatment import Treatment
 from .._team import current_team
 from .._tensors import CPU
 from .._warnings import warn

@@ -29,7 +29,7 @@ from .._network._sharing import require_same_start, take_first_ranks_weights
 from .._network._units import checked_units
 from .._random import Random
 from .._sklearn import Interval, StrOptions
-from .._table._fitting import Treatment
+from .._table._treatment import Treatment
 from .._team import current_team
 from .._training._callbacks import SchedulerState, check_callbacks, copied
 from .._training._held_out import HeldOut

@@ -56,7 +56,7 @@ class Frame:
 
 def is_frame(X: Any) -> bool:
     """Tell whether X is a frame of pandas or of polars."""
-    return hasattr(X, "iloc") and X.ndim == 2 or hasattr(X, "get_columns")  # noqa: RUF021
+    return (hasattr(X, "iloc") and X.ndim == 2) or hasattr(X, "get_columns")
 
 
 def holds_only_numbers(frame: Any) -> bool:

@@ -66,9 +66,7 @@ def _validate(estimator: Any, X: Any, **options: Any) -> Any:
     try:
         return validate_data(estimator, X, **defaults | options)
     except ValueError as error:
-        # Wrong or repeated column names are the deeper cause of any bad cell.
-        is_of_cells = "Input X contains" in str(error)
-        if is_of_cells and (is_frame(X) or np.ndim(X) == 2 and not sparse.issparse(X)):  # noqa: RUF021
+        if "Input X contains" in str(error) and not sparse.issparse(X):
             rows = X if is_frame(X) else np.asarray(X, dtype=np.float64)
             _check_cells(estimator, read_frame(rows), takes_missing)
         if not str(error).startswith("could not convert string"):
