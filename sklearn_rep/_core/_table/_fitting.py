@@ -14,12 +14,12 @@ from .._random import Random
 from ._cells import non_empty, of_columns, row_keys
 from ._codes import named_codes
 from ._encoding import Cells, Encoding
+from ._fit_numbers import fit_numbers, surveyed, with_excess_limits
 from ._frame import Frame
 from ._row_numbers import row_numbers
 from ._table import Table, Values, with_zeros_stored
 from ._target import N_FOLDS, Target
 from ._treatment import Treatment
-from .fit_numbers import fit_numbers, surveyed, with_excess_limits
 
 # The empty columns of a wide X are dropped if they are this share of it.
 _EMPTY_SHARE = 0.25
