@@ -369,7 +369,7 @@ default="gated"
     ) -> tuple[Head, np.ndarray]:
         """Return the head, and the factors that standardise the columns."""
         table = selection.table
-        problem = LinearProblem(X, labels, table.units, self._random(X), self.verbose)
+        problem = LinearProblem(X, labels, table, self._random(X), self.verbose)
         deviations = problem.deviations
         shrinkage = None if self.shrinkage == "auto" else float(self.shrinkage or 0)
         rate = _or_auto(self.learning_rate, None)

@@ -126,7 +126,7 @@ def main(rank, size, folder):
     X, y = data(model)
     errors = {
         "in a step": error_of(quick(model, callbacks=[Fails()]), X, y),
-        "before training": error_of(model, X * (np.nan if rank == 1 else 1), y),
+        "before training": error_of(model, X * (np.inf if rank == 1 else 1), y),
         "other rows": error_of(model, *(np.array_split(a, size)[rank] for a in (X, y))),
         "other labels": error_of(model, X, np.roll(y, rank)),
         "other seeds": error_of(quick(model, random_state=rank), X, y),

@@ -173,6 +173,13 @@ def training_data(name, estimator):
     if kind == "sparse":
         X, y = make_data(estimator)
         return sparse.csr_array(X), y
+    if kind == "table":
+        X, y = make_data(estimator, 300)
+        X[[1, 9], 0], X[5, 1], X[6, 2] = np.nan, 1e6, -9999
+        rows = np.arange(len(y))
+        days = (np.datetime64("2020-01-01") + 5 * rows).astype(str)
+        wards, shops = [f"ward {i % 4}" for i in rows], [f"s{i % 75}" for i in rows]
+        return np.column_stack([X.astype(object), days, wards, shops]), y
     if name == "wild-cell":
         X, y = make_data(estimator)
         X[3, 1] = -9999
@@ -193,6 +200,9 @@ def fitted_models():
     }
     cases |= chain(_with_parts(), _curve_modes(), _other_modes())
     cases["wild-cell"] = rep.PMHRobustClassifier()
+    cases["table-selection"] = rep.DeepLDATransformer(n_features_to_select=7)
+    cases["table-linear"] = rep.PMHRobustRegressor(encoder="linear")
+    cases["table-basis"] = rep.CRVarProRegressor()
     cases["map"] = rep.CRVarProRegressor(varpro.Exponentials(), share_theta=False)
     for name, (basis, _, _) in CURVES.items():
         cases[f"basis-{name}"] = rep.CRVarProRegressor(basis)

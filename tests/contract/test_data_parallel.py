@@ -57,7 +57,7 @@ def test_ranks_take_the_steps_of_one_process_and_fail_together(
         for number, rank in enumerate(ranks):
             errors, lost = rank["errors"], "has lost another rank"
             assert ("disk is full" if number == 1 else lost) in errors["in a step"]
-            assert ("NaN" if number == 1 else lost) in errors["before training"]
+            assert ("infinity" if number == 1 else lost) in errors["before training"]
             assert "differ in X" in errors["other rows"]
             assert "differ in their loss" in errors["other labels"]
             assert "differ in random_state" in errors["other seeds"]

@@ -16,6 +16,7 @@ from ..._core import (
     History,
     Preprocessor,
     Random,
+    Table,
     keep_at_hand,
     to_numpy,
     to_tensor,
@@ -37,6 +38,8 @@ MAX_HELD_OUT_SCORES = 200_000
 # leaving it costs so many nats of held-out likelihood for each factor of e.
 RIDGES = (1.0, 0.1, 0.01, 0.001, 10.0)
 RIDGE_EVIDENCE = 1.5
+# A column that varies by less than this share of its scale is not magnified.
+_DEAD = 1e-3
 
 
 @dataclass(frozen=True)
@@ -57,14 +60,19 @@ class LinearProblem:
         self,
         X: Any,
         labels: np.ndarray,
-        units: np.ndarray | None,
+        table: Table,
         random: Random,
         verbose: int = 0,
     ) -> None:
+        self.standardising = Preprocessor.standardising(X)
+        gains, units = self.standardising.factors, table.units
+        if units is not None and not table.is_of_one_kind:
+            # Shrinkage LDA is defined on standardised columns: here, X's numbers.
+            is_live = (gains > 0) & (gains * _DEAD < 1 / units)
+            is_live[len(table.valued) :] = False
+            units = np.where(is_live, 1 / gains.clip(min=1e-300), units)
         scaling = Preprocessor.fit(X, units=units)
         self.data = Standardised(X, labels, scaling, random.device)
-        self.standardising = Preprocessor.standardising(X)
-        gains = self.standardising.factors
         # Of each column in `data`: about 1, unless the columns share a scale.
         self.deviations = scaling.factors / np.where(gains > 0, gains, np.inf)
         self.scatter = self.data.scatter()
