@@ -113,7 +113,9 @@ def starting_network(scatter: Scatter, shrinkage: float, depth: int) -> Diagonal
     """Start all weights at size one, with the signs of shrinkage LDA."""
     (dense,) = shrinkage_discriminants(scatter, [shrinkage])
     weights = dense.weights[:, 1:] if len(scatter.counts) == 2 else dense.weights
-    return DiagonalNetwork(weights.sign(), depth)
+    # The weight of a column that is constant in a fold is rounding error.
+    is_real = weights.abs() > 1e-9 * weights.abs().max()
+    return DiagonalNetwork(weights.sign() * is_real, depth)
 
 
 def descend(
