@@ -55,6 +55,9 @@ TOO_LARGE = {
     "Lower hidden_layer_sizes": lambda: rep.PMHRobustClassifier(
         hidden_layer_sizes=(10**6, 10**6)
     ).fit(*tall(100)),
+    "[10000000, 128, 128]": lambda: rep.PMHRobustClassifier(input_scaling=None).fit(
+        sparse.eye_array(10, 10**7), np.arange(10) % 2
+    ),
     "projector_sizes": lambda: rep.KernelVICRegEmbedder(projector_sizes=10**7).fit(
         *tall(100)
     ),

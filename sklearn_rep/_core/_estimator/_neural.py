@@ -16,7 +16,7 @@ from .._data._metric import calls_for_cosine, metric_name
 from .._data._preprocessor import Preprocessor
 from .._data._rows import Rows
 from .._data._validation import positive_integers
-from .._network._building import get_weights, set_weights
+from .._network._building import check_layer_sizes, get_weights, set_weights
 from .._network._design import (
     Layers,
     Preprocessing,
@@ -142,6 +142,14 @@ class NeuralEstimator(Estimator):
         if is_module or is_image:
             return Treatment(self.missing_values, scaling, "values", drops_empty=False)
         return Treatment(self.missing_values, scaling)
+
+    def _fit_table(self, X: Any, *args: Any, **kwargs: Any) -> Any:
+        sizes = self.hidden_layer_sizes
+        takes_all = self.encoder == "mlp" and not isinstance(self.input_scaling, str)
+        if takes_all and not isinstance(sizes, str):  # Refuse before X is read.
+            hidden = positive_integers(sizes, "hidden_layer_sizes")
+            check_layer_sizes([X.shape[1], *hidden], "hidden_layer_sizes")
+        return super()._fit_table(X, *args, **kwargs)
 
     def _takes_missing(self, is_new_fit: bool) -> bool:
         return is_new_fit or super()._takes_missing(is_new_fit)
