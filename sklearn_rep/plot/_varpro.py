@@ -122,30 +122,33 @@ class SeparableFitDisplay:
         std = None
         x = as_float64(check_array(from_tensor(X), accept_sparse=True))[:, 0]
         Y = check_array(_with_gaps(y), ensure_2d=False, ensure_all_finite="allow-nan")
-        coef = np.atleast_2d(estimator.coef_)
-        if len(Y) != len(x) or Y.size != len(x) * len(coef):
-            shape = len(x), *estimator.coef_.shape[:-1]
+        n_targets = np.size(estimator.intercept_)
+        if len(Y) != len(x) or Y.size != len(x) * n_targets:
+            shape = len(x), *np.shape(estimator.intercept_)
             raise ValueError(f"y must have the shape {shape}, got {Y.shape}.")
-        if not -len(coef) <= target < len(coef):
-            raise ValueError(f"target={target} is not one of the {len(coef)} targets.")
+        if not -n_targets <= target < n_targets:
+            raise ValueError(f"target={target} is not one of the {n_targets} targets.")
         order = np.argsort(x)
 
         def column(values: np.ndarray) -> np.ndarray:
             table = values.reshape(len(x), -1)
             return table[order, target % table.shape[1]]
 
+        coef = np.atleast_2d(getattr(estimator, "coef_", []))
         if not estimator._is_shared_:
             estimator = estimator._of_target(target)
         fitted = estimator.predict(X)
         if estimator.theta_stderr_ is not None:
             std = column(estimator.predict(X, return_std=True)[1])
-        components = np.asarray(estimator.transform(X))[order] * coef[target]
+        components = None
+        if 0 < coef.shape[1] <= _MAX_COMPONENTS:
+            components = np.asarray(estimator.transform(X))[order] * coef[target]
         name = y.columns[target] if hasattr(y, "columns") else getattr(y, "name", None)
         return cls(
             x[order],
             column(Y),
             column(fitted),
-            components=components if components.shape[1] <= _MAX_COMPONENTS else None,
+            components=components,
             std=std,
             xlabel=getattr(estimator, "feature_names_in_", ["x"])[0],
             ylabel=name or "y",

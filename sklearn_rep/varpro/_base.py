@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -39,19 +40,21 @@ from ._bases._fitted import (
 )
 from ._bases._models import Design
 from ._constraints import ConstraintSet
+from ._kernel._model import KernelModel, dual_coef
 from ._parameters._layout import Layout
 from ._pipeline._base import Pipeline, Settings
 from ._pipeline._built_in import BuiltInPipeline
 from ._pipeline._given import FunctionPipeline, ModulePipeline
 from ._pipeline._hidden import HiddenLayerPipeline
+from ._pipeline._kernel import KernelPipeline, suits_kernel
 from ._problem._data import Data
 from ._result._result import Result
 from ._solvers import SOLVERS
 
 
-def _pipeline_for(basis: Any) -> type[Pipeline]:
-    if basis is None:
-        return HiddenLayerPipeline
+def _pipeline_for(settings: Settings) -> type[Pipeline]:
+    if (basis := settings.basis) is None:
+        return KernelPipeline if suits_kernel(settings) else HiddenLayerPipeline
     if isinstance(basis, nn.Module):
         return ModulePipeline
     return BuiltInPipeline if isinstance(basis, BuiltInBasis) else FunctionPipeline
@@ -88,6 +91,14 @@ class SeparableEstimator(
     intercept_: Any
     _basis_: BasisState
     _is_shared_ = True
+    _members_: list[dict[str, Any]] | None = None  # those of a learned kernel
+
+    @property
+    def dual_coef_(self) -> np.ndarray:
+        """With the learned kernel, the coefficients of what `transform` returns."""
+        if self._members_ is None:
+            raise AttributeError("Only a fitted kernel has dual_coef_. See coef_.")
+        return dual_coef(self._members_).reshape(*np.shape(self.intercept_), -1)
 
     @property
     def _is_network(self) -> bool:
@@ -130,8 +141,8 @@ class SeparableEstimator(
             )
         return data
 
-    def _fit(self, data: Data) -> tuple[Result, np.ndarray]:
-        """Fit both blocks. Return the result, and which groups have converged."""
+    def _fit(self, data: Data) -> tuple[Pipeline, Result, np.ndarray]:
+        """Fit both blocks. The last part marks the groups that have converged."""
         data = self._prepared(data)
         names = (field.name for field in fields(Settings))
         given = {name: getattr(self, name) for name in names if hasattr(self, name)}
@@ -139,7 +150,7 @@ class SeparableEstimator(
         settings = Settings(**given, are_classes=is_classifier(self), table=table)
         device = self._fit_device(data.X if settings.share_theta else data.y)
         random = Random(self.random_state, device)
-        pipeline = _pipeline_for(self.basis)(settings, data, random)
+        pipeline = _pipeline_for(settings)(settings, data, random)
         result = pipeline.run(self.verbose)
         is_good = pipeline.judge.verdict(result, pipeline.is_map)
 
@@ -149,7 +160,12 @@ class SeparableEstimator(
         self.theta_ = pipeline.layout.unflatten(
             result.theta[0] if is_shared else result.theta
         )
-        self.coef_ = coef[:, : pipeline.n_basis].copy()
+        if isinstance(pipeline, KernelPipeline):
+            self._members_ = [member.state for member in pipeline.members]
+            totals = self._table.totals(pipeline.importances)
+            self.feature_importances_ = totals / (totals.sum() or 1)
+        else:
+            self.coef_ = coef[:, : pipeline.n_basis].copy()
         self.intercept_ = coef[:, pipeline.n_basis :].sum(axis=1)
         self.origin_ = pipeline.origin
         self.alpha_ = float(pipeline.rules.alpha)
@@ -166,7 +182,7 @@ class SeparableEstimator(
             settings.fit_intercept,
             pipeline.preprocessor,
         )
-        return result, is_good
+        return pipeline, result, is_good
 
     def _one_theta(self, theta: Any) -> Any:
         """Return `theta_` or its like as that of one group."""
@@ -177,6 +193,16 @@ class SeparableEstimator(
         layout = Layout(self._one_theta(theta))
         n_groups = 1 if self._is_shared_ else len(self.coef_)
         return layout, layout.flatten(theta, (n_groups,))
+
+    @on_device
+    def _with_kernel(
+        self, X: Any, read: Callable[[KernelModel, Any], np.ndarray], dtype: Any
+    ) -> np.ndarray:
+        """Return ``read(model, rows)`` for a validated X, by chunks."""
+        members: Any = self._members_
+        device = self._predict_device(X)
+        model = built_once(self, members, device, lambda: KernelModel(members, device))
+        return by_chunks(partial(read, model), X, model.cells_per_row(X), dtype)
 
     @on_device
     def _on_rows(
@@ -229,6 +255,8 @@ class SeparableEstimator(
 
     def _scores(self, X: Any, dtype: Any) -> np.ndarray:
         """Return the (n_samples, n_targets) fitted values for a validated X."""
+        if self._members_ is not None:
+            return self._with_kernel(X, KernelModel.__call__, dtype)
 
         def fitted(design: Design, targets: slice) -> Tensor:
             coef, intercept = self._linear_parts(design, targets)
@@ -248,13 +276,19 @@ class SeparableEstimator(
         -------
         basis : ndarray of shape (n_samples, n_basis)
             The columns that ``coef_`` multiplies. If each target has a theta of its
-            own, their columns stand side by side.
+            own, their columns stand side by side. With the learned kernel they are
+            those of ``dual_coef_``: the kernel at each landmark, and then for each
+            target what the rest of the blend adds.
         """
         X = check_predict_input(self, X)
+        if self._members_ is not None:
+            return self._with_kernel(X, KernelModel.columns, output_dtype(X))
         return self._on_rows(X, lambda design, _: design.columns, output_dtype(X))
 
     @property
     def _n_features_out(self) -> int:
+        if self._members_ is not None:
+            return self.dual_coef_.shape[-1]
         return self.coef_.shape[-1] if self._is_shared_ else self.coef_.size
 
 

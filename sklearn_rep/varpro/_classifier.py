@@ -1,13 +1,17 @@
 """The classifier."""
 
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils.class_weight import compute_class_weight
 
 from .._core import (
+    StrOptions,
     check_fit_input,
     check_predict_input,
     encode_classes,
@@ -17,6 +21,7 @@ from .._core import (
 from ._base import SeparableEstimator
 from ._problem._data import Data, cell_weights, split_mask
 from ._result._score import masked_score
+from ._uncertainty._calibration import Calibration, calibrate
 
 
 class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
@@ -103,6 +108,12 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
     1.0
     """
 
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **SeparableEstimator._parameter_constraints,
+        "class_weight": [Mapping, StrOptions({"balanced"}), None],
+    }
+    _calibration_: dict[str, np.ndarray] | None = None
+
     def __init__(
         self,
         basis: Any = None,
@@ -111,6 +122,7 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         constraint: Any = None,
         alpha: float | None = None,
         n_hidden: int | None = None,
+        class_weight: Any = None,
         input_scaling: str = "auto",
         missing_values: Any = "auto",
         solver: str = "auto",
@@ -126,6 +138,7 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         self.constraint = constraint
         self.alpha = alpha
         self.n_hidden = n_hidden
+        self.class_weight = class_weight
         self.input_scaling = input_scaling
         self.missing_values = missing_values
         self.solver = solver
@@ -168,8 +181,34 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         )
         signs = np.where(codes[:, None] == scored, 1.0, -1.0)
         weights = cell_weights(codes[:, None], seen, sample_weight)
-        self._fit(Data.checked(X, signs, weights, validation_mask))
+        given = np.ones(len(y)) if weights is None else weights[:, 0].astype(np.float64)
+        if self.class_weight is not None:
+            weights = (given * self._class_weights(y, codes, given)[codes])[:, None]
+        data = Data.checked(X, signs, weights, validation_mask)
+        pipeline, result, _ = self._fit(data._replace(frequencies=given))
+        predicted, observed, weights, _ = pipeline.held_out(result)
+        keeps_order = self._members_ is None
+        self._calibration_ = calibrate(
+            predicted[None], observed, weights[:, 0], np.zeros(1), keeps_order
+        )[1]._asdict()
         return self
+
+    def _class_weights(
+        self, y: np.ndarray, codes: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """Return each class's. Balanced ones count the rows by their weights."""
+        if isinstance(self.class_weight, Mapping):
+            given = dict(self.class_weight)
+            found = compute_class_weight(given, classes=self.classes_, y=y)
+            if not (
+                np.isfinite(found).all() and found.min() >= 0 and found[codes] @ weights
+            ):
+                raise ValueError(
+                    "class_weight must be finite, not negative, and not zero on every row."
+                )
+            return found
+        totals = np.bincount(codes, weights)
+        return totals.mean() / np.where(totals > 0, totals, np.inf)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy, without the masked cells of y.
@@ -201,11 +240,40 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         Returns
         -------
         scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
-            With two classes, the score of ``classes_[1]``.
+            With two classes, the score of ``classes_[1]``. The learned kernel gives the
+            logits of `predict_proba`, and any other basis the fitted signs.
         """
         X = check_predict_input(self, X)
-        scores = self._scores(X, output_dtype(X))
-        return scores[:, 0] if len(self.classes_) == 2 else scores
+        if self._members_ is None:
+            scores = self._scores(X, output_dtype(X))
+            return scores[:, 0] if len(self.classes_) == 2 else scores
+        logits = self._logits(X)
+        scores = logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
+        return scores.astype(output_dtype(X), copy=False)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return each class's probability, as calibrated on held-out scores.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            They are those of the weighted rows, so `class_weight` shifts them.
+        """
+        X = check_predict_input(self, X)
+        return softmax(self._logits(X), axis=1).astype(output_dtype(X), copy=False)
+
+    def _logits(self, X: Any) -> np.ndarray:
+        if self._calibration_ is None:
+            raise ValueError(
+                "This model was saved by a release that had no probabilities. Fit it "
+                "again."
+            )
+        return Calibration(**self._calibration_).logits(self._scores(X, np.float64))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the class with the highest score.

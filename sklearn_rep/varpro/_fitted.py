@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,15 +13,23 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from .._core import AddedLater, check_predict_input, on_device
+from .._core import (
+    AddedLater,
+    Interval,
+    check_predict_input,
+    on_device,
+    validate_params,
+)
 from ._base import SeparableEstimator, of_target
 from ._bases._components import BuiltInBasis
 from ._bases._models import Design
+from ._kernel._model import KernelModel
 from ._pipeline._base import MAX_FEW_PARAMETERS
 from ._result._errors import Spread, prediction_std
 from ._result._propagation import propagate
 from ._result._score import masked_score
 from ._result._summary import Maps, maps, summary, summary_of_curves
+from ._uncertainty._intervals import Intervals, curve_interval, interval_features
 
 # The attributes with a first axis over the targets: always, and with a theta for each.
 _BY_TARGET = ("coef_", "coef_stderr_", "intercept_", "intercept_stderr_")
@@ -45,6 +54,9 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
     _spread_: Spread | None
     # For each target, the coefficients and entries of theta that are not determined.
     _unknown_: np.ndarray | None = None
+    # What `predict_interval` needs: a curve's noise, or else the state of `Intervals`.
+    _noise_: dict[str, Any] | None = None
+    _intervals_: dict[str, Any] | None = None
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the fitted values.
@@ -65,9 +77,53 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
             parameters. It leaves out the noise of a new measurement.
         """
         X = check_predict_input(self, X)
-        shape = X.shape[0], *self.coef_.shape[:-1]
+        shape = X.shape[0], *np.shape(self.intercept_)
         y = self._scores(X, np.float64).reshape(shape)
         return (y, self._std(X).reshape(shape)) if return_std else y
+
+    @validate_params(
+        {"coverage": [Interval(Real, 0, 1, closed="neither")]},
+        prefer_skip_nested_validation=True,
+    )
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Return the range in which a new y falls.
+
+        For a curve it comes from the noise, at the average weight, and the error of the
+        fit. Otherwise it comes from held-out errors, and follows skewed and uneven
+        noise. It holds for rows like the training rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+        coverage : float, default=0.9
+            The chance that y lies inside. It is as likely below as above.
+
+        Returns
+        -------
+        interval : ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
+            The lower and the upper ends.
+        """
+        X = check_predict_input(self, X)
+        if self._noise_ is not None:
+            fitted = self._scores(X, np.float64)
+            ends = curve_interval(fitted, self._std(X), self._noise_, coverage)
+        elif self._intervals_ is None:
+            raise ValueError(
+                "This model was saved by a release that had no intervals. Fit it again."
+            )
+        elif self._members_ is None:
+            intervals = Intervals(**self._intervals_)
+            ends = intervals(self._scores(X, np.float64), None, coverage)
+        else:
+            intervals = Intervals(**self._intervals_)
+
+            def read(model: KernelModel, rows: Any) -> np.ndarray:
+                features = interval_features(model.main.features, rows)
+                return intervals(model(rows), features, coverage)
+
+            ends = self._with_kernel(X, read, np.float64)
+        return ends.reshape(X.shape[0], *np.shape(self.intercept_), 2)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R^2, without the masked cells of y.
@@ -148,9 +204,9 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
     def _needed_spread(self, who: str) -> Spread:
         if self._spread_ is None:
             raise ValueError(
-                f"{who} needs standard errors, which are not offered for a "
-                f"network basis, more than {MAX_FEW_PARAMETERS} parameters, a very "
-                "large Jacobian, or validation_mask."
+                f"{who} needs standard errors, which are not offered for a network "
+                f"or the default basis, more than {MAX_FEW_PARAMETERS} parameters, a very "
+                "large Jacobian, or validation_mask. See also predict_interval."
             )
         return self._spread_
 
@@ -180,7 +236,7 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
     def _keep_target(self, target: int) -> None:
         """Drop the axis over the targets. A shared theta must have only this one."""
         for name in _BY_TARGET if self._is_shared_ else _BY_TARGET + _BY_GROUP:
-            if (values := getattr(self, name)) is not None:
+            if (values := getattr(self, name, None)) is not None:
                 setattr(self, name, of_target(values, target, name.startswith("theta")))
         if self._is_shared_:
             return
@@ -189,4 +245,6 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
         self._spread_ = spread | {"theta_factor": spread["theta_factor"][0]}
         assert self._unknown_ is not None
         self._unknown_ = self._unknown_[target][None]
+        if (noise := self._noise_) is not None:
+            self._noise_ = noise | {k: noise[k][[target]] for k in ("variance", "dof")}
         self._is_shared_ = True

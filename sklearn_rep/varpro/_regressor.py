@@ -21,6 +21,7 @@ from ._problem._noise import NOISES
 from ._result._errors import Spread
 from ._result._goodness import statistics
 from ._result._result import Result
+from ._uncertainty._intervals import Intervals, noise_of
 
 
 class CRVarProRegressor(FittedRegressor):
@@ -256,9 +257,13 @@ class CRVarProRegressor(FittedRegressor):
             if (is_code := missing_targets(known, self.missing_values)).any():
                 weights = ~is_code * (1.0 if weights is None else weights)
         data = Data.checked(X, Y, weights, validation_mask, not self.share_theta)
-        result, is_good = self._fit(data)
+        pipeline, result, is_good = self._fit(data)
         self.converged_ = bool(is_good[0]) if self.share_theta else is_good
         self._set_errors(result)
+        if result.errors is None:
+            self._intervals_ = Intervals.fit(pipeline.held_out(result))._asdict()
+        else:
+            self._noise_ = noise_of(result.goodness, data.weights, self.noise)
         if y.ndim == 1:
             self._keep_target(0)
         return self

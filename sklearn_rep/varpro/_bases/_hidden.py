@@ -1,4 +1,4 @@
-"""The default basis: one hidden layer on standardised columns, and a linear term."""
+"""One hidden layer on standardised columns, and a linear term."""
 
 import math
 

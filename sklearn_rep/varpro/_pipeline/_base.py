@@ -13,8 +13,11 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..._core import Preprocessor, Random, Table
+from ..._core import Preprocessor, Random, Table, to_numpy, to_tensor
 from .._bases._models import Model, check_jacobian_size
+from .._kernel._plain import left_out_of
+from .._kernel._ridge import Ridge
+from .._kernel._rows import Rows
 from .._linear import GramSolution, QRSolution, Rules, Solution, gram_solution
 from .._parameters._layout import Layout
 from .._parameters._parameters import Parameters
@@ -25,6 +28,7 @@ from .._result._result import Result, result_of
 from .._result._verdict import Judge
 from .._solvers import LOOSE_TOL, SOLVERS, GaussNewton, Run, Solver
 from .._tables import by_field, joined, where
+from .._uncertainty._held_out import HeldOut
 
 # Up to here Gauss-Newton is the default and errors are estimated.
 MAX_FEW_PARAMETERS = 100
@@ -126,6 +130,28 @@ class Pipeline(ABC):
                 results.append(self._fit_targets(slice(first, first + size)))
                 bar.update(len(results[-1].loss) * self.is_map)
         return joined(results, np.concatenate)
+
+    def held_out(self, result: Result) -> HeldOut:
+        """Predict some rows with this theta, and coefficients from the other rows."""
+        data, device = self.data.filled(), self.random.device
+        design = self.model(to_tensor(result.theta, device, torch.float64))
+        columns = design.columns[0, : self.n_basis].T.detach().double()
+        offset = 0 if design.offset is None else to_numpy(design.offset[0].T)
+        numbers = np.arange(len(data.y))[:, None]
+        rows = Rows.of(data._replace(y=data.y - offset), self.random.numpy)
+        rows = rows._replace(X=numbers)
+        ridge = Ridge(self.rules.intercept, False, device)
+        alpha = self.rules.alpha * rows.counts.sum() / data.row_weights.sum()
+        predicted = left_out_of(columns, rows, ridge, alpha).held_out
+        rows = rows.take(slice(len(predicted)))
+        observed = data.y[rows.places]
+        return HeldOut(predicted + observed - rows.Y, observed, rows.upper_by_target)
+
+    def _refuse_offset(self) -> None:
+        if self.settings.offset is not None:
+            raise ValueError(
+                "offset shares its theta with a basis, so it needs one to be given."
+            )
 
     def posed(self, data: Data, model: Model, targets: Any = slice(None)) -> Problem:
         """Return the problem of some targets: as one group, or for a map as many."""

@@ -1,4 +1,4 @@
-"""The fit of the default basis."""
+"""The fit of the hidden layer."""
 
 import math
 from typing import Any
@@ -24,6 +24,7 @@ from .._problem._noise import Noise
 from .._problem._problem import Problem
 from .._result._result import Result
 from .._starts._given import check_inside, of_network
+from .._uncertainty._held_out import HeldOut
 from ._base import Pipeline
 from ._penalty import PenaltySearch, penalised
 
@@ -50,6 +51,7 @@ class HiddenLayerPipeline(Pipeline):
     """One hidden layer on standardised columns, and a linear term."""
 
     dtype = torch.float32
+    _searched: HeldOut | None = None
 
     def _set_up(self) -> None:
         settings, device = self.settings, self.random.device
@@ -63,7 +65,7 @@ class HiddenLayerPipeline(Pipeline):
         size = min(_MAX_TRAINING_ROWS, max(_MAX_TRAINING_CELLS // d, MAX_COLUMNS))
         size = n if self.noise.follows_fit or data.has_gaps else size
         n_dense = min(n, size) + _ROWS_PER_UNIT * self.n_hidden
-        check_dense_size(data.X, n_dense, "The default basis", _MAX_DENSIFIED)
+        check_dense_size(data.X, n_dense, "The hidden layer", _MAX_DENSIFIED)
         units = settings.table.units if settings.table else None
         self.preprocessor = Preprocessor.fit(data.X, False, units, data.row_weights)
 
@@ -125,7 +127,7 @@ class HiddenLayerPipeline(Pipeline):
                 settings.max_iter,
             )
             signs = (self.level, self.unit) if settings.are_classes else None
-            alpha, start, alphas = search.run(
+            alpha, start, alphas, self._searched = search.run(
                 self.data, start, self.random.numpy, self.are_apart, signs
             )
             alpha = float(np.median(alphas)) if np.isfinite(alphas).all() else alpha
@@ -156,6 +158,10 @@ class HiddenLayerPipeline(Pipeline):
         coef[:, self.n_basis :] += self.level[:, None]
         return result._replace(coef=coef[None])
 
+    def held_out(self, result: Result) -> HeldOut:
+        found = self._searched or super().held_out(result)
+        return found.in_units(self.level, self.unit)
+
     def _plain(self, data: Data) -> Problem:
         return self.posed(data, self._model(data.X))._replace(noise=Noise())
 
@@ -184,13 +190,10 @@ class HiddenLayerPipeline(Pipeline):
         return draw_hidden_layer(self.data.X.shape[1], self.n_hidden, self.random.numpy)
 
     def _check(self) -> None:
-        if self.settings.offset is not None:
-            raise ValueError(
-                "offset shares its theta with a basis, so it needs one to be given."
-            )
+        self._refuse_offset()
         if min(shape := self.data.X.shape) > MAX_COLUMNS:
             raise ValueError(
-                f"The default basis takes at most {MAX_COLUMNS:,} columns when there "
+                f"The hidden layer takes at most {MAX_COLUMNS:,} columns when there "
                 f"are more rows than that, and X has the shape {shape}. Reduce it "
-                "first, for example with TruncatedSVD, or give an nn.Module as basis."
+                "first, for example with TruncatedSVD, or use the default kernel."
             )

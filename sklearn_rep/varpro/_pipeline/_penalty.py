@@ -1,4 +1,4 @@
-"""The penalty of the default basis, and its choice on held-out rows."""
+"""The penalty of the hidden layer, and its choice on held-out rows."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from ..._core import to_numpy
 from .._problem._data import Data
 from .._problem._problem import Problem
 from .._solvers import LBFGS
+from .._uncertainty._held_out import HeldOut
 
 # theta's share of the penalty. Without one, the units could dodge the ridge by growing.
 _THETA_SHARE = 1 / 4
@@ -37,6 +38,7 @@ class Choice(NamedTuple):
     alpha: float
     start: Tensor
     linear_alphas: np.ndarray  # for each target that ridge fits as well, else NaN
+    held_out: HeldOut | None = None
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,10 @@ class PenaltySearch:
                 return float(weights @ (found == true))
 
             is_linear |= hits(network) < hits(line)
-        return Choice(alpha, theta, np.where(is_linear, linear_alphas, np.nan))
+        roots = to_numpy(scoring.weights[0].T) ** 0.5
+        residual = np.where(is_linear, line, network) / np.where(roots > 0, roots, 1)
+        found = HeldOut.of(held_out, held_out.y[held_out.rows] - residual)
+        return Choice(alpha, theta, np.where(is_linear, linear_alphas, np.nan), found)
 
     def _ridge(
         self, data: Data, training: Problem, scoring: Problem, zero: Tensor, apart: bool

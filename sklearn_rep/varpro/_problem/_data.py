@@ -13,7 +13,7 @@ from torch import Tensor
 from ..._core import as_float64, check_weights, from_tensor, plain, to_tensor
 
 # Sorting more than this would be a noticeable part of a fit.
-_MAX_MERGED_CELLS = 2_000_000
+MAX_SORTED_CELLS = 2_000_000
 
 
 def split_mask(values: Any) -> tuple[Any, np.ndarray | None]:
@@ -60,6 +60,7 @@ class Data(NamedTuple):
     rows: np.ndarray  # the places of these rows in y
     weights: np.ndarray | None  # (n, n_targets), or (n, 1) if alike for all targets
     upper: np.ndarray  # marks the rows of the upper level
+    frequencies: np.ndarray | None = None  # by row of y: the weights, less a class's
 
     @classmethod
     def checked(
@@ -97,9 +98,22 @@ class Data(NamedTuple):
             return np.ones(len(self.rows))
         return self.weights.max(axis=1).astype(np.float64)
 
+    @property
+    def repeats(self) -> np.ndarray:
+        """How many rows each stands for: its weight, if all weights are whole."""
+        given = self.row_weights
+        if self.frequencies is not None:
+            given = self.frequencies[self.rows]
+        return given if (given % 1 == 0).all() else np.ones(len(given))
+
     def take(self, rows: Any) -> Data:
         weights = None if self.weights is None else self.weights[rows]
-        return Data(self.X[rows], self.y, self.rows[rows], weights, self.upper[rows])
+        return self._replace(
+            X=self.X[rows],
+            rows=self.rows[rows],
+            weights=weights,
+            upper=self.upper[rows],
+        )
 
     def curves(self, targets: Any = slice(None)) -> tuple[np.ndarray, Any]:
         """Return some targets as float64 rows, 0 where unseen, and any weights so."""
@@ -125,7 +139,7 @@ class Data(NamedTuple):
         Y = as_float64(self.y[self.rows])
         if self.weights is not None and self.has_gaps:
             Y = np.where(self.weights, Y, Y.mean(axis=0, where=self.weights > 0))
-        return self._replace(y=Y, rows=np.arange(len(Y)))
+        return Data(self.X, Y, np.arange(len(Y)), self.weights, self.upper)
 
     def merged(self) -> Data:
         """Sort small data, and replace equal rows by one with their summed weight.
@@ -134,7 +148,7 @@ class Data(NamedTuple):
         weight of 2 give the fit of a repeated row.
         """
         (n, d), Y = self.X.shape, (filled := self.filled()).y
-        if n * (d + Y.shape[1]) > _MAX_MERGED_CELLS:
+        if n * (d + Y.shape[1]) > MAX_SORTED_CELLS:
             return filled
         weights = np.ones((n, 1)) if self.weights is None else as_float64(self.weights)
         shares = weights / self.row_weights[:, None]

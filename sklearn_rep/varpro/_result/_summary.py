@@ -26,8 +26,9 @@ def summary(model: Any, derived: Maps) -> str:
         *_heading(model),
         f"{'parameter':<20}{'value':>18}{'std. error':>14}",
         *_block(labels, "theta", theta, errors),
-        *_block(None, "coef", model.coef_, model.coef_stderr_),
     ]
+    if hasattr(model, "coef_"):
+        lines += _block(None, "coef", model.coef_, model.coef_stderr_)
     if model._basis_["has_intercept"]:
         lines += _block(
             None, "intercept", np.asarray(model.intercept_), model.intercept_stderr_
@@ -80,7 +81,8 @@ def summary_of_curves(model: Any, maps: Maps) -> str:
 def _heading(model: Any) -> list[str]:
     steps = f"{model.solver_}, {model.n_iter_} steps"
     if (statistics := getattr(model, "statistics_", None)) is None:
-        return [f"{steps}, half the weighted squares {model.history_['loss'][-1]:.6g}"]
+        loss = "half the weighted squares" if hasattr(model, "coef_") else "loss"
+        return [f"{steps}, {loss} {model.history_['loss'][-1]:.6g}"]
     items = [f"{name} {value:.6g}" for name, value in statistics.items()]
     return [steps, ", ".join(items[:3]), ", ".join(items[3:])]
 

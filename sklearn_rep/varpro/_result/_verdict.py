@@ -120,8 +120,8 @@ class Judge:
             fields["names"] = ", ".join(compress(self.layout.labels(), counts))
             fields["value"] = theta[marks][0]
             fields["remedy"] = self.model.remedy(counts.argmax())
-        n_basis = len(counts) - self.model.intercept
-        columns = np.flatnonzero(counts)[:_MAX_NAMED].tolist()
-        return text.format(
-            **fields, columns=[j if j < n_basis else "intercept" for j in columns]
-        )
+        if "{columns}" in text:
+            n_basis = len(counts) - self.model.intercept
+            columns = np.flatnonzero(counts)[:_MAX_NAMED].tolist()
+            fields["columns"] = [j if j < n_basis else "intercept" for j in columns]
+        return text.format(**fields)

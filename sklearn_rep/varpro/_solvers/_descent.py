@@ -111,7 +111,7 @@ def _line_search(
 ) -> Iterate | None:
     """Backtrack by parabolas to a sufficient decrease; None if rounding hides any."""
     slope = float(gradient @ direction)
-    noise = torch.finfo(problem.Y.dtype).eps * here.loss
+    noise = torch.finfo(problem.Y.dtype).eps * abs(here.loss)
     for _ in range(_MAX_TRIALS):
         if not -slope * step > noise:
             break

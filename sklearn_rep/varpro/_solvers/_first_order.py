@@ -1,9 +1,8 @@
 """The solvers that need only the gradient: when they stop, and how they reweigh."""
 
 import math
-from collections.abc import Callable
+from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -34,16 +33,23 @@ Record = tuple[float, float, float]  # the loss, the penalty in it, and the gap
 
 @dataclass
 class FirstOrder(Solver):
-    steps: ClassVar[Callable[[Problem, Iterate], Steps]]
     max_iter: int = 1000
     tol: float = 1e-8
+
+    @abstractmethod
+    def steps(self, problem: Problem, here: Iterate) -> Steps:
+        """Yield the iterates from this one on, with their gaps."""
 
     def run(self, problem: Problem, start: Tensor) -> Run:
         if problem.noise.follows_fit:
             return self._reweighted(problem, start)
-        small, records = problem.lowered(self.dtype), list[Record]()
-        small = small.compressed() if self.max_iter else small
-        last, has_ended = self.descend(small, start, self.tol, self.max_iter, records)
+        small = problem.lowered(self.dtype)
+        return self.minimise(small.compressed() if self.max_iter else small, start)
+
+    def minimise(self, problem: Problem, start: Tensor) -> Run:
+        """Minimise the loss as it is. This reads only its value and its gradient."""
+        records = list[Record]()
+        last, has_ended = self.descend(problem, start, self.tol, self.max_iter, records)
         return _run(start, last.point.theta, last.loss, has_ended, records)
 
     def descend(
@@ -62,7 +68,7 @@ class FirstOrder(Solver):
             return start, False
         del records[-1:]
         first = len(records)
-        for last, gap in type(self).steps(problem, start):
+        for last, gap in self.steps(problem, start):
             if len(records) > first and self.report is not None:
                 self.report(last.loss)
             records.append((last.loss, last.penalty, gap))
@@ -104,14 +110,18 @@ class FirstOrder(Solver):
 @dataclass
 class LBFGS(FirstOrder):
     name = "lbfgs"
-    steps = projected_lbfgs
+
+    def steps(self, problem: Problem, here: Iterate) -> Steps:
+        return projected_lbfgs(problem, here)
 
 
 @dataclass
 class FrankWolfe(FirstOrder):
     name = "frank-wolfe"
-    steps = frank_wolfe
     tol: float = 1e-6
+
+    def steps(self, problem: Problem, here: Iterate) -> Steps:
+        return frank_wolfe(problem, here)
 
 
 def _run(

@@ -1,0 +1,1 @@
+"""The default basis: a kernel that is learned from leave-one-out errors."""

@@ -1,0 +1,147 @@
+"""The distinct training rows, and how much of each is left out to judge a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..._core import as_float64, by_chunks, row_slices, stored_width
+from ..._core._table._cells import row_keys
+from .._problem._data import MAX_SORTED_CELLS, Data
+
+# If this share of the rows with a repeated X disagree on y, such rows were measured
+# apart, and are not copies.
+_DISAGREEING = 0.1
+# These rows give the frequency of each column's values.
+_FREQUENCY_ROWS = 4000
+
+
+class Rows(NamedTuple):
+    """Some rows of X. The targets of one of the `groups` have the same weights."""
+
+    X: Any
+    places: np.ndarray  # of these rows in X
+    Y: np.ndarray
+    weights: np.ndarray  # (n, n_groups), in the solve for the coefficients
+    upper: np.ndarray  # the same in the held-out error
+    # A row stands for so many independent observations, of which one is left out.
+    counts: np.ndarray
+    groups: list[np.ndarray]
+
+    @classmethod
+    def of(cls, data: Data, rng: np.random.Generator) -> Rows:
+        """Merge equal rows and shuffle them. An observation has a mean weight of 1."""
+        n, Y = len(data.rows), data.filled().y
+        weights = np.ones((n, 1)) if data.weights is None else as_float64(data.weights)
+        shares = weights / data.row_weights[:, None]
+        rest = np.column_stack([data.upper, Y, shares])
+        of_x = keys(data.X)
+        _, first, merged = np.unique(
+            of_x * np.uint64(3) + keys(rest), return_index=True, return_inverse=True
+        )
+        # The order must depend neither on the columns' units nor, so that a weight of 2
+        # gives the very fit of a repeated row, on the order of the rows.
+        order = first.argsort()
+        if len(first) * (data.X.shape[1] + Y.shape[1]) <= MAX_SORTED_CELLS:
+            table = np.hstack([as_float64(data.X[first]), rest[first]])
+            order = np.lexsort(table.T[::-1])
+        order = order[rng.permutation(len(order))]
+        places = first[order]
+        totals = np.bincount(merged, data.row_weights)[order]
+        repeats = np.bincount(merged, data.repeats)[order]
+        counts = _observations(data.X, places, Y[places], of_x[places], repeats)
+        patterns, of_target = np.unique(shares[places], axis=1, return_inverse=True)
+        weights = patterns * totals[:, None]
+        weights *= (counts @ (weights > 0)) / weights.sum(axis=0)
+        of_target = np.broadcast_to(of_target.ravel(), Y.shape[1])
+        groups = [np.flatnonzero(of_target == g) for g in range(patterns.shape[1])]
+        is_upper = data.upper[places, None]
+        upper = weights * is_upper if is_upper.any() else weights
+        return cls(
+            data.X, places, Y[places], weights * ~is_upper, upper, counts, groups
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.places)
+
+    @property
+    def matrix(self) -> Any:
+        return self.X[self.places]
+
+    @property
+    def upper_by_target(self) -> np.ndarray:
+        """The weight of each cell of Y in the held-out error."""
+        weights = np.empty(self.Y.shape)
+        for upper, targets in zip(self.upper.T, self.groups, strict=True):
+            weights[:, targets] = upper[:, None]
+        return weights
+
+    def take(self, rows: Any) -> Rows:
+        parts = self.places, self.Y, self.weights, self.upper, self.counts
+        places, Y, weights, upper, counts = (part[rows] for part in parts)
+        return Rows(self.X, places, Y, weights, upper, counts, self.groups)
+
+    def loaded(self) -> Rows:
+        """Return these rows with an X of their own, which is quick to read."""
+        X = self.matrix
+        X = X if sparse.issparse(X) else np.asarray(X)
+        return self._replace(X=X, places=np.arange(self.size))
+
+    def chunks(self, width: int) -> Iterator[Rows]:
+        """Yield the rows in the order of X. Each will take `width` more values."""
+        order = self.places.argsort()
+        for part in row_slices(self.size, width + stored_width(self.X)):
+            if self.size:
+                yield self.take(order[part])
+
+
+def keys(X: Any) -> np.ndarray:
+    """Return a hash of each row of a dense or CSR matrix."""
+
+    def of_chunk(chunk: Any) -> np.ndarray:
+        if not sparse.issparse(chunk):
+            return row_keys(as_float64(chunk))
+        chunk = chunk.astype(np.float64)
+        chunk.sum_duplicates()
+        return row_keys(chunk)
+
+    return by_chunks(of_chunk, X, stored_width(X))
+
+
+def _observations(
+    X: Any, places: np.ndarray, Y: np.ndarray, of_x: np.ndarray, repeats: np.ndarray
+) -> np.ndarray:
+    """Return how many of each row's repeats are independent, and not copies.
+
+    A copy must leave with its row, or it gives the answer away. But where the columns
+    have few values, rows repeat by chance, and new rows will repeat them too. A row
+    counts as often as independent columns would produce it.
+    """
+    _, same_x, n_answers = np.unique(of_x, return_inverse=True, return_counts=True)
+    is_repeated = np.bincount(same_x, repeats)[same_x] > 1
+    if repeats[n_answers[same_x] > 1].sum() >= _DISAGREEING * (repeats @ is_repeated):
+        return repeats
+    counts = np.ones(len(places))
+    if X.shape[1] * _FREQUENCY_ROWS > 4 * MAX_SORTED_CELLS:
+        return counts
+
+    def table(rows: Any) -> np.ndarray:
+        return np.hstack([as_float64(X[places[rows]]), Y[rows]])
+
+    sample, seen = table(slice(_FREQUENCY_ROWS)), repeats[:_FREQUENCY_ROWS]
+    repeated = np.flatnonzero(repeats > 1)
+    for part in row_slices(len(repeated), sample.shape[1]):
+        rows = repeated[part]
+        chance = np.full(len(rows), repeats.sum())
+        for known, own in zip(sample.T, table(rows).T, strict=True):
+            values, which = np.unique(known, return_inverse=True)
+            at = values.searchsorted(own).clip(max=len(values) - 1)
+            chance *= (values[at] == own) * np.bincount(which, seen)[at] / seen.sum()
+            if not (chance > 1).any():
+                break
+        counts[rows] = chance.clip(1, repeats[rows])
+    return counts

@@ -1,0 +1,1 @@
+"""What held-out predictions give: a blend of models, probabilities and intervals."""
