@@ -189,7 +189,7 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         predicted, observed, weights, _ = pipeline.held_out(result)
         keeps_order = self._members_ is None
         self._calibration_ = calibrate(
-            predicted[None], observed, weights[:, 0], np.zeros(1), keeps_order
+            predicted[None], observed, weights[:, 0], keeps_order
         )[1]._asdict()
         return self
 

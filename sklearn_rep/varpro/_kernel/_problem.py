@@ -159,8 +159,12 @@ def cross_entropy(level: Tensor, unit: float) -> Loss:
     return loss
 
 
-def block_loss(block: Block, kernel: Kernel, factor: Tensor, loss: Loss) -> Tensor:
-    """Return the loss of the block's exact leave-one-out residuals."""
+def block_losses(
+    block: Block, kernel: Kernel, factor: Tensor, loss: Loss
+) -> tuple[Tensor, Tensor]:
+    """Return the loss of the block's exact leave-one-out residuals, and minus its
+    marginal log-likelihood, with each target at its best scale.
+    """
     size = (1 + kernel.amplitude + kernel.slopes.sum()) * block.weights.max()
     is_single = (
         len(block.Y) > _MIN_SINGLE_ROWS and kernel.noise > _MIN_SINGLE_NOISE * size
@@ -169,24 +173,27 @@ def block_loss(block: Block, kernel: Kernel, factor: Tensor, loss: Loss) -> Tens
         own = Kernel(*(part.to(dtype) for part in kernel))
         A = block.points.to(dtype) if torch.is_tensor(block.points) else block.points
         root = block.weights.sqrt()
-        solved, diagonal = _Inverse.apply(
+        solved, diagonal, volume = _Inverse.apply(
             *own.products(A, A), *own[2:], root.to(dtype), block.Y.to(dtype)
         )
         if diagonal.isfinite().all():
             break
     # With the leverage h = 1 - noise * diagonal, this is (y - fit) / (1 - h / counts).
     kept = diagonal + (1 / kernel.noise - diagonal) * (1 - 1 / block.counts)
-    return loss(block, solved / (root * kept)[:, None], factor)
+    squares = (solved * block.Y * root[:, None]).sum(0).clamp(min=0) + 1e-12
+    marginal = (len(root) / 2 * squares.log().mean() + volume) * math.sqrt(len(squares))
+    return loss(block, solved / (root * kept)[:, None], factor), marginal
 
 
 class _Inverse(torch.autograd.Function):
-    """``B^-1 R Y`` and the diagonal of ``B^-1``, for ``B = R (K + 1) R + noise I``.
+    """``B^-1 R Y``, the diagonal of ``B^-1``, and ``log(det B) / 2``.
 
-    The derivative by K is written out, so nothing differentiates a factorisation.
+    Here ``B = R (K + 1) R + noise I``, and R holds the roots of the weights. The
+    derivative by K is written out, so nothing differentiates a factorisation.
     """
 
     @staticmethod
-    def forward(ctx, *inputs: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[no-untyped-def]
+    def forward(ctx, *inputs: Tensor) -> tuple[Tensor, ...]:  # type: ignore[no-untyped-def]
         scaled, linear, amplitude, smoothness, noise, root, Y = inputs
         lengths = scaled.diagonal()
         r = distances(scaled, lengths, lengths)
@@ -200,15 +207,17 @@ class _Inverse(torch.autograd.Function):
         ctx.save_for_backward(
             r, decay, bend, inverse, solved, amplitude, smoothness, root
         )
-        return solved, inverse.diagonal().clone()
+        return solved, inverse.diagonal().clone(), factor.diagonal().log().sum()
 
     @staticmethod
-    def backward(ctx, by_solved: Tensor, by_diagonal: Tensor) -> tuple:  # type: ignore[no-untyped-def]
+    def backward(
+        ctx, by_solved: Tensor, by_diagonal: Tensor, by_volume: Tensor
+    ) -> tuple:  # type: ignore[no-untyped-def]
         r, decay, bend, inverse, solved, amplitude, smoothness, root = ctx.saved_tensors
         adjoint = inverse @ by_solved
         sides = torch.cat([adjoint, solved], 1), torch.cat([solved, adjoint], 1).T
         G = ((inverse * by_diagonal) @ inverse).addmm_(*sides, beta=-1, alpha=-0.5)
-        by_noise = G.diagonal().sum()
+        by_noise = G.addcmul_(inverse, by_volume / 2).diagonal().sum()
         G = G.mul_(root[:, None]).mul_(root)
         on_decay, on_bend = (G.flatten() @ part.flatten() for part in (decay, bend))
         H = descent(r, decay, float(smoothness)).mul_(G).mul_(2 * amplitude)
@@ -235,6 +244,7 @@ class KernelProblem:
     parameters: Parameters
     batches: Iterator[list[Block]]  # each evaluation takes the next
     of_block: Loss
+    likelihood_share: float  # of the marginal likelihood in the loss
     n_rows: int
     Y: Tensor  # empty, in the precision of the loss
 
@@ -246,7 +256,10 @@ class KernelProblem:
         for block in blocks:
             with torch.enable_grad():
                 leaf = theta.clone().requires_grad_()
-                loss = share * block_loss(block, *self.family(leaf), self.of_block)
+                left_out, marginal = block_losses(
+                    block, *self.family(leaf), self.of_block
+                )
+                loss = share * left_out.lerp(marginal, self.likelihood_share)
             gradient += torch.autograd.grad(loss, leaf)[0].nan_to_num(0, 0, 0)
             total += float(loss.detach())
         return Estimate(theta, total, float(self.family.penalty(theta)), gradient)

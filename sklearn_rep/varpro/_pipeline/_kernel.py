@@ -57,8 +57,12 @@ _SAMPLE_TARGETS = 2**20
 # Beside local experts, the fit of all regions at once sees at most so many rows.
 _MAX_GLOBAL_ROWS = 30_000
 # The steps grow with the rows.
-_STEPS = (30, 100)
+_MIN_STEPS = 30
+_MAX_STEPS = 100
 _ROWS_PER_STEP = 150
+# On few rows theta overfits the leave-one-out loss more than the marginal likelihood.
+# At this many, each is half of the loss.
+_LIKELIHOOD_ROWS = 200
 # A solver with a line search needs one loss throughout, and gets so many blocks.
 _FIXED_BLOCKS = 4
 # Steps between neighbouring columns are tried on rows that are smooth curves: ones of
@@ -67,6 +71,9 @@ _MIN_CURVE = 32
 _SMOOTH = 0.1
 # A candidate with a smaller share is not worth its time in `predict`.
 _LEAST_SHARE = 0.03
+# At a minimum the loss pulls as hard as the prior, so to first order theta has lowered
+# it by twice the penalty. New rows show a little more.
+_OPTIMISM = 3
 
 
 def suits_kernel(settings: Settings) -> bool:
@@ -88,8 +95,8 @@ class Candidate(NamedTuple):
     member: Member
     held_out: np.ndarray  # for the sample
     alpha: np.ndarray
-    # By how much learning theta on the same rows has lowered minus its log-likelihood.
-    optimism: float = 0.0
+    # New rows have errors this many times as large, since theta has seen the sample.
+    optimism: float = 1.0
 
 
 class KernelPipeline(Pipeline):
@@ -124,7 +131,7 @@ class KernelPipeline(Pipeline):
         if settings.theta0 is not None:
             check_inside(self.parameters, start)
         self.start = self.parameters.project(start)
-        self.budget = int(np.clip(self.rows.size // _ROWS_PER_STEP, *_STEPS))
+        self.budget = min(_MIN_STEPS + self.rows.size // _ROWS_PER_STEP, _MAX_STEPS)
         self.ridge = Ridge(settings.fit_intercept, not settings.are_classes, device)
 
     def _standardised(self, rows: Rows) -> Rows:
@@ -179,9 +186,11 @@ class KernelPipeline(Pipeline):
             level = to_tensor(self.level, device, torch.float64)
             loss = cross_entropy(level, float(self.unit[0]))
         blocks, precision = self._blocks(features), torch.empty(0, dtype=torch.float32)
+        share = _LIKELIHOOD_ROWS / (_LIKELIHOOD_ROWS + self.rows.counts.sum())
+        share *= not self.data.upper.any()
         batches: Any = ([block] for block in blocks)
         problem: Any = KernelProblem(
-            family, parameters, batches, loss, self.rows.size, precision
+            family, parameters, batches, loss, share, self.rows.size, precision
         )
         starts = [start]
         if family is self.family:
@@ -266,8 +275,9 @@ class KernelPipeline(Pipeline):
         expert, alpha, held_out = fitter.fit(
             self.sample, rest, _LANDMARKS, self.sample.X
         )
-        # At a minimum, this is the slope of the loss along the way from the start.
-        optimism = 2 * float(family.penalty(theta)) * self.sample.size / self.rows.size
+        # The loss is about n/2 times the logarithm of the squared error.
+        n = self.rows.counts.sum() * math.sqrt(len(self.unit))
+        optimism = math.sqrt(1 + 2 * _OPTIMISM * float(family.penalty(theta)) / n)
         member = Member(features, kernel, [expert])
         return Candidate(member, held_out, alpha, optimism), fitter
 
@@ -276,25 +286,24 @@ class KernelPipeline(Pipeline):
         sample, n_targets = self.sample, len(self.unit)
         predicted = np.array([candidate.held_out for candidate in candidates])
         weights = sample.upper_by_target
-        optimism = np.array([candidate.optimism for candidate in candidates])
-        optimism /= 1 if self.settings.are_classes else math.sqrt(n_targets)
         rows = np.isfinite(predicted).all(axis=(0, 2))
         predicted, Y, weights = predicted[:, rows], sample.Y[rows], weights[rows]
+        errors = (Y - predicted) * [[[candidate.optimism]] for candidate in candidates]
         if self.settings.are_classes:
-            signs = (self.level + self.unit * a for a in (predicted, Y))
-            shares = calibrate(*signs, weights[:, 0], optimism * rows.mean(), True)[0]  # type: ignore[call-arg]
+            predicted = Y - errors
+            scores, signs = (self.level + self.unit * a for a in (predicted, Y))
+            shares = calibrate(scores, signs, weights[:, 0], True)[0]
             shares = np.tile(shares, (n_targets, 1))
         else:
-            shares = blend(Y - predicted, weights, optimism * rows.mean())
+            shares = blend(errors, weights)
         shares *= shares >= _LEAST_SHARE
         shares /= shares.sum(axis=1, keepdims=True)
 
-        blended = np.einsum("mnt,tm->nt", predicted, shares)
-        if not self.settings.are_classes:
-            per_row = shares @ optimism / sample.upper_by_target.sum(axis=0).clip(min=1)
-            blended = Y - (Y - blended) * np.sqrt(1 + 2 * per_row)
+        blended, errors = (
+            np.einsum("mnt,tm->nt", a, shares) for a in (predicted, errors)
+        )
         features = interval_features(self.features, sample.X[np.flatnonzero(rows)])
-        self._held_out = HeldOut(blended, Y, weights, features)
+        self._held_out = HeldOut(blended, blended + errors, weights, features)
         members = [candidate.member for candidate in candidates]
         is_local = np.array([member.centres is not None for member in members])
         self.importances = np.zeros(self.table.width)

@@ -52,12 +52,11 @@ def calibrate(
     predicted: np.ndarray,
     observed: np.ndarray,
     weights: np.ndarray,
-    costs: np.ndarray,
     keeps_order: bool,
 ) -> tuple[np.ndarray, Calibration]:
     """Return the shares of several models, and the calibration of their blend.
 
-    `predicted` has a first axis over the models. Each share pays its model's cost.
+    `predicted` has a first axis over the models.
     """
     models, truth = _shares(predicted), _shares(observed)
     n_models, _, k = models.shape
@@ -82,14 +81,14 @@ def calibrate(
         if n_models > 1:
             slope = own.gains[0] + own.gains[1] * expit(_SHARPNESS * scores) / positive
             by_scores = errors * slope + (errors @ own.mixing.T if side else 0)
-            by_shares = through_softmax(shares, np.tensordot(models, by_scores) + costs)
+            by_shares = through_softmax(shares, np.tensordot(models, by_scores))
         gradient = [
             by_shares,
             own.gains * [np.vdot(errors, scores), np.vdot(errors, logs)],
             errors.sum(axis=0)[: sizes[2]],
             (scores[:, :side].T @ errors[:, :side]).ravel(),
         ]
-        value = shares @ costs - weights @ (truth * fitted).sum(axis=1)
+        value = -weights @ (truth * fitted).sum(axis=1)
         prior = precisions * flat
         return value + prior @ flat / 2, np.concatenate(gradient) + prior
 

@@ -49,12 +49,11 @@ def through_softmax(shares: np.ndarray, gradient: np.ndarray) -> np.ndarray:
     return shares * (gradient - (shares * gradient).sum(axis=-1, keepdims=True))
 
 
-def blend(residuals: np.ndarray, weights: np.ndarray, costs: np.ndarray) -> np.ndarray:
+def blend(residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return each target's shares of several models, of shape (n_targets, n_models).
 
     They maximise the Gaussian likelihood of the blended `residuals`, which have a first
-    axis over the models. Each share pays its model's cost, and its logit has a standard
-    normal prior.
+    axis over the models. The logit of each share has a standard normal prior.
     """
     n = weights.sum(axis=0)
     moments = np.einsum("ant,bnt,nt->tab", residuals, residuals, weights)
@@ -63,8 +62,8 @@ def blend(residuals: np.ndarray, weights: np.ndarray, costs: np.ndarray) -> np.n
         shares = softmax(flat.reshape(len(n), -1), axis=1)
         image = np.einsum("tab,tb->ta", moments, shares)
         errors = (image * shares).sum(axis=1).clip(min=0) + 1e-20
-        gradient = through_softmax(shares, image * (n / errors)[:, None] + costs)
-        value = n @ np.log(errors) / 2 + (shares @ costs).sum() + flat @ flat / 2
+        gradient = through_softmax(shares, image * (n / errors)[:, None])
+        value = n @ np.log(errors) / 2 + flat @ flat / 2
         return value, gradient.ravel() + flat
 
     return softmax(minimum(loss, moments[:, 0].size).reshape(len(n), -1), axis=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +46,11 @@ class Intervals(NamedTuple):
         typical = (weights * np.abs(errors)).sum(axis=0) / totals + 1e-300
         logs = np.log(np.where(weights > 0, np.abs(errors) / typical, 1) + _PADDING)
         views = ColumnFeatures.fit(predicted[:, :_MAX_PREDICTORS])
+        # A leave-one-out prediction falls a little as its own y rises. If it hardly
+        # varies otherwise, that must not be magnified until it tells the error.
+        spread = predicted.var(axis=0)[views.columns]
+        explained = spread / (spread + np.square(typical[views.columns]) + 1e-300)
+        views = replace(views, gains=views.gains * explained)
         design = _design(views, predicted, features)
         # A merged row has one error, however many observations it stands for.
         w, everyone = weights.max(axis=1, keepdims=True).clip(max=1), np.arange(n)
