@@ -1,4 +1,4 @@
-"""Variable projection against scipy, lmfit, MLPRegressor and projected gradient.
+"""Variable projection against scipy, lmfit and projected gradient.
 
 Run ``python -m benchmarks.varpro [case ...]``.
 """
@@ -8,17 +8,12 @@ import warnings
 import lmfit
 import numpy as np
 from scipy.optimize import least_squares, nnls
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.model_selection import train_test_split
-from sklearn.neural_network import MLPRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from sklearn_rep import CRVarProRegressor
 from sklearn_rep.varpro import Exponentials
 
 from . import varpro_nist
-from ._common import DATA, load, main, table, timed
+from ._common import DATA, main, table, timed
 from .varpro_applications import autoencoder, deconvolution, dictionary, few_shot
 from .varpro_curves import BASES, decay_curves, random_problem
 
@@ -167,31 +162,6 @@ def starts():
     table(rows)
 
 
-def tables():
-    """Held-out R^2 of the default basis: the mean over random splits, 25% held out."""
-    rows = []
-    for name, n_splits in (("concrete", 5), ("california", 3)):
-        data, runs = load(name), []
-        for seed in range(n_splits):
-            X, X_test, y, y_test = train_test_split(
-                data["X"], data["y"], random_state=seed
-            )
-            network = TransformedTargetRegressor(
-                MLPRegressor(random_state=seed), transformer=StandardScaler()
-            )
-            models = (
-                CRVarProRegressor(random_state=seed),
-                make_pipeline(StandardScaler(), network),
-            )
-            seconds = [timed(model.fit, X, y)[1] for model in models]
-            runs.append([model.score(X_test, y_test) for model in models] + seconds)
-        means = zip(
-            ("R^2", "MLP R^2", "s", "MLP s"), np.mean(runs, axis=0), strict=True
-        )
-        rows.append({"data": name, "splits": n_splits} | dict(means))
-    table(rows)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     main(
@@ -199,7 +169,6 @@ if __name__ == "__main__":
         many_targets,
         coverage,
         starts,
-        tables,
         autoencoder,
         dictionary,
         deconvolution,

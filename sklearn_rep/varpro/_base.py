@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from .._core import (
     TABLE_CONSTRAINTS,
+    AddedLater,
     Estimator,
     FloatTransformerMixin,
     Interval,
@@ -90,6 +91,7 @@ class SeparableEstimator(
     coef_: np.ndarray
     intercept_: Any
     _basis_: BasisState
+    feature_importances_: Any = AddedLater()
     _is_shared_ = True
     _members_: list[dict[str, Any]] | None = None  # those of a learned kernel
 

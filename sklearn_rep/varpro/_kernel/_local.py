@@ -20,6 +20,8 @@ _LANDMARKS = 700
 _MAX_REGIONS = 128
 _MAX_CELLS = 2**24
 _MIN_REGIONS = 4
+# Up to here the landmarks of one fit lose little.
+_MIN_ROWS = 4000
 _KMEANS_STEPS = 10
 
 
@@ -27,7 +29,7 @@ def count_regions(n_rows: int, width: int) -> int:
     """Return the number of regions, or 0 if one fit is enough or must do."""
     most = min(_MAX_REGIONS, _MAX_CELLS // (_LANDMARKS * width))
     count = min(math.ceil(n_rows / _REGION_ROWS), most)
-    return count if count >= _MIN_REGIONS else 0
+    return count if count >= _MIN_REGIONS and n_rows > _MIN_ROWS else 0
 
 
 def margins(F: np.ndarray, centres: np.ndarray, scales: np.ndarray) -> np.ndarray:
@@ -60,12 +62,11 @@ def fit_regions(
 
     region = np.empty(rows.size, np.intp)
     members: list[list[np.ndarray]] = [[] for _ in centres]
-    numbered = rows._replace(counts=np.arange(rows.size))
-    for chunk in numbered.chunks(features.width + count):
+    for part, chunk in rows.chunks(features.width + count):
         found = margins(features(chunk.matrix), centres, scales)
-        region[chunk.counts] = found.argmin(axis=1)
+        region[part] = found.argmin(axis=1)
         for own, is_near in zip(members, (found <= reach).T, strict=True):
-            own.append(chunk.counts[is_near])
+            own.append(part[is_near])
 
     experts, held_out = [], np.empty(sample.Y.shape)
     batches = (np.sort(np.concatenate(own)) for own in members)

@@ -73,7 +73,7 @@ def _iterated(
     def gradient(coef: np.ndarray, with_y: bool) -> np.ndarray:
         total = alpha * coef
         total[-1] = 0
-        for chunk in rows.chunks(features.cells_per_row(rows.X)):
+        for _, chunk in rows.chunks(features.cells_per_row(rows.X)):
             F = features(chunk.matrix)
             residual = F @ coef[:-1] + coef[-1] - with_y * chunk.Y
             residual *= chunk._replace(upper=chunk.weights).upper_by_target

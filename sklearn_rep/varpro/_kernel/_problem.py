@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,13 +15,10 @@ from torch.nn.functional import log_softmax
 from ..._core import identity_like, to_tensor
 from .._parameters._layout import Layout
 from .._parameters._parameters import Parameters
+from ._blocks import Block
 from ._features import BINARY, LINE, N_KINDS, ColumnFeatures, Features
-from ._kernel import Kernel, Points, descent, distances
-from ._rows import Rows
+from ._kernel import Kernel, descent, distances
 
-# A block of this many rows is solved exactly. Smaller ones learn a worse kernel, and
-# larger ones no better.
-BLOCK_ROWS = 500
 # The kernel at theta = 0, for features and targets of unit variance.
 _SCALE, _SLOPE, _NOISE, _LINE_SHARE = 0.5, 0.2, 0.15, 0.1
 _LEAST_NOISE = 1e-6
@@ -39,8 +36,6 @@ _LOGIT = 3
 # kernel's diagonal.
 _MIN_SINGLE_ROWS = 200
 _MIN_SINGLE_NOISE = 2e-4
-# A row of the upper level has this weight in the solve.
-_NO_WEIGHT = 1e-9
 
 
 class Family:
@@ -111,22 +106,6 @@ class Family:
         smoothness = torch.sigmoid(2 * shared[4] + 2)
         kernel = Kernel(weights[0], weights[1], shared[2].exp(), smoothness, noise)
         return kernel, _LOGIT * (0.3 * shared[5]).exp()
-
-
-class Block(NamedTuple):
-    """Rows that are solved together, with the targets of one group."""
-
-    points: Points
-    Y: Tensor
-    weights: Tensor
-    upper: Tensor
-    counts: Tensor
-
-    @classmethod
-    def of(cls, rows: Rows, points: Points, group: int, device: torch.device) -> Block:
-        Y, weights = rows.Y[:, rows.groups[group]], rows.weights[:, group]
-        parts = Y, weights.clip(min=_NO_WEIGHT), rows.upper[:, group], rows.counts
-        return cls(points, *(to_tensor(p, device, torch.float64) for p in parts))
 
 
 # From a block, its leave-one-out residuals and the logit's factor, to minus the
@@ -242,14 +221,14 @@ class KernelProblem:
 
     family: Family
     parameters: Parameters
-    batches: Iterator[list[Block]]  # each evaluation takes the next
+    draw: Callable[[Kernel], list[Block]]  # those of one evaluation
     of_block: Loss
     likelihood_share: float  # of the marginal likelihood in the loss
     n_rows: int
     Y: Tensor  # empty, in the precision of the loss
 
     def evaluate(self, theta: Tensor) -> Estimate:
-        blocks = next(self.batches)
+        blocks = self.draw(self.family(theta)[0])
         share = self.n_rows / sum(len(block.Y) for block in blocks)
         theta, total = theta.detach(), 0.0
         gradient = torch.zeros_like(theta)

@@ -55,7 +55,7 @@ class Ridge(NamedTuple):
         for group, targets in enumerate(judged.groups):
             others = (
                 self._weighted(chunk, group, *design(chunk.matrix))
-                for chunk in rest.chunks(m)
+                for _, chunk in rest.chunks(m)
             )
             own = self._weighted(judged, group, *first)
             found = self._solved(own, others, judged, group, penalties)

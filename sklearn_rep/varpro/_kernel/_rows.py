@@ -91,12 +91,15 @@ class Rows(NamedTuple):
         X = X if sparse.issparse(X) else np.asarray(X)
         return self._replace(X=X, places=np.arange(self.size))
 
-    def chunks(self, width: int) -> Iterator[Rows]:
-        """Yield the rows in the order of X. Each will take `width` more values."""
+    def chunks(self, width: int) -> Iterator[tuple[np.ndarray, Rows]]:
+        """Yield positions and their rows, in the order of X.
+
+        The work on a row will take `width` more values.
+        """
         order = self.places.argsort()
         for part in row_slices(self.size, width + stored_width(self.X)):
             if self.size:
-                yield self.take(order[part])
+                yield order[part], self.take(order[part])
 
 
 def keys(X: Any) -> np.ndarray:

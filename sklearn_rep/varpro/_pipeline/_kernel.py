@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,15 +20,13 @@ from ..._core import (
     to_numpy,
     to_tensor,
 )
+from .._kernel._blocks import BLOCK_ROWS, Blocks
 from .._kernel._features import ColumnFeatures, Features, PlainFeatures
-from .._kernel._kernel import points
 from .._kernel._landmarks import Expert, Landmarks
 from .._kernel._local import count_regions, fit_regions
-from .._kernel._model import Member
+from .._kernel._model import KernelModel, Member
 from .._kernel._plain import ALPHAS, fit_linear
 from .._kernel._problem import (
-    BLOCK_ROWS,
-    Block,
     Family,
     KernelProblem,
     cross_entropy,
@@ -42,10 +39,9 @@ from .._parameters._parameters import Parameters
 from .._result._result import Result
 from .._solvers import SOLVERS, Adam, Run
 from .._starts._given import check_inside, of_network
-from .._uncertainty._calibration import calibrate
-from .._uncertainty._held_out import HeldOut, blend
-from .._uncertainty._intervals import interval_features
+from .._uncertainty._held_out import HeldOut
 from ._base import Pipeline, Settings
+from ._blend import Blend, Candidate
 
 # Up to here each column has scales of its own. A wider X has one for all.
 _MAX_SCALED_COLUMNS = 1500
@@ -56,6 +52,7 @@ _SAMPLE_ROWS = 6000
 _SAMPLE_TARGETS = 2**20
 # Beside local experts, the fit of all regions at once sees at most so many rows.
 _MAX_GLOBAL_ROWS = 30_000
+_MAX_BLOCKED_ROWS = 50_000  # among which blocks of neighbours are found
 # The steps grow with the rows.
 _MIN_STEPS = 30
 _MAX_STEPS = 100
@@ -69,8 +66,9 @@ _FIXED_BLOCKS = 4
 # so many points, whose steps have at most this share of their variance.
 _MIN_CURVE = 32
 _SMOOTH = 0.1
-# A candidate with a smaller share is not worth its time in `predict`.
-_LEAST_SHARE = 0.03
+# With robust noise the fit is repeated. A spike that would weigh less is left out.
+_ROBUST_ROUNDS = 3
+_LEAST_WEIGHT = 0.05
 # At a minimum the loss pulls as hard as the prior, so to first order theta has lowered
 # it by twice the penalty. New rows show a little more.
 _OPTIMISM = 3
@@ -85,18 +83,10 @@ def suits_kernel(settings: Settings) -> bool:
         settings.n_hidden
         or settings.positive
         or settings.coef_constraint is not None
-        or settings.noise in ("poisson", "robust")
+        or settings.noise == "poisson"
         or settings.solver == "gauss-newton"
         or any("weight" in block or "bias" in block for block in blocks)
     )
-
-
-class Candidate(NamedTuple):
-    member: Member
-    held_out: np.ndarray  # for the sample
-    alpha: np.ndarray
-    # New rows have errors this many times as large, since theta has seen the sample.
-    optimism: float = 1.0
 
 
 class KernelPipeline(Pipeline):
@@ -112,10 +102,8 @@ class KernelPipeline(Pipeline):
         self._refuse_offset()
         assert settings.table is not None
         self.table = table = settings.table
-        self.rows = self._standardised(Rows.of(self.data, self.random.numpy))
-        size = max(_SAMPLE_TARGETS // self.rows.Y.shape[1], 2 * _LANDMARKS)
-        size = min(size, _SAMPLE_ROWS, most_rows(max(stored_width(self.data.X), 1)))
-        self.sample = self.rows.take(slice(size)).loaded()
+        self.distinct = Rows.of(self.data, self.random.numpy)
+        self._pose(self.distinct)
         self.plain = PlainFeatures.fit(self.sample.X, table)
         self.features: Features = self.plain
         if table.width <= _MAX_SCALED_COLUMNS:
@@ -134,8 +122,8 @@ class KernelPipeline(Pipeline):
         self.budget = min(_MIN_STEPS + self.rows.size // _ROWS_PER_STEP, _MAX_STEPS)
         self.ridge = Ridge(settings.fit_intercept, not settings.are_classes, device)
 
-    def _standardised(self, rows: Rows) -> Rows:
-        """Fit y as ``(y - level) / unit``. Classes share one unit."""
+    def _pose(self, rows: Rows) -> None:
+        """Set the rows and their sample. y is fitted as ``(y - level) / unit``."""
         self.level, variance = column_moments(
             rows.Y, (rows.weights + rows.upper).max(1)
         )
@@ -144,7 +132,10 @@ class KernelPipeline(Pipeline):
         if self.settings.are_classes:
             variance[:] = variance.mean()
         self.unit = np.sqrt(np.where(variance > 0, variance, 1))
-        return rows._replace(Y=(rows.Y - self.level) / self.unit)
+        self.rows = rows._replace(Y=(rows.Y - self.level) / self.unit)
+        size = max(_SAMPLE_TARGETS // len(self.unit), 2 * _LANDMARKS)
+        size = min(size, _SAMPLE_ROWS, most_rows(max(stored_width(rows.X), 1)))
+        self.sample = self.rows.take(slice(size)).loaded()
 
     def _solver(self) -> Any:
         settings = self.settings
@@ -160,11 +151,16 @@ class KernelPipeline(Pipeline):
         return (first * noise.exp()).where(self.family.is_factor, first + noise)
 
     def _fit_targets(self, targets: slice) -> Result:
-        run = self._learn(self.features, self.family, self.parameters, self.start)
+        for round in range(_ROBUST_ROUNDS if self.noise.follows_fit else 1):
+            if round:
+                self._pose(self._without_spikes())
+            run = self._learn(self.features, self.family, self.parameters, self.start)
+            signs = (self.level, self.unit) if self.settings.are_classes else None
+            self.blend = Blend.of(list(self._candidates(run.theta)), self.sample, signs)
+            self.members = self.blend.members(self.level, self.unit)
         self.history = run.history
-        candidates = list(self._candidates(run.theta))
-        self._blend(candidates)
-        alphas = candidates[0].alpha
+        self.importances = self.blend.importances(self.random.numpy)
+        alphas = self.blend.candidates[0].alpha
         self.rules = Rules(float(np.median(alphas)), self.settings.fit_intercept)
         # The steps are a budget, unless the user has asked a line search for more.
         is_cut = self.settings.max_iter and not isinstance(self.solver, Adam)
@@ -176,6 +172,31 @@ class KernelPipeline(Pipeline):
         has_ended |= not is_cut
         return Result(start, loss, n_steps, has_ended, theta, intercept, loss)
 
+    def _without_spikes(self) -> Rows:
+        """Weigh the rows by their errors, which are held-out ones for the sample."""
+        rows, held_out = (
+            self.distinct,
+            self.blend.held_out.in_units(self.level, self.unit),
+        )
+        fitted = np.empty(rows.Y.shape)
+        fitted[: (n_held_out := len(held_out.predicted))] = held_out.predicted
+        model = KernelModel([m.state for m in self.members], self.random.device)
+        rest = rows.take(slice(n_held_out, None))
+        for part, chunk in rest.chunks(model.cells_per_row(rows.X)):
+            fitted[n_held_out + part] = model(chunk.matrix)
+        seen = rows._replace(upper=rows.weights + rows.upper).upper_by_target > 0
+        Y, errors, is_seen = (
+            to_tensor(a.T, dtype=torch.float64) for a in (rows.Y, rows.Y - fitted, seen)
+        )
+        factors = to_numpy(
+            self.noise.weigh(Y, errors, self.noise.level(Y, errors, is_seen))[1]
+        )
+        factors = np.transpose(
+            [factors[targets].min(axis=0) for targets in rows.groups]
+        )
+        factors *= factors > _LEAST_WEIGHT
+        return rows._replace(weights=rows.weights * factors, upper=rows.upper * factors)
+
     def _learn(
         self, features: Features, family: Family, parameters: Parameters, start: Tensor
     ) -> Run:
@@ -185,12 +206,24 @@ class KernelPipeline(Pipeline):
         if self.settings.are_classes:
             level = to_tensor(self.level, device, torch.float64)
             loss = cross_entropy(level, float(self.unit[0]))
-        blocks, precision = self._blocks(features), torch.empty(0, dtype=torch.float32)
+        rows, is_dense = self.sample, self._count_regions(features) > 0
+        if is_dense:
+            rows = self.rows.take(
+                slice(min(most_rows(features.width) // 2, _MAX_BLOCKED_ROWS))
+            )
+        blocks = Blocks(rows, features, is_dense, self.random.numpy, device)
+        precision = torch.empty(0, dtype=torch.float32)
         share = _LIKELIHOOD_ROWS / (_LIKELIHOOD_ROWS + self.rows.counts.sum())
         share *= not self.data.upper.any()
-        batches: Any = ([block] for block in blocks)
+
         problem: Any = KernelProblem(
-            family, parameters, batches, loss, share, self.rows.size, precision
+            family,
+            parameters,
+            lambda kernel: [blocks(kernel)],
+            loss,
+            share,
+            self.rows.size,
+            precision,
         )
         starts = [start]
         if family is self.family:
@@ -199,32 +232,16 @@ class KernelPipeline(Pipeline):
         if isinstance(solver, Adam) and len(starts) == 1:
             return solver.minimise(problem, start)
         count = min(math.ceil(self.sample.size / BLOCK_ROWS), _FIXED_BLOCKS)
-        batch = list(itertools.islice(blocks, count * len(self.sample.groups)))
-        fixed = replace(problem, batches=itertools.repeat(batch))
+        batch = [blocks(family(start)[0]) for _ in range(count * len(rows.groups))]
+        fixed = replace(problem, draw=lambda _: batch)
         searched = problem if isinstance(solver, Adam) else fixed
         runs = [solver.minimise(searched, first) for first in starts]  # type: ignore[attr-defined]
         return min(runs, key=lambda run: fixed.loss(fixed.evaluate(run.theta))[0])
 
-    def _blocks(self, features: Features) -> Iterator[Block]:
-        """Yield random blocks without end: of each group of targets in turn."""
-        sample, device = self.sample, self.random.device
-        F = features(sample.X)
-        seen = [np.flatnonzero(own) for own in (sample.weights + sample.upper).T]
-        queues: list[list[np.ndarray]] = [[] for _ in seen]
-        for group in itertools.cycle(np.flatnonzero(list(map(len, seen)))):
-            if not queues[group]:
-                order = self.random.numpy.permutation(seen[group])
-                queues[group] = np.array_split(
-                    order, math.ceil(len(order) / BLOCK_ROWS)
-                )
-            rows = queues[group].pop()
-            yield Block.of(sample.take(rows), points(F[rows], device), group, device)
-
     def _candidates(self, theta: Tensor) -> Iterator[Candidate]:
         """Fit the kernel, the linear model, and what else the data's shape suggests."""
         rows, sample, alpha = self.rows, self.sample, self.settings.alpha
-        count = count_regions(rows.size, self.features.width)
-        count *= not getattr(self.features, "is_sparse", False)
+        count = self._count_regions(self.features)
         rest = rows.take(slice(sample.size, _MAX_GLOBAL_ROWS if count else None))
         main, fitter = self._on_landmarks(self.features, self.family, theta, rest)
         yield main
@@ -245,6 +262,10 @@ class KernelPipeline(Pipeline):
             start = theta.new_tensor(family.layout.flatten(family.start))[None]
             theta = self._learn(steps, family, Parameters(), start).theta
             yield self._on_landmarks(steps, family, theta, rest)[0]
+
+    def _count_regions(self, features: Features) -> int:
+        is_sparse = isinstance(features, PlainFeatures) and features.is_sparse
+        return 0 if is_sparse else count_regions(self.rows.size, features.width)
 
     def _kept(self, theta: Tensor) -> Any:
         """Mark the columns of the matrix that no constraint has switched off."""
@@ -281,43 +302,5 @@ class KernelPipeline(Pipeline):
         member = Member(features, kernel, [expert])
         return Candidate(member, held_out, alpha, optimism), fitter
 
-    def _blend(self, candidates: list[Candidate]) -> None:
-        """Set the members, the importances, and the held-out predictions of the blend."""
-        sample, n_targets = self.sample, len(self.unit)
-        predicted = np.array([candidate.held_out for candidate in candidates])
-        weights = sample.upper_by_target
-        rows = np.isfinite(predicted).all(axis=(0, 2))
-        predicted, Y, weights = predicted[:, rows], sample.Y[rows], weights[rows]
-        errors = (Y - predicted) * [[[candidate.optimism]] for candidate in candidates]
-        if self.settings.are_classes:
-            predicted = Y - errors
-            scores, signs = (self.level + self.unit * a for a in (predicted, Y))
-            shares = calibrate(scores, signs, weights[:, 0], True)[0]
-            shares = np.tile(shares, (n_targets, 1))
-        else:
-            shares = blend(errors, weights)
-        shares *= shares >= _LEAST_SHARE
-        shares /= shares.sum(axis=1, keepdims=True)
-
-        blended, errors = (
-            np.einsum("mnt,tm->nt", a, shares) for a in (predicted, errors)
-        )
-        features = interval_features(self.features, sample.X[np.flatnonzero(rows)])
-        self._held_out = HeldOut(blended, blended + errors, weights, features)
-        members = [candidate.member for candidate in candidates]
-        is_local = np.array([member.centres is not None for member in members])
-        self.importances = np.zeros(self.table.width)
-        for k in np.flatnonzero(~is_local):  # the main kernel speaks for its regions
-            own = shares[:, k] + (k == 0) * shares[:, is_local].sum(axis=1)
-            if own.any():
-                X = sample.X[:_LANDMARKS]
-                self.importances += members[k].times(own).effects(X, self.random.numpy)
-        self.members = [
-            member.times(self.unit * own)
-            for member, own in zip(members, shares.T, strict=True)
-            if own.any() or member is members[0]
-        ]
-        self.members[0].experts[0].intercept[:] += self.level
-
     def held_out(self, result: Result) -> HeldOut:
-        return self._held_out.in_units(self.level, self.unit)
+        return self.blend.held_out.in_units(self.level, self.unit)

@@ -49,7 +49,7 @@ def through_softmax(shares: np.ndarray, gradient: np.ndarray) -> np.ndarray:
     return shares * (gradient - (shares * gradient).sum(axis=-1, keepdims=True))
 
 
-def blend(residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def best_shares(residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return each target's shares of several models, of shape (n_targets, n_models).
 
     They maximise the Gaussian likelihood of the blended `residuals`, which have a first
