@@ -76,6 +76,7 @@ MODES = {
         {"solver": "gauss-newton", "n_hidden": 1, "alpha": 1.0},
         {"solver": "frank-wolfe", "constraint": varpro.L1Ball(50.0), "alpha": 1.0},
     ],
+    "CRVarProClassifier": [{"n_hidden": 8}],
     "DeepLDATransformer": [
         {"encoder": "diagonal"},
         {"encoder": "linear"},

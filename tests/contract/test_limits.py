@@ -33,8 +33,12 @@ def bent(X, theta):
 # Each call would need many gigabytes. The key is the alternative that must be named.
 TOO_LARGE = {
     "MiniBatchKMeans": lambda: rep.DDCLClusterer(50_000).fit(*tall(50_000)),
-    "TruncatedSVD": lambda: rep.CRVarProRegressor().fit(*wide(40_000, 40_000)),
-    "with TruncatedSVD": lambda: rep.CRVarProClassifier().fit(*wide(5000, 200_000)),
+    "TruncatedSVD": lambda: rep.CRVarProRegressor(n_hidden=64).fit(
+        *wide(40_000, 40_000)
+    ),
+    "with TruncatedSVD": lambda: rep.CRVarProClassifier(n_hidden=64).fit(
+        *wide(5000, 200_000)
+    ),
     "example with TruncatedSVD": lambda: NuisanceAdapter(RidgeClassifier()).fit(
         *wide(20_000, 50_000)
     ),

@@ -308,7 +308,7 @@ def test_misuse_is_named(params, fit_params, message):
 
 def test_huge_problems_are_refused():
     with pytest.raises(ValueError, match="TruncatedSVD"):
-        CRVarProRegressor().fit(sparse.eye(6000), np.arange(6000))
+        CRVarProRegressor(n_hidden=8).fit(sparse.eye(6000), np.arange(6000))
     model = CRVarProRegressor(
         lambda X, theta: X * theta.sum(), np.ones(10_000), solver="gauss-newton"
     )
@@ -365,9 +365,10 @@ def test_default_basis_does_not_learn_noise_and_offers_no_errors():
         model.predict(data, return_std=True)
 
 
-def test_default_basis_on_many_rows_solves_the_coefficients_on_all(monkeypatch):
+def test_hidden_layer_on_many_rows_solves_the_coefficients_on_all(monkeypatch):
     monkeypatch.setattr(_hidden, "_MAX_TRAINING_ROWS", 20)
-    model = CRVarProRegressor(random_state=0).fit(X, y, sample_weight=1 + x)
+    model = CRVarProRegressor(n_hidden=20, random_state=0)
+    model.fit(X, y, sample_weight=1 + x)
     ridge = Ridge(model.alpha_).fit(model.transform(X), y, 1 + x)
     assert_allclose(model.coef_, ridge.coef_, atol=1e-7)
 
@@ -380,9 +381,9 @@ def test_default_basis_takes_the_other_options(params):
     assert not model.positive or model.coef_.min() >= 0
 
 
-def test_default_basis_falls_back_to_ridge_on_linear_data():
+def test_hidden_layer_falls_back_to_ridge_on_linear_data():
     data, target = make_regression(200, 20, noise=40, random_state=0)
-    model = CRVarProRegressor(random_state=0).fit(data, target)
+    model = CRVarProRegressor(n_hidden=29, random_state=0).fit(data, target)
     scaled = (data - data.mean(axis=0)) / data.std(axis=0)
     expected = RidgeCV(np.logspace(-3, 5, 17)).fit(scaled, target).predict(scaled)
     assert_allclose(model.predict(data), expected, atol=1e-3 * target.std())

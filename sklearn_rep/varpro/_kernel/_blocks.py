@@ -20,8 +20,6 @@ from ._rows import Rows
 BLOCK_ROWS = 500
 # A row of the upper level has this weight in the solve.
 _NO_WEIGHT = 1e-9
-_LOCAL = 2
-_SPREAD = 0.0
 
 
 class Block(NamedTuple):
@@ -54,7 +52,7 @@ class Blocks:
         self.seen = [np.flatnonzero(own) for own in (rows.weights + rows.upper).T]
         self.groups = itertools.cycle(np.flatnonzero(list(map(len, self.seen))))
         self.queues: list[list[np.ndarray]] = [[] for _ in self.seen]
-        self.are_local = itertools.cycle([False] + [is_dense] * _LOCAL)
+        self.are_local = itertools.cycle([False, is_dense, is_dense])
         if is_dense:
             self.single = self.F.astype(np.float32)
             self.squares = np.square(self.single)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..._core import as_float64, to_tensor
+from ..._core import as_float64
 from ._features import PlainFeatures
 from ._kernel import inner, points
 from ._ridge import Fit, Penalties, Ridge, root_of, through
@@ -94,16 +94,3 @@ def _iterated(
         coef, residual = coef + step * direction, residual - step * image
         direction = residual + squares(residual) / before * direction
     return coef
-
-
-def left_out_of(columns: torch.Tensor, rows: Rows, ridge: Ridge, alpha: float) -> Fit:
-    """Fit given columns, of which ``rows.X`` holds the row numbers."""
-    if columns.shape[1] > columns.shape[0]:
-        columns = root_of(columns @ columns.T)
-
-    def design(numbers: np.ndarray) -> tuple[torch.Tensor, None]:
-        index = to_tensor(numbers[:, 0], ridge.device, torch.int64)
-        return columns.index_select(0, index), None
-
-    judged, rest = rows.take(slice(_MAX_SIDE)), rows.take(slice(_MAX_SIDE, None))
-    return ridge.fit(design, judged, rest, Penalties.among(alpha))

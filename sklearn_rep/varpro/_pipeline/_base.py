@@ -15,9 +15,6 @@ from tqdm.auto import tqdm
 
 from ..._core import Preprocessor, Random, Table, to_numpy, to_tensor
 from .._bases._models import Model, check_jacobian_size
-from .._kernel._plain import left_out_of
-from .._kernel._ridge import Ridge
-from .._kernel._rows import Rows
 from .._linear import GramSolution, QRSolution, Rules, Solution, gram_solution
 from .._parameters._layout import Layout
 from .._parameters._parameters import Parameters
@@ -28,7 +25,7 @@ from .._result._result import Result, result_of
 from .._result._verdict import Judge
 from .._solvers import LOOSE_TOL, SOLVERS, GaussNewton, Run, Solver
 from .._tables import by_field, joined, where
-from .._uncertainty._held_out import HeldOut
+from .._uncertainty._held_out import HeldOut, a_fifth, left_out
 
 # Up to here Gauss-Newton is the default and errors are estimated.
 MAX_FEW_PARAMETERS = 100
@@ -36,6 +33,8 @@ MAX_FEW_PARAMETERS = 100
 _MAX_FEW_COLUMNS = 32
 # Gauss-Newton holds about this many matrices of theta's size squared.
 _SQUARE_MATRICES = 10
+# A theta of this share of the cells of y hides a noticeable part of the error.
+_MEMORISING_SHARE = 0.05
 # The values of y in one chunk of a map, on a CPU or not. A GPU needs more to be busy.
 _CHUNK_CELLS = {True: 2**20, False: 2**23}
 
@@ -132,20 +131,33 @@ class Pipeline(ABC):
         return joined(results, np.concatenate)
 
     def held_out(self, result: Result) -> HeldOut:
-        """Predict some rows with this theta, and coefficients from the other rows."""
-        data, device = self.data.filled(), self.random.device
-        design = self.model(to_tensor(result.theta, device, torch.float64))
-        columns = design.columns[0, : self.n_basis].T.detach().double()
-        offset = 0 if design.offset is None else to_numpy(design.offset[0].T)
-        numbers = np.arange(len(data.y))[:, None]
-        rows = Rows.of(data._replace(y=data.y - offset), self.random.numpy)
-        rows = rows._replace(X=numbers)
-        ridge = Ridge(self.rules.intercept, False, device)
-        alpha = self.rules.alpha * rows.counts.sum() / data.row_weights.sum()
-        predicted = left_out_of(columns, rows, ridge, alpha).held_out
-        rows = rows.take(slice(len(predicted)))
-        observed = data.y[rows.places]
-        return HeldOut(predicted + observed - rows.Y, observed, rows.upper_by_target)
+        """Predict some rows from the others.
+
+        A network can learn its rows by heart, so it is trained again without a fifth of
+        them. A theta that is small beside the data is kept.
+        """
+        data, theta = (
+            self.data,
+            to_tensor(result.theta, self.random.device, torch.float64),
+        )
+        n_cells = len(data.rows) * (1 if self.settings.are_classes else data.y.shape[1])
+        is_trained = self.budget and self.solver.max_iter and not data.upper.any()
+        if is_trained and self.layout.size > _MEMORISING_SHARE * n_cells:
+            is_out = a_fifth(data, self.random.numpy)
+            weights = ~is_out[:, None] * (1.0 if data.weights is None else data.weights)
+            if is_out.any() and weights.any(axis=0).all():
+                problem = self._penalised(
+                    self.posed(data._replace(weights=weights), self.model)
+                )
+                run = self.solver.run(problem, theta.new_tensor(result.start))
+                coef = theta.new_tensor(result_of(problem, run, False).coef)
+                predicted = to_numpy(self.model(run.theta).fitted(coef)[0].T)
+                return HeldOut.of(data.take(np.flatnonzero(is_out)), predicted[is_out])
+        return left_out(data, self.model(theta), self.rules, self.random.numpy)
+
+    def _penalised(self, problem: Problem) -> Problem:
+        """Add any penalty that the fit has chosen."""
+        return problem
 
     def _refuse_offset(self) -> None:
         if self.settings.offset is not None:

@@ -4,13 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._core import as_float64, check_dense_size, to_numpy, warn
+from ..._core import as_float64, check_dense_size, warn
 from ...exceptions import BasisWarning
 from .._bases._checks import tried
 from .._bases._fitted import model_of
 from .._bases._models import MAX_JACOBIAN_ENTRIES
 from .._bases._module import ModuleBasis
-from .._kernel._rows import keys
 from .._linear import Rules
 from .._parameters._parameters import Parameters
 from .._problem._data import checked_equality
@@ -20,7 +19,6 @@ from .._result._result import Result
 from .._solvers import Run
 from .._starts._given import check_inside, laid_out, of_network, random_start
 from .._starts._symmetry import parted, uncrossed
-from .._uncertainty._held_out import HeldOut
 from ._base import MAX_FEW_PARAMETERS, Pipeline, replace_groups
 
 MAX_DENSE_CELLS = 500_000_000  # 4 GB in float64
@@ -28,7 +26,6 @@ MAX_DENSE_CELLS = 500_000_000  # 4 GB in float64
 _COLUMNS_PER_PARAMETER = 10
 # A curve of a map may start from the best of the fits of so many others.
 N_EXAMPLES = 24
-_MIN_HELD_OUT_ROWS = 25
 
 
 class FunctionPipeline(Pipeline):
@@ -157,27 +154,6 @@ class ModulePipeline(FunctionPipeline):
     """A module's trainable parameters are theta."""
 
     budget = 200  # as many steps as the hidden layer gets
-
-    def held_out(self, result: Result) -> HeldOut:
-        """For classes, train again without a fifth of the rows, and predict those.
-
-        A network can learn its rows by heart, and would then seem certain.
-        """
-        data, n = self.data, len(self.data.rows)
-        is_trained = self.solver.max_iter and not data.upper.any()
-        if not (self.settings.are_classes and is_trained and n >= _MIN_HELD_OUT_ROWS):
-            return super().held_out(result)
-        # Copies of a row stay together.
-        distinct, same = np.unique(keys(data.X), return_inverse=True)
-        is_out = (self.random.numpy.permutation(len(distinct)) % 5 == 4)[same]
-        if not is_out.any():
-            return super().held_out(result)
-        weights = (data.row_weights * ~is_out)[:, None]
-        problem = self.posed(data._replace(weights=weights), self.model)
-        run = self.solver.run(problem, self.X.new_tensor(result.start))
-        point = problem.evaluate(run.theta)
-        predicted = to_numpy(point.design.fitted(point.coef)[0].T)
-        return HeldOut.of(data.take(np.flatnonzero(is_out)), predicted[is_out])
 
     def _set_parameters(self, floors: np.ndarray | None = None) -> None:
         settings = self.settings

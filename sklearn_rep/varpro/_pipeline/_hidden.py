@@ -162,6 +162,9 @@ class HiddenLayerPipeline(Pipeline):
         found = self._searched or super().held_out(result)
         return found.in_units(self.level, self.unit)
 
+    def _penalised(self, problem: Problem) -> Problem:
+        return penalised(problem, self.rules.alpha, self.variance)
+
     def _plain(self, data: Data) -> Problem:
         return self.posed(data, self._model(data.X))._replace(noise=Noise())
 

@@ -37,7 +37,7 @@ from .._kernel._rows import Rows
 from .._linear import Rules
 from .._parameters._parameters import Parameters
 from .._result._result import Result
-from .._solvers import SOLVERS, Adam, Run
+from .._solvers import LBFGS, SOLVERS, Adam, Run
 from .._starts._given import check_inside, of_network
 from .._uncertainty._held_out import HeldOut
 from ._base import Pipeline, Settings
@@ -140,7 +140,9 @@ class KernelPipeline(Pipeline):
     def _solver(self) -> Any:
         settings = self.settings
         given = {"max_iter": settings.max_iter, "tol": settings.tol}
-        solver = SOLVERS.get(settings.solver, Adam)(max_iter=self.budget)
+        # Adam scales each entry's step, which only the projection onto a box allows.
+        default = LBFGS if self.parameters.sets else Adam
+        solver = SOLVERS.get(settings.solver, default)(max_iter=self.budget)
         return replace(solver, **{k: v for k, v in given.items() if v is not None})
 
     def _check_size(self) -> None:

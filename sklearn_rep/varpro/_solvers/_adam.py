@@ -16,7 +16,7 @@ _MEMORY = 0.9
 
 @dataclass
 class Adam(FirstOrder):
-    """Adam with an exact step on the Gaussian prior, and a projection onto the sets.
+    """Adam with an exact step on the Gaussian prior, and a projection onto the bounds.
 
     An entry that is a factor moves in its logarithm.
     """

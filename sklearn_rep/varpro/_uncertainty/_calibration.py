@@ -17,6 +17,7 @@ _FLOOR = 0.01
 # The precisions of the priors: on the gains' logarithms, the biases and the mixing.
 _PRECISIONS = 0.3, 1.0, 2.0
 _MAX_MIXED_CLASSES = 32
+_DOUBT = 0.5  # minus the logarithm of the prior odds of a signal
 
 
 def _shares(signs: np.ndarray) -> np.ndarray:
@@ -92,4 +93,13 @@ def calibrate(
         prior = precisions * flat
         return value + prior @ flat / 2, np.concatenate(gradient) + prior
 
-    return parts(minimum(loss, len(precisions)))
+    shares, found = parts(best := minimum(loss, len(precisions)))
+    if keeps_order:
+        return shares, found
+    # Average with the classes' frequencies, by the odds that there is a signal at all.
+    # Left-out rows predict each other, so each piece of evidence was counted twice.
+    totals = weights @ truth + 1e-300
+    logs = np.log(totals / totals.sum())
+    trust = expit((-totals @ logs - loss(best)[0]) / 2 - _DOUBT)
+    bias = trust * found.bias + (1 - trust) * logs
+    return shares, Calibration(trust * found.gains, bias, trust * found.mixing)

@@ -4,12 +4,20 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from ..._core import to_numpy, to_tensor
+from .._bases._models import Design
+from .._kernel._ridge import Penalties, Ridge, root_of
+from .._kernel._rows import Rows, keys
+from .._linear import Rules
 from .._problem._data import Data
 
 _MAX_STEPS = 100
+_MAX_LEFT_OUT = 2000
+_MIN_FIFTH = 5
 
 
 class HeldOut(NamedTuple):
@@ -32,6 +40,42 @@ class HeldOut(NamedTuple):
         """Undo a standardisation of the targets."""
         predicted, observed = (level + unit * a for a in self[:2])
         return self._replace(predicted=predicted, observed=observed)
+
+
+def a_fifth(data: Data, rng: np.random.Generator) -> np.ndarray:
+    """Mark a random fifth of the rows, with their copies, or none if they are few."""
+    distinct, same = np.unique(keys(data.X), return_inverse=True)
+    size = len(distinct) // 5
+    return (rng.permutation(len(distinct)) < size * (size >= _MIN_FIFTH))[same]
+
+
+def left_out(
+    data: Data, design: Design, rules: Rules, rng: np.random.Generator
+) -> HeldOut:
+    """Predict rows by ridge regression on the design's columns, each from the others."""
+    columns = design.columns[0, : design.columns.shape[1] - rules.intercept].T
+    columns = columns.detach().double()
+    if columns.shape[1] > columns.shape[0]:
+        columns = root_of(columns @ columns.T)
+    Y = data.filled().y
+    offset = 0 if design.offset is None else to_numpy(design.offset[0].T)
+    rows = Rows.of(data.filled()._replace(y=Y - offset), rng)
+    rows = rows._replace(X=np.arange(len(Y))[:, None])
+
+    def of_rows(numbers: np.ndarray) -> tuple[torch.Tensor, None]:
+        index = to_tensor(numbers[:, 0], columns.device, torch.int64)
+        return columns.index_select(0, index), None
+
+    alpha = rules.alpha * rows.counts.sum() / data.row_weights.sum()
+    judged, rest = (
+        rows.take(slice(_MAX_LEFT_OUT)),
+        rows.take(slice(_MAX_LEFT_OUT, None)),
+    )
+    ridge = Ridge(rules.intercept, False, columns.device)
+    errors = (
+        judged.Y - ridge.fit(of_rows, judged, rest, Penalties.among(alpha)).held_out
+    )
+    return HeldOut(Y[judged.places] - errors, Y[judged.places], judged.upper_by_target)
 
 
 def minimum(

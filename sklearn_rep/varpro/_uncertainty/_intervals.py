@@ -20,8 +20,10 @@ _SCORES = np.linspace(-4, 4, 81)
 # The size of an error is modelled by the predictions of at most so many targets.
 _MAX_PREDICTORS = 8
 _MAX_FEATURES = 600
-# Before its logarithm is taken, each error grows by this share of their mean.
+# Before its logarithm is taken, each error grows by this share of its expected size,
+# which each round estimates better.
 _PADDING = 0.3
+_ROUNDS = 2
 _ALPHAS = np.logspace(5, -1, 13)
 
 
@@ -44,7 +46,6 @@ class Intervals(NamedTuple):
         errors, n = observed - predicted, len(weights)
         totals = weights.sum(axis=0).clip(min=1e-300)
         typical = (weights * np.abs(errors)).sum(axis=0) / totals + 1e-300
-        logs = np.log(np.where(weights > 0, np.abs(errors) / typical, 1) + _PADDING)
         views = ColumnFeatures.fit(predicted[:, :_MAX_PREDICTORS])
         # A leave-one-out prediction falls a little as its own y rises. If it hardly
         # varies otherwise, that must not be magnified until it tells the error.
@@ -54,15 +55,20 @@ class Intervals(NamedTuple):
         design = _design(views, predicted, features)
         # A merged row has one error, however many observations it stands for.
         w, everyone = weights.max(axis=1, keepdims=True).clip(max=1), np.arange(n)
-        rows = Rows(design, everyone, logs, w, w, np.ones(n), [np.arange(len(totals))])
-        fit = Ridge(True, True, CPU).fit(
-            lambda X: (torch.from_numpy(X), None),
-            rows,
-            rows.take(slice(0)),
-            Penalties.among(_ALPHAS),
+        rows = Rows(
+            design, everyone, errors, w, w, np.ones(n), [np.arange(len(totals))]
         )
+        sizes, expected = np.where(weights > 0, np.abs(errors) / typical, 1), 1.0
+        for _ in range(_ROUNDS):
+            fit = Ridge(True, True, CPU).fit(
+                lambda X: (torch.from_numpy(X), None),
+                rows._replace(Y=np.log(sizes + _PADDING * expected)),
+                rows.take(slice(0)),
+                Penalties.among(_ALPHAS),
+            )
+            expected = np.exp(fit.held_out)
         limits = np.quantile(fit.held_out, [0, 1], axis=0, method="nearest")
-        scaled = errors / typical / np.exp(fit.held_out)
+        scaled = errors / typical / expected
         quantiles = np.transpose(list(map(_quantiles, scaled.T, weights.T)))
         return cls(vars(views), fit.coef, fit.intercept, limits, typical * quantiles)
 
