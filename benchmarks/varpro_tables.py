@@ -99,7 +99,7 @@ def speed():
 
 
 def intervals():
-    """90% intervals, against split conformal ones around boosting (a quarter held out)."""
+    """90% intervals, against split conformal ones around boosting."""
     suite, rows = _suite(), []
     for entry in suite.entries(suite.FOLDER, ["table"]):
         if entry.task != "regression":

@@ -25,30 +25,35 @@ from ._uncertainty._calibration import Calibration, calibrate
 
 
 class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
-    """Features trained under a constraint, with an exact ridge classifier on top.
+    """A learned kernel or learned features, with an exact ridge classifier on top.
 
     With T holding 1 for a row's class and -1 for the others, it minimises over theta in
     its constraint and over W::
 
         |basis(X, theta) W + intercept - T|^2 / 2 + alpha |W|^2 / 2
 
-    Read more in :doc:`/methods/varpro`.
+    The default basis learns a kernel from the leave-one-out loss of that fit, and needs
+    no tuning. Read more in :doc:`/methods/varpro`.
 
     Parameters
     ----------
     basis : callable, torch.nn.Module or None, default=None
         A module, whose trainable parameters are theta, or a function ``basis(X,
-        theta)`` of float64 tensors. None is a hidden layer on the standardised columns,
-        with a linear term.
+        theta)`` of float64 tensors. None is a learned kernel for tables, spectra and
+        word counts, blended with the linear model.
     theta0 : array-like, dict of array-like or None, default=None
         The start, which only a function needs.
     constraint : ConstraintSet, dict of ConstraintSet or None, default=None
         One set for all of theta, or a set for each named block. Other blocks are free.
     alpha : float, default=None
-        The ridge penalty. None is 0 for a given basis; the default basis chooses it on
-        a fifth of the rows.
+        The ridge penalty. None is 0 for a given basis; the default basis chooses it by
+        held-out error.
     n_hidden : int, default=None
-        The hidden units of the default basis. None grows with the rows.
+        Makes the default basis a hidden layer of so many tanh units, with a linear
+        term.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the weight of each class's rows. "balanced" gives every class the
+        same total weight.
     input_scaling : {"auto", "shared", "columns"}, default="auto"
         For the default basis, "columns" gives each column a robust scale of its own,
         and "shared" one scale to all. "auto" shares it among pixels, spectra and
@@ -78,8 +83,14 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
     theta_ : ndarray or dict of ndarray
         The nonlinear parameters.
     coef_ : ndarray of shape (n_classes, n_basis), or (1, n_basis) for two classes
-        The coefficients of the columns that `transform` returns. With the default
-        basis the first are hidden units, so do not read them as importances of X.
+        The coefficients of the columns that `transform` returns. The learned kernel has
+        none. With `n_hidden` the first are hidden units, and not importances of X.
+    dual_coef_ : ndarray of shape (n_classes, n_basis), or (1, n_basis) for two classes
+        With the learned kernel, the coefficients of those columns. They give the scores
+        before calibration.
+    feature_importances_ : ndarray of shape (n_features,)
+        With the learned kernel, how far the scores move with each column of X. They
+        sum to 1.
     intercept_ : ndarray of shape (n_classes,) or (1,)
         The constant terms.
     alpha_ : float
@@ -204,7 +215,8 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
                 np.isfinite(found).all() and found.min() >= 0 and found[codes] @ weights
             ):
                 raise ValueError(
-                    "class_weight must be finite, not negative, and not zero on every row."
+                    "class_weight must be finite, not negative, and not zero on every "
+                    "row."
                 )
             return found
         totals = np.bincount(codes, weights)

@@ -205,8 +205,8 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
         if self._spread_ is None:
             raise ValueError(
                 f"{who} needs standard errors, which are not offered for a network "
-                f"or the default basis, more than {MAX_FEW_PARAMETERS} parameters, a very "
-                "large Jacobian, or validation_mask. See also predict_interval."
+                f"or the default basis, more than {MAX_FEW_PARAMETERS} parameters, a "
+                "very large Jacobian, or validation_mask. See also predict_interval."
             )
         return self._spread_
 

@@ -41,8 +41,8 @@ class CRVarProRegressor(FittedRegressor):
         A function ``basis(X, theta)`` of float64 tensors that returns a matrix with a
         row for each row of X; a built-in one, such as
         :class:`~sklearn_rep.varpro.Exponentials`, or a sum of such; or a module, whose
-        trainable parameters are theta. None is a hidden layer on the standardised
-        columns, with a linear term.
+        trainable parameters are theta. None is a learned kernel for tables, spectra and
+        word counts, blended with the linear model.
     theta0 : array-like, dict of array-like or None, default=None
         The start, which only a function needs. For a built-in basis a dict may give
         only some blocks. With ``share_theta=False``, a block of shape
@@ -56,9 +56,9 @@ class CRVarProRegressor(FittedRegressor):
     positive : bool, default=False
         Keeps the coefficients, but not the intercept, non-negative.
     alpha : float, default=None
-        The ridge penalty. None is 0 for a given basis. The default basis chooses it on
-        a fifth of the rows, standardises each target, and adds ``alpha |theta|^2 / 8``
-        to their loss.
+        The ridge penalty. None is 0 for a given basis. The default basis chooses it by
+        held-out error, and standardises each target. Its hidden layer also adds
+        ``alpha |theta|^2 / 8`` to their loss.
     fit_intercept : bool, default=True
         Whether to add a constant to each target.
     noise : {"constant", "known", "poisson", "robust"}, default="constant"
@@ -70,7 +70,9 @@ class CRVarProRegressor(FittedRegressor):
         ``statistics_`` and ``converged_`` then have a first axis over the targets. It
         needs a function or a built-in basis, and takes no constraint but a ``Box``.
     n_hidden : int, default=None
-        The hidden units of the default basis. None grows with the rows.
+        Makes the default basis a hidden layer of so many tanh units, with a linear
+        term. So do `positive`, `coef_constraint`, Poisson noise and "gauss-newton",
+        for which the units grow with the rows.
     input_scaling : {"auto", "shared", "columns"}, default="auto"
         For the default basis, "columns" gives each column a robust scale of its own,
         and "shared" one scale to all. "auto" shares it among pixels, spectra and
@@ -81,13 +83,13 @@ class CRVarProRegressor(FittedRegressor):
     solver : {"auto", "gauss-newton", "lbfgs", "frank-wolfe"}, default="auto"
         "auto" is "gauss-newton" for up to 100 parameters that are free or in a box,
         with no `validation_mask`, and otherwise "lbfgs", which projects onto the
-        constraint.
+        constraint. A kernel that is free or in a box is learned by Adam.
     n_init : int, default=1
         The number of starts. Those after the first are random; the least loss wins.
     max_iter : int, default=None
         The most steps from a start; 0 keeps theta fixed. None is 300 for
         "gauss-newton", whose rejected steps count too, and 1000 otherwise, or a smaller
-        budget for a network.
+        budget for a network or the kernel.
     tol : float, default=None
         "gauss-newton" stops when a step would move the fit by less than `tol` times
         the residual: 1e-10, or 1e-7 with a built-in basis, or 1e-5 with
@@ -103,15 +105,21 @@ class CRVarProRegressor(FittedRegressor):
     Attributes
     ----------
     theta_ : ndarray or dict of ndarray
-        The nonlinear parameters, in the form of `theta0`.
+        The nonlinear parameters, in the form of `theta0`. The kernel's blocks are
+        listed in :ref:`varpro-kernel`.
     coef_ : ndarray of shape (n_basis,) or (n_targets, n_basis)
-        The coefficients of the columns that `transform` returns. With the default
-        basis the first are hidden units, so do not read them as importances of X.
+        The coefficients of the columns that `transform` returns. The learned kernel has
+        none. With `n_hidden` the first are hidden units, and not importances of X.
+    dual_coef_ : ndarray of shape (n_basis,) or (n_targets, n_basis)
+        With the learned kernel, the coefficients of those columns.
+    feature_importances_ : ndarray of shape (n_features,)
+        With the learned kernel, how far the prediction moves with each column of X.
+        They sum to 1.
     intercept_ : float or ndarray of shape (n_targets,)
         The constant term.
     theta_stderr_, coef_stderr_, intercept_stderr_ : like the values, or None
         Standard errors; NaN for a value on a bound or not identified. They are None for
-        a network, for more than 100 parameters, and with `validation_mask`.
+        a network, the kernel or more than 100 parameters, and with `validation_mask`.
     theta_covariance_ : ndarray of shape (n_parameters, n_parameters) or None
         The covariance of theta, with its blocks flattened in order.
     statistics_ : dict or None
@@ -125,8 +133,8 @@ class CRVarProRegressor(FittedRegressor):
         :class:`~sklearn_rep.varpro.Exponentials` and
         :class:`~sklearn_rep.varpro.Sinusoids` can make it other than 0.
     alpha_ : float
-        The penalty used. Of several targets, those for which the default basis has
-        fallen back on ridge regression have their own.
+        The penalty used. With the default basis, each of several targets may have its
+        own; the kernel reports their median.
     solver_ : str
         The solver used.
     n_iter_ : int

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -57,10 +58,10 @@ class Blocks:
             self.single = self.F.astype(np.float32)
             self.squares = np.square(self.single)
 
-    def __call__(self, kernel: Kernel) -> Block:
-        group = next(self.groups)
+    def __call__(self, kernel: Callable[[], Kernel]) -> Block:
+        group = int(next(self.groups))
         is_local = next(self.are_local)
-        chosen = self._near(group, kernel) if is_local else self._random(group)
+        chosen = self._near(group, kernel()) if is_local else self._random(group)
         rows = self.rows.take(chosen)
         Y, weights = rows.Y[:, rows.groups[group]], rows.weights[:, group]
         parts = Y, weights.clip(min=_NO_WEIGHT), rows.upper[:, group], rows.counts

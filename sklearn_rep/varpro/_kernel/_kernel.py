@@ -22,7 +22,7 @@ Points = Any  # features: a tensor, or a CSR matrix, which stays on the host
 def points(features: Any, device: torch.device) -> Points:
     if sparse.issparse(features):
         return features
-    return torch.from_numpy(np.require(features, np.float64, "CW")).to(device)
+    return torch.from_numpy(np.require(features, np.float64, ["C", "W"])).to(device)
 
 
 def inner(A: Points, B: Points, device: torch.device) -> Tensor:
@@ -99,8 +99,8 @@ class Kernel(NamedTuple):
     def gradients(self, A: Points, B: Points, weights: Tensor) -> np.ndarray:
         """Return the gradient of ``sum(weights * self(A, B))`` by each row of A."""
         r = self.distances(A, B)[0]
-        pulls = descent(r, r.neg().exp(), float(self.smoothness)) * weights
-        pulls, sums = to_numpy(2 * self.amplitude * pulls), to_numpy(weights)
+        slope = descent(r, r.neg().exp(), float(self.smoothness))
+        pulls, sums = to_numpy(2 * self.amplitude * slope * weights), to_numpy(weights)
         A, B = (P if sparse.issparse(P) else to_numpy(P) for P in (A, B))
         radial = pulls @ B - np.diag(pulls.sum(axis=1)) @ A
         return to_numpy(self.scales) * radial + to_numpy(self.slopes) * (sums @ B)

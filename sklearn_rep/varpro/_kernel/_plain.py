@@ -68,7 +68,7 @@ def _iterated(
     alpha: np.ndarray,
     coef: np.ndarray,
 ) -> np.ndarray:
-    """Run conjugate gradients on each target. The last row of `coef` is the intercept."""
+    """Run conjugate gradients by target. The last row of `coef` is the intercept."""
 
     def gradient(coef: np.ndarray, with_y: bool) -> np.ndarray:
         total = alpha * coef
@@ -76,7 +76,7 @@ def _iterated(
         for _, chunk in rows.chunks(features.cells_per_row(rows.X)):
             F = features(chunk.matrix)
             residual = F @ coef[:-1] + coef[-1] - with_y * chunk.Y
-            residual *= chunk._replace(upper=chunk.weights).upper_by_target
+            residual *= chunk.by_target(chunk.weights)
             total[:-1] += F.T @ residual
             total[-1] += ridge.intercept * residual.sum(axis=0)
         return total

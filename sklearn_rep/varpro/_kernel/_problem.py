@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -62,7 +62,7 @@ class Family:
             owners_of = np.unique(owners, return_inverse=True)[1][columns]
             n_views = len(set(kinds) - {BINARY, LINE}) or 1
             shares = np.where(kinds == BINARY, 1, 1 / n_views) / len(owners)
-            shares = shares * np.where(kinds == LINE, [[0], [_LINE_SHARE]], 1)
+            shares = shares * np.where(kinds == LINE, np.c_[[0.0, _LINE_SHARE]], 1)
         self.places = [
             torch.from_numpy(np.array(index, np.int64)).to(device)
             for index in (owners_of, views, columns, kinds)
@@ -172,7 +172,7 @@ class _Inverse(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx, *inputs: Tensor) -> tuple[Tensor, ...]:  # type: ignore[no-untyped-def]
+    def forward(ctx: Any, *inputs: Tensor) -> tuple[Tensor, ...]:
         scaled, linear, amplitude, smoothness, noise, root, Y = inputs
         lengths = scaled.diagonal()
         r = distances(scaled, lengths, lengths)
@@ -190,8 +190,8 @@ class _Inverse(torch.autograd.Function):
 
     @staticmethod
     def backward(
-        ctx, by_solved: Tensor, by_diagonal: Tensor, by_volume: Tensor
-    ) -> tuple:  # type: ignore[no-untyped-def]
+        ctx: Any, by_solved: Tensor, by_diagonal: Tensor, by_volume: Tensor
+    ) -> tuple:
         r, decay, bend, inverse, solved, amplitude, smoothness, root = ctx.saved_tensors
         adjoint = inverse @ by_solved
         sides = torch.cat([adjoint, solved], 1), torch.cat([solved, adjoint], 1).T
@@ -221,14 +221,14 @@ class KernelProblem:
 
     family: Family
     parameters: Parameters
-    draw: Callable[[Kernel], list[Block]]  # those of one evaluation
+    draw: Callable[[Tensor], list[Block]]  # those of one evaluation
     of_block: Loss
     likelihood_share: float  # of the marginal likelihood in the loss
     n_rows: int
     Y: Tensor  # empty, in the precision of the loss
 
     def evaluate(self, theta: Tensor) -> Estimate:
-        blocks = self.draw(self.family(theta)[0])
+        blocks = self.draw(theta)
         share = self.n_rows / sum(len(block.Y) for block in blocks)
         theta, total = theta.detach(), 0.0
         gradient = torch.zeros_like(theta)

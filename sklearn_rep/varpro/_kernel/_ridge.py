@@ -70,7 +70,8 @@ class Ridge(NamedTuple):
         self, rows: Rows, group: int, P: Tensor, missed: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor]:
         w = self._tensor(rows.weights[:, group])
-        w = w if missed is None else w / (1 + w * missed)
+        if missed is not None:
+            w = w / (1 + w / self._tensor(rows.counts) * missed)
         return P, self._tensor(rows.Y[:, rows.groups[group]]), w
 
     def _solved(

@@ -53,11 +53,14 @@ class Rows(NamedTuple):
         totals = np.bincount(merged, data.row_weights)[order]
         repeats = np.bincount(merged, data.repeats)[order]
         counts = _observations(data.X, places, Y[places], of_x[places], repeats)
-        patterns, of_target = np.unique(shares[places], axis=1, return_inverse=True)
-        weights = patterns * totals[:, None]
+        shares = shares[places]
+        _, patterns, of_target = np.unique(
+            keys(shares.T), return_index=True, return_inverse=True
+        )
+        weights = shares[:, patterns] * totals[:, None]
         weights *= (counts @ (weights > 0)) / weights.sum(axis=0)
-        of_target = np.broadcast_to(of_target.ravel(), Y.shape[1])
-        groups = [np.flatnonzero(of_target == g) for g in range(patterns.shape[1])]
+        of_target = np.broadcast_to(of_target, Y.shape[1])
+        groups = [np.flatnonzero(of_target == g) for g in range(len(patterns))]
         is_upper = data.upper[places, None]
         upper = weights * is_upper if is_upper.any() else weights
         return cls(
@@ -72,13 +75,12 @@ class Rows(NamedTuple):
     def matrix(self) -> Any:
         return self.X[self.places]
 
-    @property
-    def upper_by_target(self) -> np.ndarray:
-        """The weight of each cell of Y in the held-out error."""
-        weights = np.empty(self.Y.shape)
-        for upper, targets in zip(self.upper.T, self.groups, strict=True):
-            weights[:, targets] = upper[:, None]
-        return weights
+    def by_target(self, weights: np.ndarray) -> np.ndarray:
+        """Turn weights with a column for each group into those of the cells of Y."""
+        cells = np.empty(self.Y.shape)
+        for own, targets in zip(weights.T, self.groups, strict=True):
+            cells[:, targets] = own[:, None]
+        return cells
 
     def take(self, rows: Any) -> Rows:
         parts = self.places, self.Y, self.weights, self.upper, self.counts

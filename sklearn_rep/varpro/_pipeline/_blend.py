@@ -44,7 +44,7 @@ class Blend(NamedTuple):
         predicted = np.array([candidate.held_out for candidate in candidates])
         rows = np.isfinite(predicted).all(axis=(0, 2))
         predicted, sample = predicted[:, rows], sample.take(rows)
-        Y, weights = sample.Y, sample.upper_by_target
+        Y, weights = sample.Y, sample.by_target(sample.upper)
         errors = (Y - predicted) * [[[candidate.optimism]] for candidate in candidates]
         if signs is None:
             shares = best_shares(errors, weights)

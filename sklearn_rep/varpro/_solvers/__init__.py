@@ -3,7 +3,7 @@
 from typing import Any
 
 from ._adam import Adam
-from ._first_order import LBFGS, FrankWolfe
+from ._first_order import LBFGS, FirstOrder, FrankWolfe
 from ._gauss_newton import LOOSE_TOL, GaussNewton
 from ._solver import Run, Solver
 

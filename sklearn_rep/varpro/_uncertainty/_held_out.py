@@ -52,7 +52,7 @@ def a_fifth(data: Data, rng: np.random.Generator) -> np.ndarray:
 def left_out(
     data: Data, design: Design, rules: Rules, rng: np.random.Generator
 ) -> HeldOut:
-    """Predict rows by ridge regression on the design's columns, each from the others."""
+    """Predict each row from the others, by ridge regression on the design."""
     columns = design.columns[0, : design.columns.shape[1] - rules.intercept].T
     columns = columns.detach().double()
     if columns.shape[1] > columns.shape[0]:
@@ -75,7 +75,9 @@ def left_out(
     errors = (
         judged.Y - ridge.fit(of_rows, judged, rest, Penalties.among(alpha)).held_out
     )
-    return HeldOut(Y[judged.places] - errors, Y[judged.places], judged.upper_by_target)
+    return HeldOut(
+        Y[judged.places] - errors, Y[judged.places], judged.by_target(judged.upper)
+    )
 
 
 def minimum(

@@ -25,6 +25,8 @@ _MAX_FEATURES = 600
 _PADDING = 0.3
 _ROUNDS = 2
 _ALPHAS = np.logspace(5, -1, 13)
+# What uneven noise must gain in log-likelihood, or chance alone would narrow the ends.
+_UNEVEN_COST = 2.0
 
 
 class Intervals(NamedTuple):
@@ -64,7 +66,7 @@ class Intervals(NamedTuple):
                 lambda X: (torch.from_numpy(X), None),
                 rows._replace(Y=np.log(sizes + _PADDING * expected)),
                 rows.take(slice(0)),
-                Penalties.among(_ALPHAS),
+                Penalties(_ALPHAS, _UNEVEN_COST * (_ALPHAS < _ALPHAS[0])),
             )
             expected = np.exp(fit.held_out)
         limits = np.quantile(fit.held_out, [0, 1], axis=0, method="nearest")
