@@ -17,6 +17,8 @@ _FLOOR = 0.01
 # The precisions of the priors: on the gains' logarithms, the biases and the mixing.
 _PRECISIONS = 0.3, 1.0, 2.0
 _MAX_MIXED_CLASSES = 32
+# With fewer, the mixing would learn that a left-out row's own class scores low.
+_ROWS_PER_MIXED_CLASS = 10
 _DOUBT = 0.5  # minus the logarithm of the prior odds of a signal
 
 
@@ -63,7 +65,8 @@ def calibrate(
     n_models, _, k = models.shape
     # As in Platt's method, no label is quite certain, so separate classes stay finite.
     truth = truth + (1 / k - truth) / (weights.sum() + 2)
-    side = 0 if keeps_order or not 2 < k <= _MAX_MIXED_CLASSES else k
+    most = min(_MAX_MIXED_CLASSES, weights.sum() / _ROWS_PER_MIXED_CLASS)
+    side = k if 2 < k <= most and not keeps_order else 0
     sizes = [n_models, 2, 0 if keeps_order else k, side**2]
     precisions, ends = np.repeat([1.0, *_PRECISIONS], sizes), np.cumsum(sizes)[:-1]
 

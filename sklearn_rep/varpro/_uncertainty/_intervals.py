@@ -66,7 +66,7 @@ class Intervals(NamedTuple):
                 lambda X: (torch.from_numpy(X), None),
                 rows._replace(Y=np.log(sizes + _PADDING * expected)),
                 rows.take(slice(0)),
-                Penalties(_ALPHAS, _UNEVEN_COST * (_ALPHAS < _ALPHAS[0])),
+                Penalties(_ALPHAS, _UNEVEN_COST * (_ALPHAS[0] > _ALPHAS)),
             )
             expected = np.exp(fit.held_out)
         limits = np.quantile(fit.held_out, [0, 1], axis=0, method="nearest")
