@@ -35,6 +35,9 @@ from ._learning import Learner
 # Up to here each column has scales of its own. A wider X has one for all.
 _MAX_SCALED_COLUMNS = 1500
 _LANDMARKS = 1000
+# A numeric target on up to so many rows does as well with fewer, at half the solve's
+# time. Classes do not.
+_FEWER_LANDMARKS, _FEWER_UP_TO_ROWS = 700, 2000
 # The candidates are judged on at most so many rows, or on fewer if they would have more
 # targets in all than this.
 _SAMPLE_ROWS = 6000
@@ -42,7 +45,7 @@ _SAMPLE_TARGETS = 2**20
 # Beside local experts, the fit of all regions at once sees at most so many rows.
 _MAX_GLOBAL_ROWS = 30_000
 # The steps grow with the rows: from the first of these counts to the last.
-_STEPS_BY_ROWS = {20: 15, 100: 30, 10_000: 100}
+_STEPS_BY_ROWS = {20: 15, 100: 30, 1500: 32, 10_000: 100}
 # On so few rows, and so few for each column, the scales can fit pure noise. Each row is
 # then judged under a theta that was learned without it.
 _FEW_ROWS = 150
@@ -203,9 +206,10 @@ class KernelPipeline(Pipeline):
     ) -> tuple[Candidate, Landmarks]:
         kernel, is_given = family(theta)[0], self.settings.alpha is not None
         fitter = Landmarks(features, kernel, self.ridge, is_given, self.random.numpy)
-        expert, alpha, held_out = fitter.fit(
-            self.sample, rest, _LANDMARKS, self.sample.X
-        )
+        size = _LANDMARKS
+        if not self.settings.are_classes and self.rows.size <= _FEWER_UP_TO_ROWS:
+            size = min(size, _FEWER_LANDMARKS)
+        expert, alpha, held_out = fitter.fit(self.sample, rest, size, self.sample.X)
         # The loss is about n/2 times the logarithm of the squared error.
         n = self.rows.counts.sum() * math.sqrt(len(self.unit))
         gain = _OPTIMISM * float(family.penalty(theta)) * bool(self.solver.max_iter)
