@@ -103,6 +103,13 @@ def test_far_rows_on_a_line_are_predicted(has_seen_far_rows):
     assert_allclose(regressor().fit(A[rows], b[rows]).predict(A[:4]), b[:4], rtol=0.05)
 
 
+def test_a_line_beside_a_wave_is_extrapolated():
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(400, 3))
+    fitted = regressor().fit(A, rng.normal(2 * A[:, 0] + np.sin(2 * A[:, 1]), 0.1))
+    assert fitted.predict([[30.0, 0, 0]]) == pytest.approx(60, rel=0.1)
+
+
 def test_landmarks_are_not_rows_even_where_x_repeats():
     A = X[:40].repeat(5, axis=0)
     state = regressor().fit(A, y)._members_[0]

@@ -20,7 +20,7 @@ from ._features import BINARY, LINE, N_KINDS, ColumnFeatures, Features
 from ._kernel import Kernel, descent, distances
 
 # The kernel at theta = 0, for features and targets of unit variance.
-_SCALE, _SLOPE, _NOISE, _LINE_SHARE = 0.5, 0.2, 0.15, 0.01
+_SCALE, _SLOPE, _NOISE, _LINE_SHARE = 0.5, 0.2, 0.15, 0.04
 _LEAST_NOISE = 1e-6
 # The precision of each block's Gaussian prior; for the relevance, of its logarithm.
 _PRECISIONS = {"relevance": 1, "views": 1, "slopes": 1, "kinds": 0.3, "shared": 0.1}

@@ -35,6 +35,7 @@ from ._learning import Learner
 # Up to here each column has scales of its own. A wider X has one for all.
 _MAX_SCALED_COLUMNS = 1500
 _LANDMARKS = 1000
+_WIDE_LANDMARKS = 1500  # Wide rows resemble each other less.
 # A numeric target on up to so many rows does as well with fewer, at half the solve's
 # time. Classes do not.
 _FEWER_LANDMARKS, _FEWER_UP_TO_ROWS = 700, 2000
@@ -206,9 +207,7 @@ class KernelPipeline(Pipeline):
     ) -> tuple[Candidate, Landmarks]:
         kernel, is_given = family(theta)[0], self.settings.alpha is not None
         fitter = Landmarks(features, kernel, self.ridge, is_given, self.random.numpy)
-        size = _LANDMARKS
-        if not self.settings.are_classes and self.rows.size <= _FEWER_UP_TO_ROWS:
-            size = min(size, _FEWER_LANDMARKS)
+        size = self._count_landmarks()
         expert, alpha, held_out = fitter.fit(self.sample, rest, size, self.sample.X)
         # The loss is about n/2 times the logarithm of the squared error.
         n = self.rows.counts.sum() * math.sqrt(len(self.unit))
@@ -230,6 +229,14 @@ class KernelPipeline(Pipeline):
             found = self._on_landmarks(self.features, self.family, theta, rest)[0]
             held_out[folds == fold] = found.held_out[folds == fold]
         return main._replace(held_out=held_out, optimism=1.0)
+
+    def _count_landmarks(self) -> int:
+        if self.features is self.plain:
+            return _WIDE_LANDMARKS
+        is_enough = (
+            self.rows.size <= _FEWER_UP_TO_ROWS and not self.settings.are_classes
+        )
+        return min(_LANDMARKS, _FEWER_LANDMARKS) if is_enough else _LANDMARKS
 
     def _count_regions(self, features: Features) -> int:
         is_sparse = isinstance(features, PlainFeatures) and features.is_sparse
