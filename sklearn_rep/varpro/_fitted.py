@@ -107,7 +107,8 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
         X = check_predict_input(self, X)
         if self._noise_ is not None:
             fitted = self._scores(X, np.float64)
-            ends = curve_interval(fitted, self._std(X), self._noise_, coverage)
+            std = 0 * fitted if self._spread_ is None else self._std(X)
+            ends = curve_interval(fitted, std, self._noise_, coverage)
         elif self._intervals_ is None:
             raise ValueError(
                 "This model was saved by a release that had no intervals. Fit it again."

@@ -16,12 +16,18 @@ from .._core import (
 from ._base import SeparableEstimator, of_target
 from ._fitted import FittedRegressor
 from ._parameters._layout import Layout
+from ._pipeline._base import Pipeline
 from ._problem._data import Data, cell_weights, split_mask
 from ._problem._noise import NOISES
 from ._result._errors import Spread
 from ._result._goodness import statistics
 from ._result._result import Result
-from ._uncertainty._intervals import Intervals, noise_of
+from ._uncertainty._intervals import Intervals, noise_of, noise_of_errors
+
+# With more, as in an autoencoder, held-out errors would take longer than the fit. Each
+# target's noise is then taken to be Gaussian, and measured on so many rows.
+_MAX_CONFORMAL_TARGETS = 32
+_NOISE_ROWS = 500
 
 
 class CRVarProRegressor(FittedRegressor):
@@ -268,10 +274,7 @@ class CRVarProRegressor(FittedRegressor):
         pipeline, result, is_good = self._fit(data)
         self.converged_ = bool(is_good[0]) if self.share_theta else is_good
         self._set_errors(result)
-        if result.errors is None:
-            self._intervals_ = Intervals.fit(pipeline.held_out(result))._asdict()
-        else:
-            self._noise_ = noise_of(result.goodness, data.weights, self.noise)
+        self._set_intervals(pipeline, result)
         if y.ndim == 1:
             self._keep_target(0)
         return self
@@ -287,6 +290,19 @@ class CRVarProRegressor(FittedRegressor):
         for what, is_given in refused.items():
             if is_given:
                 raise ValueError(f"share_theta=False cannot take {what}.")
+
+    def _set_intervals(self, pipeline: Pipeline, result: Result) -> None:
+        """Keep what `predict_interval` needs."""
+        data = pipeline.data
+        if result.errors is not None:
+            self._noise_ = noise_of(result.goodness, data.weights, self.noise)
+        elif self.basis is None or data.y.shape[1] <= _MAX_CONFORMAL_TARGETS:
+            self._intervals_ = Intervals.fit(pipeline.held_out(result))._asdict()
+        else:
+            n = len(data.rows)
+            some = data.take(pipeline.random.subset(n, _NOISE_ROWS))
+            errors = some.y[some.rows] - self._scores(some.X, np.float64)
+            self._noise_ = noise_of_errors(errors, some.weights, n, self.coef_.shape[1])
 
     def _set_errors(self, result: Result) -> None:
         """Set the errors and the statistics; for a shared theta, without its axis."""

@@ -5,6 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from scipy.stats import t
 from sklearn.datasets import make_blobs
 from torch import nn
 
@@ -106,9 +107,15 @@ def test_each_target_gets_intervals_that_cover(name):
     assert_allclose(is_inside(Y[NEW], ends).mean(axis=0), 0.9, atol=0.06)
 
 
-def test_a_lines_interval_is_the_textbooks():
-    from scipy.stats import t
+def test_many_targets_of_a_module_get_intervals_from_their_own_noise():
+    rng = np.random.default_rng(0)
+    Y = rng.normal(X @ rng.normal(size=(3, 40)), np.geomspace(0.3, 3, 40))
+    model = CRVarProRegressor(network(), alpha=0.1, random_state=0).fit(X[FIT], Y[FIT])
+    covered = is_inside(Y[NEW], model.predict_interval(X[NEW])).mean(axis=0)
+    assert_allclose(covered, 0.9, atol=0.05)
 
+
+def test_a_lines_interval_is_the_textbooks():
     x, y = X[:12, :1], X[:12, 0] + X[:12, 1] / 5
     model = CRVarProRegressor(Polynomial(1)).fit(x, y)
     variance = np.square(y - model.predict(x)).sum() / 10

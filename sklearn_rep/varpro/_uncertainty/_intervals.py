@@ -128,6 +128,22 @@ def noise_of(goodness: Any, weights: np.ndarray | None, noise: str) -> dict[str,
     return {"is_poisson": noise == "poisson", "variance": variance, "dof": dof}
 
 
+def noise_of_errors(
+    errors: np.ndarray, weights: np.ndarray | None, n_rows: int, n_columns: int
+) -> dict[str, Any]:
+    """Return the noise of new rows from errors of fitted ones, by Akaike's FPE."""
+    seen = np.broadcast_to(True if weights is None else weights > 0, errors.shape)
+    counts = seen.sum(axis=0).clip(min=1)
+    n = counts * n_rows / len(errors)
+    dof = (n - n_columns).clip(min=1)
+    variance = np.square(np.where(seen, errors, 0)).sum(axis=0) / counts
+    return {
+        "is_poisson": False,
+        "variance": variance * (n + n_columns) / dof,
+        "dof": dof,
+    }
+
+
 def curve_interval(
     fitted: np.ndarray, std: np.ndarray, noise: dict[str, Any], coverage: float
 ) -> np.ndarray:
