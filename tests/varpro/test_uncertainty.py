@@ -112,7 +112,9 @@ def test_many_targets_of_a_module_get_intervals_from_their_own_noise():
     Y = rng.normal(X @ rng.normal(size=(3, 40)), np.geomspace(0.3, 3, 40))
     model = CRVarProRegressor(network(), alpha=0.1, random_state=0).fit(X[FIT], Y[FIT])
     covered = is_inside(Y[NEW], model.predict_interval(X[NEW])).mean(axis=0)
-    assert_allclose(covered, 0.9, atol=0.05)
+    assert covered.mean() == pytest.approx(0.9, abs=0.03)
+    # theta fits some of the noise of the noisiest targets, which the manual says.
+    assert 0.8 < covered.min() < covered.max() < 0.95
 
 
 def test_a_lines_interval_is_the_textbooks():
