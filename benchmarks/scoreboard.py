@@ -54,7 +54,7 @@ TUNED_ON = {
     "DDCL": {"fashion10k", "satimage", *_TEXT_AND_CELLS},
     "KernelVICReg": {"fashion10k", *_TEXT_AND_CELLS},
     "DeepLDA": {"fashion10k", "satimage", "agnews", "pbmc_3protocols"},
-    "CRVarPro": {"concrete"},
+    "CRVarPro": {"agnews, TF-IDF"},
     "PMH": {"agnews", "pbmc_3protocols", "satimage", "concrete", "cassava, pigment"},
 }
 

@@ -69,6 +69,7 @@ from ._network._sharing import Part, shared, summed_over_ranks
 from ._network._units import UnitsLayer
 from ._random import Random
 from ._sklearn import HasMethods, Interval, StrOptions, validate_params
+from ._table._cells import row_keys
 from ._table._codes import far_nines, missing_targets
 from ._table._input import check_fit_input, check_predict_input
 from ._table._layer import FillingLayer

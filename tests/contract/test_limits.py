@@ -62,6 +62,7 @@ TOO_LARGE = {
     "[10000000, 128, 128]": lambda: rep.PMHRobustClassifier(input_scaling=None).fit(
         sparse.eye_array(10, 10**7), np.arange(10) % 2
     ),
+    "Lower n_hidden": lambda: rep.CRVarProRegressor(n_hidden=10**6).fit(*tall(100)),
     "projector_sizes": lambda: rep.KernelVICRegEmbedder(projector_sizes=10**7).fit(
         *tall(100)
     ),

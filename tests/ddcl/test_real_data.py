@@ -37,13 +37,15 @@ def test_new_rows_are_labelled_as_well_as_fitted_ones(dataset):
     assert accuracy(y_new, model.predict(X_new)) > fitted - 0.02
 
 
+@pytest.mark.parametrize("load", [load_iris, load_wine])
 @pytest.mark.parametrize(
-    ("load", "prepare"), [(load_iris, np.array), (load_wine, scale)]
+    ("scaling", "prepare"), [("auto", scale), ("shared", np.array)]
 )
-def test_little_is_lost_where_kmeans_is_right(load, prepare):
+def test_little_is_lost_to_kmeans_on_the_same_scales(load, scaling, prepare):
     X, y = load(return_X_y=True)
-    ours, kmeans = ours_and_kmeans(prepare(X), y)
-    assert ours > kmeans - 0.03
+    ours = DDCLClusterer(3, input_scaling=scaling, random_state=0).fit_predict(X)
+    kmeans = KMeans(3, n_init=10, random_state=0).fit_predict(prepare(X))
+    assert accuracy(y, ours) > accuracy(y, kmeans) - 0.03
 
 
 def test_standardised_genes_are_clustered_as_well_as_by_kmeans(dataset):

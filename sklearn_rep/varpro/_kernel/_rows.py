@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..._core import as_float64, by_chunks, row_slices, stored_width
-from ..._core._table._cells import row_keys
+from ..._core import as_float64, by_chunks, row_keys, row_slices, stored_width
 from .._problem._data import MAX_SORTED_CELLS, Data
 
 # If this share of the rows with a repeated X disagree on y, such rows were measured

@@ -37,6 +37,9 @@ _MAX_TRAINING_CELLS = 20_000_000
 # about this many more rows. With a sparse X, that is kept within 4 GB.
 _ROWS_PER_UNIT = 4
 _MAX_DENSIFIED = 2**25
+# The units' outputs and the solver's copies of theta may hold so many values.
+_MAX_HIDDEN_VALUES = 2**27
+_COPIES_OF_THETA = 20
 # The units and the steps grow with the rows. Their bounds keep a fit quicker than
 # MLPRegressor's, and cost accuracy on large tables with little noise.
 _MIN_UNITS = 8
@@ -64,6 +67,13 @@ class HiddenLayerPipeline(Pipeline):
         self.budget = min(_MIN_STEPS + n // _ROWS_PER_STEP, _MAX_STEPS)
         size = min(_MAX_TRAINING_ROWS, max(_MAX_TRAINING_CELLS // d, MAX_COLUMNS))
         size = n if self.noise.follows_fit or data.has_gaps else size
+        n_values = self.n_hidden * (min(n, size) + _COPIES_OF_THETA * (d + 1))
+        if n_values > _MAX_HIDDEN_VALUES and settings.n_hidden:
+            raise ValueError(
+                f"n_hidden={self.n_hidden} on X of shape {(n, d)} would take "
+                f"{n_values:,} values, and the limit is {_MAX_HIDDEN_VALUES:,}. Lower "
+                "n_hidden, or reduce the columns with TruncatedSVD."
+            )
         n_dense = min(n, size) + _ROWS_PER_UNIT * self.n_hidden
         check_dense_size(data.X, n_dense, "The hidden layer", _MAX_DENSIFIED)
         units = settings.table.units if settings.table else None
