@@ -17,6 +17,13 @@ from ._five import N_CLASSES, fit, five, generate, quality
 BLOCK = 100_000
 
 
+def bounded_five():
+    """The five, with VarPro's hidden layer, whose training is bounded as theirs is."""
+    models = five()
+    models["CRVarProRegressor"].set_params(n_hidden=64)
+    return models
+
+
 def peak_gb():
     """Return this process's peak resident memory, mapped pages included (Linux)."""
     status = Path("/proc/self/status").read_text()
@@ -30,7 +37,7 @@ def in_new_process(function, *args):
 
 def fit_mapped(name, folder, n_rows):
     arrays = [np.load(folder / f"{i}.npy", mmap_mode="r")[:n_rows] for i in range(3)]
-    model, seconds = timed(fit, five()[name], *arrays)
+    model, seconds = timed(fit, bounded_five()[name], *arrays)
     return seconds, peak_gb(), quality(model, *generate(20_000, seed=99))
 
 
@@ -42,7 +49,7 @@ def million():
         blocks = [generate(BLOCK, seed) for seed in range(10)]
         for position, parts in enumerate(zip(*blocks, strict=True)):
             np.save(folder / f"{position}.npy", np.concatenate(parts))
-        for estimator in five():
+        for estimator in bounded_five():
             small, large = (
                 in_new_process(fit_mapped, estimator, folder, n * BLOCK)
                 for n in (1, 10)
@@ -74,7 +81,7 @@ def fit_stored(name, folder, by_blocks):
         X = da.concatenate(parts)
     labels = [np.load(folder / f"{part}.npy") for part in ("classes", "target")]
     start = time.perf_counter()
-    model = fit(five()[name], X, *labels)
+    model = fit(bounded_five()[name], X, *labels)
     seconds, peak = time.perf_counter() - start, peak_gb()
     return seconds, peak, quality(model, *generate(20_000, 99, X.shape[1]))
 
@@ -97,7 +104,7 @@ def blocks(n_blocks=40, n_features=200):
             ("classes", "target"), zip(*labels, strict=True), strict=True
         ):
             np.save(folder / f"{part}.npy", np.concatenate(values))
-        for estimator in five():
+        for estimator in bounded_five():
             mapped, dask = (
                 in_new_process(fit_stored, estimator, folder, by_blocks)
                 for by_blocks in (False, True)
@@ -131,7 +138,7 @@ def word_counts(n_rows, seed, n_words=20_000, length=200):
 
 def fit_sparse(name, params):
     model, seconds = timed(
-        fit, five()[name].set_params(**params), *word_counts(50_000, 0)
+        fit, bounded_five()[name].set_params(**params), *word_counts(50_000, 0)
     )
     score = quality(model, *word_counts(2_000, 1))
     return {"estimator": name, "s": seconds, "GB": peak_gb(), "quality": score}
