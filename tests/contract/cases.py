@@ -169,6 +169,16 @@ def over(cases, where=lambda estimator: True):
     return pytest.mark.parametrize("estimator", chosen.values(), ids=list(chosen))
 
 
+def over_routes(where=lambda estimator: True):
+    """Do the same over `ROUTES`, of which `make test` takes only the defaults."""
+    cases = [
+        pytest.param(e, id=name, marks=() if name in DEFAULTS else pytest.mark.slow)
+        for name, e in ROUTES.items()
+        if where(e)
+    ]
+    return pytest.mark.parametrize("estimator", cases)
+
+
 def trains_network(estimator):
     encoder = getattr(estimator, "encoder", None)
     return isinstance(encoder, nn.Module) or encoder in ("mlp", "cnn")

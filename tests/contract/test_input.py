@@ -22,6 +22,7 @@ from .cases import (
     make_data,
     outputs,
     over,
+    over_routes,
     quick,
     takes_tables,
 )
@@ -60,7 +61,7 @@ FORMS = {
 }
 
 
-@over(ROUTES)
+@over_routes()
 def test_every_form_of_x_gives_the_clean_result(estimator, tmp_path, subtests):
     X, y = make_data(estimator)
     original = X.copy()

@@ -26,6 +26,7 @@ from .cases import (
     make_data,
     outputs,
     over,
+    over_routes,
     quick,
     takes_tables,
 )
@@ -103,7 +104,7 @@ def test_a_model_that_is_tied_to_its_columns_names_text(estimator):
         fit(estimator, frame.assign(c=["u", "v"] * 24), y)
 
 
-@over(ROUTES, takes_tables)
+@over_routes(takes_tables)
 def test_missing_cells_give_one_result_in_any_form(estimator, subtests):
     X, y = untidy(estimator)
     expected = outputs(model := fit(estimator, X, y), X)
