@@ -20,7 +20,7 @@ branch = rng.integers(200, size=n)
 X = pd.DataFrame(
     {
         "loan": [f"L{i:05}" for i in range(n)],
-        "opened": np.datetime64("2021-01-01") + rng.integers(1000, size=n),
+        "opened": rng.choice(pd.date_range("2021-01-01", periods=1000), n),
         "branch": [f"branch {b}" for b in branch],
         "job": rng.choice(["permanent", "temporary", "self-employed"], n),
         "home": rng.choice(["owned", "rented", None], n),

@@ -177,7 +177,7 @@ def training_data(name, estimator):
         X, y = make_data(estimator, 300)
         X[[1, 9], 0], X[5, 1], X[6, 2] = np.nan, 1e6, -9999
         rows = np.arange(len(y))
-        days = (np.datetime64("2020-01-01") + 5 * rows).astype(str)
+        days = (np.datetime64("2020-01-01") + rows * np.timedelta64(5, "D")).astype(str)
         wards, shops = [f"ward {i % 4}" for i in rows], [f"s{i % 75}" for i in rows]
         return np.column_stack([X.astype(object), days, wards, shops]), y
     if name == "wild-cell":

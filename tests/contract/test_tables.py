@@ -39,7 +39,7 @@ def mixed(estimator):
     rows = np.random.default_rng(0).permutation(len(X))
     frame = pd.DataFrame(X, columns=list("abcdef")).assign(
         ward=np.array(["north", "south", None])[rows % 3],
-        day=np.datetime64("2020-01-01") + 9 * rows,
+        day=np.datetime64("2020-01-01") + rows * np.timedelta64(9, "D"),
         patient=[f"secret{i}" for i in rows],
         number=rows,
     )

@@ -19,7 +19,7 @@ N = 400
 RNG = np.random.default_rng(0)
 NOISE = RNG.normal(size=N)
 WARDS = RNG.choice(["north", "south", "east"], N)
-DAYS = np.datetime64("2020-01-01") + RNG.integers(0, 900, N)
+DAYS = np.datetime64("2020-01-01") + RNG.integers(0, 900, N).astype("m8[D]")
 GAPS = np.where(np.arange(N) % 9 == 0, np.nan, RNG.integers(1, 60, N))
 
 
