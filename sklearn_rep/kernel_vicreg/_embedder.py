@@ -503,7 +503,7 @@ class KernelVICRegEmbedder(
         if not weights.any():
             raise ValueError("sample_weight is zero for all the rows that are scored.")
         graph = _core.NeighborGraph.build(
-            _core.Rows(X, self._scaling(X)),
+            _core.Rows(X, _core.Preprocessor.fit(X, units=self._table.units)),
             min(_SCORE_NEIGHBORS, (X.shape[0] - 1) // 2),
             random,
             max_rows=_SCORE_ROWS,

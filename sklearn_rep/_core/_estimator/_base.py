@@ -106,12 +106,6 @@ class Estimator(Saved):
             return table(X)
         return with_far_cells_clipped(table(X), table)
 
-    def _scaling(
-        self, X: Any, cosine: bool = False, weights: np.ndarray | None = None
-    ) -> Preprocessor:
-        """Return the centring and the scales for some rows of the matrix."""
-        return Preprocessor.fit(X, cosine, self._table.units, weights)
-
     def _input_layer(self, preprocessor: Preprocessor) -> torch.nn.Module:
         """Return the table and a preprocessor as the start of an exported network."""
         scaling, table = ScalingLayer(preprocessor), self._table

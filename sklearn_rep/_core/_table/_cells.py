@@ -70,8 +70,12 @@ def joined_extremes(parts: list[np.ndarray]) -> np.ndarray:
     return np.array([np.fmin.reduce(ends[:, 0]), np.fmax.reduce(ends[:, 1])])
 
 
-def row_keys(chunk: Any) -> np.ndarray:
-    """Return a hash of each float64 row, the same for its dense and its sparse form."""
+def row_keys(X: Any) -> np.ndarray:
+    """Return a hash of each row, the same for its dense and its sparse form."""
+    return np.concatenate([_keys_of_chunk(chunk) for _, chunk in chunks(X)])
+
+
+def _keys_of_chunk(chunk: Any) -> np.ndarray:
     values, _ = stored(chunk)
     bits = (np.where(np.isnan(values), np.inf, values) + 0.0).view(np.uint64)
     columns = chunk.indices if sparse.issparse(chunk) else np.arange(chunk.shape[1])

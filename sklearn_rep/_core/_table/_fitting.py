@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from .._data._chunks import by_chunks
 from .._data._sparse import WIDE
 from .._random import Random
 from ._cells import non_empty, of_columns, row_keys
@@ -138,8 +137,7 @@ def _as_plain_numbers(
 
 def _row_groups(values: Any) -> np.ndarray:
     """Return a number for each row, the same for rows with the same values."""
-    keys = by_chunks(row_keys, values, values.shape[1])
-    return np.unique(keys, return_inverse=True)[1]
+    return np.unique(row_keys(values), return_inverse=True)[1]
 
 
 def _folds(row_groups: Any, levels: np.ndarray) -> np.ndarray:

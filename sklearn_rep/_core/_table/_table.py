@@ -123,9 +123,9 @@ class Table:
         """Return the matrix, given each column's cells."""
         matrix = np.zeros((n_rows, self.width))
         n_numbers = len(self.numbers.owners)
+        values = Values([cells[j].values for j in self.valued], n_rows)
         for rows in row_slices(n_rows, self.width):
             part, start = matrix[rows], n_numbers
-            values = Values([cells[j].values for j in self.valued], n_rows)
             part[:, :n_numbers] = self.numbers(values[rows])
             for encoding, own in zip(self.encodings, cells, strict=False):
                 encoding.write(own, rows, part[:, start : start + encoding.width])

@@ -9,11 +9,11 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ..._core import to_numpy
+from ..._core import row_keys, to_numpy
 from ._features import Features
 from ._kernel import Kernel, points
 from ._ridge import Penalties, Ridge, root_of, through
-from ._rows import Rows, keys
+from ._rows import Rows
 
 # A landmark is half a row, and half a random mean of so many of its neighbours.
 _NEIGHBOURS = 4
@@ -70,7 +70,7 @@ class Landmarks(NamedTuple):
 
     def _local_means(self, X: Any, size: int) -> Any:
         F = self.features(X[:_POOL_ROWS])
-        F = F[np.sort(np.unique(keys(F), return_index=True)[1])]
+        F = F[np.sort(np.unique(row_keys(F), return_index=True)[1])]
         n = F.shape[0]
         m, k = min(size, n), min(_NEIGHBOURS, n - 1)
         pool = points(F, self.ridge.device)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..._core import as_float64, by_chunks, row_keys, row_slices, stored_width
+from ..._core import as_float64, row_keys, row_slices, stored_width
 from .._problem._data import MAX_SORTED_CELLS, Data
 
 # If this share of the rows with a repeated X disagree on y, such rows were measured
@@ -37,9 +37,9 @@ class Rows(NamedTuple):
         weights = np.ones((n, 1)) if data.weights is None else as_float64(data.weights)
         shares = weights / data.row_weights[:, None]
         rest = np.column_stack([data.upper, Y, shares])
-        of_x = keys(data.X)
+        of_x = row_keys(data.X)
         _, first, merged = np.unique(
-            of_x * np.uint64(3) + keys(rest), return_index=True, return_inverse=True
+            of_x * np.uint64(3) + row_keys(rest), return_index=True, return_inverse=True
         )
         # The order must depend neither on the columns' units nor, so that a weight of 2
         # gives the very fit of a repeated row, on the order of the rows.
@@ -54,7 +54,7 @@ class Rows(NamedTuple):
         counts = _observations(data.X, places, Y[places], of_x[places], repeats)
         shares = shares[places]
         _, patterns, of_target = np.unique(
-            keys(shares.T), return_index=True, return_inverse=True
+            row_keys(shares.T), return_index=True, return_inverse=True
         )
         weights = shares[:, patterns] * totals[:, None]
         weights *= (counts @ (weights > 0)) / weights.sum(axis=0)
@@ -101,19 +101,6 @@ class Rows(NamedTuple):
         for part in row_slices(self.size, width + stored_width(self.X)):
             if self.size:
                 yield order[part], self.take(order[part])
-
-
-def keys(X: Any) -> np.ndarray:
-    """Return a hash of each row of a dense or CSR matrix."""
-
-    def of_chunk(chunk: Any) -> np.ndarray:
-        if not sparse.issparse(chunk):
-            return row_keys(as_float64(chunk))
-        chunk = chunk.astype(np.float64)
-        chunk.sum_duplicates()
-        return row_keys(chunk)
-
-    return by_chunks(of_chunk, X, stored_width(X))
 
 
 def _observations(

@@ -8,10 +8,10 @@ import torch
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from ..._core import to_numpy, to_tensor
+from ..._core import row_keys, to_numpy, to_tensor
 from .._bases._models import Design
 from .._kernel._ridge import Penalties, Ridge, root_of
-from .._kernel._rows import Rows, keys
+from .._kernel._rows import Rows
 from .._linear import Rules
 from .._problem._data import Data
 
@@ -44,7 +44,7 @@ class HeldOut(NamedTuple):
 
 def a_fifth(data: Data, rng: np.random.Generator) -> np.ndarray:
     """Mark a random fifth of the rows, with their copies, or none if they are few."""
-    distinct, same = np.unique(keys(data.X), return_inverse=True)
+    distinct, same = np.unique(row_keys(data.X), return_inverse=True)
     size = len(distinct) // 5
     return (rng.permutation(len(distinct)) < size * (size >= _MIN_FIFTH))[same]
 
