@@ -134,3 +134,8 @@ def warn_if_collapsed(head: Head) -> None:
             "that X varies, or lower learning_rate."
         )
         warn(message, ConvergenceWarning)
+
+
+def or_auto(value: Any, automatic: Any) -> Any:
+    """Return a parameter's value, or what stands for "auto"."""
+    return automatic if isinstance(value, str) else value
