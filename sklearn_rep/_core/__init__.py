@@ -14,6 +14,7 @@ from ._data._chunks import (
     sparse_chunks,
     stored_width,
 )
+from ._data._folds import deal_folds
 from ._data._graph import Edges, NeighborGraph, diffuse, diffusion_maps, transitions
 from ._data._images import RowsToImages, checked_image_shape
 from ._data._kmeans import kmeans, nearest_centre
@@ -29,6 +30,7 @@ from ._data._validation import (
     check_dense_size,
     check_weights,
     checked_loss_weights,
+    class_factors,
     encode_classes,
     output_dtype,
     plain,
@@ -73,6 +75,7 @@ from ._table._cells import row_keys
 from ._table._codes import far_nines, missing_targets
 from ._table._input import check_fit_input, check_predict_input
 from ._table._layer import FillingLayer
+from ._table._observations import Observations, independent_repeats
 from ._table._table import Table
 from ._table._target import Target
 from ._table._treatment import Treatment

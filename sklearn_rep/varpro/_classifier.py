@@ -8,12 +8,12 @@ import torch
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils.class_weight import compute_class_weight
 
 from .._core import (
     StrOptions,
     check_fit_input,
     check_predict_input,
+    class_factors,
     encode_classes,
     fitting,
     output_dtype,
@@ -194,7 +194,8 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         weights = cell_weights(codes[:, None], seen, sample_weight)
         given = np.ones(len(y)) if weights is None else weights[:, 0].astype(np.float64)
         if self.class_weight is not None:
-            weights = (given * self._class_weights(y, codes, given)[codes])[:, None]
+            factors = class_factors(self.class_weight, self.classes_, codes, given)
+            weights = (given * factors[codes])[:, None]
         data = Data.checked(X, signs, weights, validation_mask)
         pipeline, result, _ = self._fit(data._replace(frequencies=given))
         predicted, observed, weights, _ = pipeline.held_out(result)
@@ -203,24 +204,6 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
             predicted[None], observed, weights[:, 0], keeps_order
         )[1]._asdict()
         return self
-
-    def _class_weights(
-        self, y: np.ndarray, codes: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        """Return each class's. Balanced ones count the rows by their weights."""
-        if isinstance(self.class_weight, Mapping):
-            given = dict(self.class_weight)
-            found = compute_class_weight(given, classes=self.classes_, y=y)
-            if not (
-                np.isfinite(found).all() and found.min() >= 0 and found[codes] @ weights
-            ):
-                raise ValueError(
-                    "class_weight must be finite, not negative, and not zero on every "
-                    "row."
-                )
-            return found
-        totals = np.bincount(codes, weights)
-        return totals.mean() / np.where(totals > 0, totals, np.inf)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy, without the masked cells of y.

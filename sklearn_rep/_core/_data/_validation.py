@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from .._sklearn import check_sample_weight
@@ -34,6 +35,24 @@ def check_weights(sample_weight: Any, X: Any) -> np.ndarray:
     """Return a float64 weight of at least 0 for each row of a validated X."""
     weights = plain(sample_weight, "sample_weight")
     return check_sample_weight(weights, X, dtype=np.float64, ensure_non_negative=True)
+
+
+def class_factors(
+    class_weight: Any, classes: np.ndarray, codes: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return each class's weight. Balanced ones count the rows by their `weights`."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if not isinstance(class_weight, Mapping):
+        totals = np.bincount(codes, weights, len(classes))
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1)
+    found = compute_class_weight(dict(class_weight), classes=classes, y=classes)
+    if not (np.isfinite(found).all() and found.min() >= 0 and found[codes] @ weights):
+        raise ValueError(
+            "class_weight must be finite, not negative, and not zero on every row; "
+            f"got {class_weight!r}."
+        )
+    return found
 
 
 def check_dense_size(X: Any, n_rows: int, who: str, limit: int = MAX_DENSIFIED) -> None:

@@ -8,14 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..._core import as_float64, row_keys, row_slices, stored_width
+from ..._core import as_float64, independent_repeats, row_keys, row_slices, stored_width
 from .._problem._data import MAX_SORTED_CELLS, Data
-
-# If this share of the rows with a repeated X disagree on y, such rows were measured
-# apart, and are not copies.
-_DISAGREEING = 0.1
-# These rows give the frequency of each column's values.
-_FREQUENCY_ROWS = 4000
 
 
 class Rows(NamedTuple):
@@ -51,7 +45,7 @@ class Rows(NamedTuple):
         places = first[order]
         totals = np.bincount(merged, data.row_weights)[order]
         repeats = np.bincount(merged, data.repeats)[order]
-        counts = _observations(data.X, places, Y[places], of_x[places], repeats)
+        counts = independent_repeats(data.X, places, Y[places], of_x[places], repeats)
         shares = shares[places]
         _, patterns, of_target = np.unique(
             row_keys(shares.T), return_index=True, return_inverse=True
@@ -101,38 +95,3 @@ class Rows(NamedTuple):
         for part in row_slices(self.size, width + stored_width(self.X)):
             if self.size:
                 yield order[part], self.take(order[part])
-
-
-def _observations(
-    X: Any, places: np.ndarray, Y: np.ndarray, of_x: np.ndarray, repeats: np.ndarray
-) -> np.ndarray:
-    """Return how many of each row's repeats are independent, and not copies.
-
-    A copy must leave with its row, or it gives the answer away. But where the columns
-    have few values, rows repeat by chance, and new rows will repeat them too. A row
-    counts as often as independent columns would produce it.
-    """
-    _, same_x, n_answers = np.unique(of_x, return_inverse=True, return_counts=True)
-    is_repeated = np.bincount(same_x, repeats)[same_x] > 1
-    if repeats[n_answers[same_x] > 1].sum() >= _DISAGREEING * (repeats @ is_repeated):
-        return repeats
-    counts = np.ones(len(places))
-    if X.shape[1] * _FREQUENCY_ROWS > 4 * MAX_SORTED_CELLS:
-        return counts
-
-    def table(rows: Any) -> np.ndarray:
-        return np.hstack([as_float64(X[places[rows]]), Y[rows]])
-
-    sample, seen = table(slice(_FREQUENCY_ROWS)), repeats[:_FREQUENCY_ROWS]
-    repeated = np.flatnonzero(repeats > 1)
-    for part in row_slices(len(repeated), sample.shape[1]):
-        rows = repeated[part]
-        chance = np.full(len(rows), repeats.sum())
-        for known, own in zip(sample.T, table(rows).T, strict=True):
-            values, which = np.unique(known, return_inverse=True)
-            at = values.searchsorted(own).clip(max=len(values) - 1)
-            chance *= (values[at] == own) * np.bincount(which, seen)[at] / seen.sum()
-            if not (chance > 1).any():
-                break
-        counts[rows] = chance.clip(1, repeats[rows])
-    return counts
