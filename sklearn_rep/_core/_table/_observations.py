@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._data._blocks import Blocks
 from .._data._chunks import as_float64, row_slices, stored_width
 from .._data._preprocessor import Preprocessor
 from .._random import Random
@@ -57,7 +58,7 @@ class Observations(NamedTuple):
         # No order may depend on the hashes, which change with the columns' units.
         order = first.argsort()
         if is_merged:
-            order = _sorted(X[first], Y[first], of_x[first])
+            order = _sorted(_rows(X, first), Y[first], of_x[first])
         order = order[Random(0).numpy.permutation(len(order))]
         first, merged = first[order], order.argsort()[merged]
         counts = independent_repeats(
@@ -75,7 +76,13 @@ class Observations(NamedTuple):
 
     def take(self, values: Any) -> Any:
         """Return these rows of the matrix, or of anything with an entry for each."""
-        return values if self.rows is None else values[self.rows]
+        return values if self.rows is None else _rows(values, self.rows)
+
+
+def _rows(values: Any, index: np.ndarray) -> Any:
+    """Take few rows, in any order. Left in `Blocks`, each read would cost a pass."""
+    taken = values[index]
+    return np.asarray(taken) if isinstance(taken, Blocks) else taken
 
 
 def _relative(weights: np.ndarray) -> np.ndarray | None:
