@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -16,11 +16,14 @@ from .. import _core
 from .._core import Interval, NeuralEstimator, Random, StrOptions, fitting
 from . import _checks
 from ._fitted import LINEAR_ENCODERS
+from ._lda._examples import Examples
 from ._lda._head import (
     Head,
+    among_classes,
     column_weights,
     explained_variance_ratio,
     tempered,
+    with_all_classes,
     with_priors,
 )
 from ._linear._diagonal import fit_diagonal
@@ -70,7 +73,12 @@ default="gated"
         ``n_features_to_select`` and ``path_["n_features"]``.
     priors : array-like of shape (n_classes,), default=None
         The share of each class where the model will be used, in the order of
-        ``classes_``; by default their shares in y. It does not affect the selection.
+        ``classes_``; by default their shares of the weight in y. It does not affect
+        the selection.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the weight of each class's rows; "balanced" gives all classes the
+        same total. It shapes the selection and the directions, and the probabilities
+        too unless `priors` is given. A class without weight is never predicted.
     unlabeled : int, float or str, default=None
         The value of y that marks a row without a label, such as -1 or NaN. The labels
         are spread to such rows over the neighbour graph, and all rows are trained on.
@@ -177,6 +185,7 @@ default="gated"
         "n_features_to_select": [Interval(Integral, 1, None, closed="left"), None],
         "feature_groups": ["array-like", None],
         "priors": ["array-like", None],
+        "class_weight": [Mapping, StrOptions({"balanced"}), None],
         "unlabeled": [Real, str, None],
         "depth": [Interval(Integral, 1, None, closed="left")],
         "shrinkage": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="both"), None],
@@ -191,6 +200,7 @@ default="gated"
         n_features_to_select: int | None = None,
         feature_groups: Any = None,
         priors: Any = None,
+        class_weight: Any = None,
         unlabeled: float | str | None = None,
         depth: int = 2,
         shrinkage: float | str | None = "auto",
@@ -213,6 +223,7 @@ default="gated"
         self.n_features_to_select = n_features_to_select
         self.feature_groups = feature_groups
         self.priors = priors
+        self.class_weight = class_weight
         self.unlabeled = unlabeled
         self.depth = depth
         self.shrinkage = shrinkage
@@ -231,7 +242,7 @@ default="gated"
         self.verbose = verbose
 
     @fitting
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
         """Learn the discriminant.
 
         Parameters
@@ -240,6 +251,8 @@ default="gated"
             The training rows.
         y : array-like of shape (n_samples,)
             Their classes, or `unlabeled` where there is none.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights. A weight of 2 counts as a repeated row, and 0 as none.
 
         Returns
         -------
@@ -254,17 +267,32 @@ default="gated"
         if self.unlabeled is None:
             warn_of_minus_one(classes, labels)
         priors = _checks.check_priors(self.priors, len(classes))
-        known = labelled.spread(labels[labelled.index], -1)
-        X = self._fit_table(X, _core.Target.of(known, are_classes=True))
-        self._set_classes(classes)
+        labels = labelled.spread(labels[labelled.index], -1)
+        weights = _core.check_weights(sample_weight, X)
+        factors = self._class_factors(classes, labels, weights)
+        is_learnt = _checks.learnt_classes(labels, weights * factors[labels], priors)
+        rows = np.flatnonzero(weights * factors[labels])
+        if len(rows) < len(labels):
+            X, labels, weights = X[rows], labels[rows], weights[rows]
+        target = np.append(is_learnt.cumsum() - 1, -1)[labels]
+        X, known = self._observe(X, target, weights, factors[labels])
+        self._set_classes(classes[is_learnt])
         self._unlabeled_ = self.unlabeled
 
-        training = TrainingLabels(labelled.index, labels[labelled.index])
-        if len(labelled) < len(labels):
-            fit_predict = partial(self._fit_predict_copy, X)
+        training = TrainingLabels(np.arange(X.shape[0]), known.labels)
+        if known.labels.min() < 0:
+            fit_predict = partial(self._fit_predict_copy, X, known)
             units, random = self._table.units, self._random(X)
-            training = add_pseudo_labels(X, units, training, fit_predict, random)
-        self._fit_discriminant(X, training, priors)
+            training = add_pseudo_labels(X, units, known, fit_predict, random)
+        X, examples = training.of(X, known)
+        labels = np.flatnonzero(is_learnt)[examples.labels]
+        factors = self._class_factors(classes, labels, examples.weights)
+        weights = examples.weights * factors[labels]
+        examples = Examples.of(examples.labels, weights, examples.units)
+        if priors is not None:
+            priors = priors[is_learnt] / priors[is_learnt].sum()
+        self._fit_discriminant(X, examples, training, priors)
+        self._restore_classes(classes, is_learnt)
         if self.encoder == "gated":
             n_points = len(self.path_["n_features"])
             if _checks.or_auto(self.max_epochs, 0) <= n_points:
@@ -296,6 +324,40 @@ default="gated"
         X, y = _core.check_fit_input(self, X, labelled.spread(given, given[0]))
         return X, labelled, y
 
+    def _class_factors(
+        self, classes: np.ndarray, labels: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """Return the weight of each class, and at -1 that of a row without a label."""
+        has_label = labels >= 0
+        if not weights[has_label].any():
+            raise ValueError("sample_weight is zero for every row that has a class.")
+        factors = _core.class_factors(
+            self.class_weight, classes, labels[has_label], weights[has_label]
+        )
+        usual = np.average(factors[labels[has_label]], weights=weights[has_label])
+        return np.append(factors, usual)
+
+    def _observe(
+        self, X: Any, labels: np.ndarray, weights: np.ndarray, factors: np.ndarray
+    ) -> tuple[Any, Examples]:
+        """Fit the table; return the matrix, with copies merged, and what its rows are.
+
+        Their weights lack the classes' `factors`, which must wait for pseudo-labels.
+        """
+        total = weights * factors
+        target = _core.Target.of(labels, are_classes=True)
+        X = self._fit_table(X, target, None if (total == 1).all() else total)
+        seen = _core.Observations.of(X, labels, weights)
+        return seen.take(X), Examples.of(seen.take(labels), seen.weights, seen.units)
+
+    def _restore_classes(self, classes: np.ndarray, is_learnt: np.ndarray) -> None:
+        """Give the classes that had no weight their place in the results."""
+        self.classes_ = classes
+        self._head_ = with_all_classes(self._head_, is_learnt)
+        self.priors_ = among_classes(self.priors_, is_learnt, 0)
+        if self._is_linear:
+            self.markers_ = among_classes(self.markers_.T, is_learnt, 0).T.copy()
+
     def _set_classes(self, classes: np.ndarray) -> None:
         """Check the parameters that depend on the classes, and store these."""
         _checks.check_encoder(
@@ -322,30 +384,37 @@ default="gated"
         )
 
     def _fit_predict_copy(
-        self, X: Any, training: TrainingLabels, rows: np.ndarray
+        self, X: Any, known: Examples, training: TrainingLabels, rows: np.ndarray
     ) -> np.ndarray:
         """Fit a quiet copy, and return the class numbers that it gives some rows."""
         copy = clone(self).set_params(callbacks=None, verbose=0)
         copy._table_ = self._table_
         copy._set_classes(self.classes_)
-        copy._fit_discriminant(X, training)
+        copy._fit_discriminant(*training.of(X, known), training)
         return copy._logits(X[rows]).argmax(axis=1)
 
     def _fit_discriminant(
-        self, X: Any, training: TrainingLabels, priors: np.ndarray | None = None
+        self,
+        X: Any,
+        examples: Examples,
+        training: TrainingLabels,
+        priors: np.ndarray | None = None,
     ) -> None:
         """Fit the encoder with its LDA, and adjust the probabilities."""
-        X, labels = training.of(X)
+        labels, weights, units = examples
         selection = self._selection
         if self._is_linear:
-            head, gains = self._fit_linear(X, labels, selection)
+            head, gains = self._fit_linear(X, examples, selection)
         else:
-            head = self._fit_network(X, labels, selection, training.spacing)
+            unequal = weights if np.ptp(weights) else None
+            head = self._fit_network(
+                X, labels, selection, training.spacing, unequal, units
+            )
         self._head_ = head
         if training.accuracy is not None:  # calibration took pseudo-labels for true
             sample = X[Random(0).subset(len(labels), CONFIDENCE_ROWS)]
             head = tempered(head, self._logits(sample), training.accuracy)
-        shares = np.bincount(labels) / len(labels)
+        shares = examples.shares
         self._head_ = head if priors is None else with_priors(head, priors, shares)
         self.priors_ = shares if priors is None else priors
         ratios = explained_variance_ratio(self._head_, self.priors_)
@@ -361,11 +430,11 @@ default="gated"
             self._table_ = table.filling_from(self._support_).state
 
     def _fit_linear(
-        self, X: Any, labels: np.ndarray, selection: Selection
+        self, X: Any, examples: Examples, selection: Selection
     ) -> tuple[Head, np.ndarray]:
         """Return the head, and the factors that standardise the columns."""
         table = selection.table
-        problem = LinearProblem(X, labels, table, self._random(X), self.verbose)
+        problem = LinearProblem(X, examples, table, self._random(X), self.verbose)
         deviations = problem.deviations
         shrinkage = None if self.shrinkage == "auto" else float(self.shrinkage or 0)
         rate = _checks.or_auto(self.learning_rate, None)

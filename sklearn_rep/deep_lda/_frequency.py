@@ -88,7 +88,7 @@ def selection_frequency(
     random = Random(random_state)
     halves: list[np.ndarray] = []
     while len(halves) < n_resamples:
-        halves += two_halves(labels, random.numpy)
+        halves += two_halves(labels, np.arange(len(labels)), random.numpy)
     masks = Parallel(n_jobs, return_as="generator")(
         delayed(_select)(estimator, X, y, rows, random.seed())
         for rows in halves[:n_resamples]

@@ -13,6 +13,7 @@ from .. import _core
 from .._core import Random
 from . import _checks
 from ._fitted import FittedDiscriminant
+from ._lda._examples import Examples
 from ._lda._head import (
     Head,
 )
@@ -32,13 +33,19 @@ class NetworkDiscriminant(FittedDiscriminant):
     shrinkage: Any
 
     def _fit_network(
-        self, X: Any, labels: np.ndarray, selection: Selection, noise: float
+        self,
+        X: Any,
+        labels: np.ndarray,
+        selection: Selection,
+        noise: float,
+        weights: np.ndarray | None,
+        units: np.ndarray,
     ) -> Head:
         """Select any columns, train on the eigenvalue loss, and fit LDA on top."""
         random = self._random(X)
         if not self._continuing:  # a warm start must hold out the same rows
             self._split_seed_ = random.seed()
-        training, held_out = split_rows(labels, self._split_seed_)
+        training, held_out = split_rows(labels, units, self._split_seed_)
         self.shrinkage_ = float(_checks.or_auto(self.shrinkage, _plan.SHRINKAGE) or 0)
 
         if self._continuing:
@@ -48,11 +55,14 @@ class NetworkDiscriminant(FittedDiscriminant):
 
         def phases() -> Iterator[_core.Phase]:
             if self.n_features_to_select is not None and not self._continuing:
-                yield from self._select_columns(X, labels, training, selection, random)
-            yield self._eigenvalue_phase(X, labels, training, noise, random)
+                yield from self._select_columns(
+                    X, labels, training, selection, random, weights, units
+                )
+            yield self._eigenvalue_phase(X, labels, training, noise, random, weights)
 
         self._train(phases(), random)
-        head = fit_head(self._encode(X), labels, held_out, random.device)
+        examples = Examples.of(labels, weights, units)
+        head = fit_head(self._encode(X), examples, held_out, random.device)
         _checks.warn_if_collapsed(head)
         return head
 
@@ -63,6 +73,8 @@ class NetworkDiscriminant(FittedDiscriminant):
         training: np.ndarray,
         selection: Selection,
         random: Random,
+        weights: np.ndarray | None,
+        units: np.ndarray,
     ) -> Iterator[_core.Phase]:
         """Yield the phase of a network behind a gate, then keep what it has chosen."""
         groups, n_selected = selection.groups, int(selection.n_selected or 0)
@@ -79,7 +91,9 @@ class NetworkDiscriminant(FittedDiscriminant):
             random,
         )
         schedule = _plan.gate_schedule(self.max_epochs, self.batch_size, len(training))
-        halves = batches_of_halves(training, labels, schedule.batch_size, random)
+        halves = batches_of_halves(
+            training, labels, schedule.batch_size, random, weights, units
+        )
         halves = _core.read_ahead(rows.source, halves, schedule.n_steps, np.concatenate)
         rate = self._rate(_plan.RATE)
         yield _core.Phase(gate, halves, schedule, rate, runs_callbacks=False)
@@ -96,6 +110,7 @@ class NetworkDiscriminant(FittedDiscriminant):
         training: np.ndarray,
         noise: float,
         random: Random,
+        weights: np.ndarray | None,
     ) -> _core.Phase:
         """Return the phase of the encoder itself, on any selected columns."""
         n_outputs = len(self.classes_) - 1
@@ -112,7 +127,9 @@ class NetworkDiscriminant(FittedDiscriminant):
         schedule = _plan.network_schedule(
             self.max_epochs, self.batch_size, len(training)
         )
-        batches = stratified_batches(training, labels, schedule.batch_size, random)
+        batches = stratified_batches(
+            training, labels, schedule.batch_size, random, weights
+        )
         batches = _core.read_ahead(rows.source, batches, schedule.n_steps)
         return _core.Phase(objective, batches, schedule, self._rate(_plan.RATE))
 

@@ -13,25 +13,30 @@ from sklearn_rep.deep_lda import eigenvalue_loss
 from sklearn_rep.deep_lda._lda._calibration import calibrate, fit_sharpness
 from sklearn_rep.deep_lda._lda._columns import Columns
 from sklearn_rep.deep_lda._lda._discriminant import all_features, gated_discriminant
-from sklearn_rep.deep_lda._lda._folds import stratified_folds
-from sklearn_rep.deep_lda._lda._scatter import TallScatter, WideScatter
+from sklearn_rep.deep_lda._lda._folds import held_out_folds
+from sklearn_rep.deep_lda._lda._scatter import Sample, TallScatter, WideScatter
 from sklearn_rep.deep_lda._linear._path import Gate, gate_path, pair_loss, path_sizes
 
 from .data import gaussian_classes, naive_scatter
 
 X, y = gaussian_classes([9, 5, 3], 25, 6, 2.0)
 X_t, y_t = torch.tensor(X), torch.tensor(y)
-WITHIN, BETWEEN = naive_scatter(X, y)
+REPEATS = 1 + np.arange(len(y)) % 3
+WITHIN, BETWEEN = naive_scatter(X.repeat(REPEATS, 0), y.repeat(REPEATS))
 EYE = torch.eye(25, dtype=torch.float64)
 GATE = torch.linspace(0.3, 2, 25, dtype=torch.float64)
 RIDGE = torch.tensor(0.7, dtype=torch.float64)
 
 
+def sample(rows):
+    return Sample(X_t[rows], y_t[rows], torch.tensor(1.0 * REPEATS)[rows])
+
+
 @pytest.fixture(params=["tall", "wide"])
 def scatter(request):
     if request.param == "wide":
-        return WideScatter.from_rows(X_t, y_t, 3)
-    return TallScatter.from_chunks(zip(X_t.split(4), y_t.split(4), strict=True), 3)
+        return WideScatter.from_rows(sample(slice(None)), 3)
+    return TallScatter.from_chunks(map(sample, torch.arange(len(y)).split(4)), 3)
 
 
 def solve(scatter, gate, share=1.0):
@@ -46,8 +51,9 @@ def test_scatter_is_the_naive_sum(scatter):
 
 def test_leaving_rows_out_equals_never_adding_them(scatter):
     rows = torch.tensor([0, 4, 11])
-    rest = scatter.without(rows, X_t[rows], y_t[rows])
-    within, between = naive_scatter(np.delete(X, rows, 0), np.delete(y, rows))
+    rest = scatter.without(rows, sample(rows))
+    left = np.where(np.isin(np.arange(len(y)), rows), 0, REPEATS)
+    within, between = naive_scatter(X.repeat(left, 0), y.repeat(left))
     assert_allclose(rest @ EYE, within, atol=1e-12)
     assert_allclose(rest.offsets * rest.priors @ rest.offsets.T, between, atol=1e-12)
 
@@ -67,20 +73,21 @@ def test_directions_solve_the_generalised_eigenproblem(scatter):
 
 
 def test_loss_is_the_residual_of_optimal_scoring(scatter):
-    indicators = np.eye(3)[y]
+    indicators, rows = np.eye(3)[y.repeat(REPEATS)], X.repeat(REPEATS, 0)
     scores = (indicators - indicators.mean(axis=0)) / np.sqrt(indicators.sum(axis=0))
-    gated, ridge = (X - X.mean(axis=0)) * GATE.numpy(), 0.7 * len(y)
-    kernel = gated @ gated.T + ridge * np.eye(len(y))
+    gated, ridge = (rows - rows.mean(axis=0)) * GATE.numpy(), 0.7 * len(rows)
+    kernel = gated @ gated.T + ridge * np.eye(len(rows))
     expected = ridge * np.trace(scores.T @ np.linalg.inv(kernel) @ scores)
     assert solve(scatter, GATE).loss() == pytest.approx(expected)
 
 
 def test_pair_loss_sums_the_closeness_of_the_class_means(scatter):
     precision = np.linalg.inv(WITHIN + 0.7 * np.diag(GATE**-2))
-    shares = np.bincount(y) / len(y)
+    shares = np.bincount(y, REPEATS) / REPEATS.sum()
+    means = [np.average(X[y == k], 0, REPEATS[y == k]) for k in range(3)]
     expected = 0
     for a, b in itertools.combinations(range(3), 2):
-        gap = X[y == a].mean(axis=0) - X[y == b].mean(axis=0)
+        gap = means[a] - means[b]
         expected += np.sqrt(shares[a] * shares[b]) / (1 + gap @ precision @ gap / 4)
     assert pair_loss(solve(scatter, GATE)) == pytest.approx(expected)
 
@@ -157,26 +164,28 @@ def test_sharpness_maximises_the_stated_likelihood(lead):
     margin = np.sort(margins)[len(y) // 4]
 
     def loss(t):
-        return (
-            np.logaddexp(0, t * margin) - special.log_softmax(t * scores, 1)[own].sum()
-        )
+        logs = special.log_softmax(t * scores, 1)[own]
+        return np.logaddexp(0, t * margin) - logs @ REPEATS
 
     expected = optimize.minimize_scalar(loss, bounds=(0, 10)).x
-    found = fit_sharpness(torch.tensor(scores.T)[None], 0.0, y_t)
+    found = fit_sharpness(torch.tensor(scores.T)[None], 0.0, *sample(slice(None))[1:])
     assert found.item() == pytest.approx(expected, rel=0.01)
 
 
 def test_scores_that_say_nothing_leave_the_priors():
     noise, labels = gaussian_classes([180, 20], 2, 0, 0.0)
     priors = torch.tensor([0.9, 0.1], dtype=torch.float64)
-    result = calibrate(100 * torch.tensor(noise)[None], torch.tensor(labels), priors)
+    known = torch.tensor(labels), torch.ones(200, dtype=torch.float64)
+    result = calibrate(100 * torch.tensor(noise)[None], *known, priors)
     assert result.prior_weight[0] == 1 and result.sharpness[0] < 0.005
 
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=6), st.integers(1, 300))
 def test_folds_are_disjoint_bounded_and_leave_every_class_a_row(counts, max_rows):
     labels = np.repeat(np.arange(len(counts) + 1), [2, *counts])
-    folds = stratified_folds(labels, 5, max_rows, np.random.default_rng(0))
+    folds = held_out_folds(
+        labels, np.arange(len(labels)), 5, max_rows, np.random.default_rng(0)
+    )
     rows = np.concatenate(folds)
     assert 0 < len(set(rows)) == len(rows) <= max_rows + len(folds)
     assert all(set(np.delete(labels, fold)) == set(labels) for fold in folds)

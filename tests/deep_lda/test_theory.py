@@ -8,7 +8,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from sklearn_rep import DeepLDATransformer
 from sklearn_rep.deep_lda import DiagonalNetwork, rayleigh_quotient
-from sklearn_rep.deep_lda._lda._scatter import WideScatter
+from sklearn_rep.deep_lda._lda._scatter import Sample, WideScatter
 from sklearn_rep.deep_lda._linear._diagonal import descend
 
 from .data import gaussian_classes, naive_scatter
@@ -46,7 +46,9 @@ def test_one_parameter_moves_as_separate_balanced_layers_do(depth):
         (gradient,) = torch.autograd.grad((w @ WITHIN @ w) / (w @ BETWEEN @ w), layers)
         layers = layers - 0.02 * gradient
     network = DiagonalNetwork(START[:, None], depth)
-    scatter = WideScatter.from_rows(torch.tensor(X), torch.tensor(y), 2)
+    scatter = WideScatter.from_rows(
+        Sample(*map(torch.tensor, (X, y, np.ones(len(y))))), 2
+    )
     list(descend(network, scatter, 10, 0.02))
     assert torch.allclose(network.weights[:, 0], START.sign() * layers.prod(0))
     expected = (network.weights.abs() ** (2 / depth)).sum()

@@ -37,13 +37,13 @@ class Calibration:
     accuracy: np.ndarray
     scores: Tensor  # (n_candidates, n_classes, n_rows)
     labels: Tensor
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.labels)
+    weights: Tensor
+    n_rows: float  # the weight of all
 
 
-def fit_sharpness(scores: Tensor, offsets: Tensor | float, labels: Tensor) -> Tensor:
+def fit_sharpness(
+    scores: Tensor, offsets: Tensor | float, labels: Tensor, weights: Tensor
+) -> Tensor:
     """Maximise the likelihood of ``softmax(t * scores + offsets)`` over t > 0.
 
     ``scores`` is (n_candidates, n_classes, n_rows). One imagined mistake, at the lower
@@ -58,7 +58,8 @@ def fit_sharpness(scores: Tensor, offsets: Tensor | float, labels: Tensor) -> Te
     for halving in range(N_BISECTIONS):  # the loss is convex in t
         t = log_t.exp()
         probabilities = (t[:, None, None] * scores + offsets).softmax(1)
-        slope = (probabilities * scores).sum((1, 2)) + margin * (t * margin).sigmoid()
+        slope = ((probabilities * scores).sum(1) * weights).sum(1)
+        slope = slope + margin * (t * margin).sigmoid()
         log_t = log_t - slope.sign() * (high - low) / 2 ** (halving + 2)
     return log_t.exp()
 
@@ -76,7 +77,9 @@ def shrink_outlying_scores(scores: Tensor) -> Tensor:
     return scores * (_MAX_SPREAD * usual / spreads.clamp(min=TINY)).clamp(max=1)
 
 
-def calibrate(scores: Tensor, labels: Tensor, priors: Tensor) -> Calibration:
+def calibrate(
+    scores: Tensor, labels: Tensor, weights: Tensor, priors: Tensor
+) -> Calibration:
     """Calibrate held-out scores of shape (n_candidates, n_rows, n_classes).
 
     The whole log posterior is tempered, which changes no prediction. Where the scores
@@ -85,15 +88,18 @@ def calibrate(scores: Tensor, labels: Tensor, priors: Tensor) -> Calibration:
     """
     scores = shrink_outlying_scores(scores.transpose(1, 2).contiguous())
     log_priors = priors.log()[:, None]
-    whole = fit_sharpness(scores + log_priors, 0.0, labels)
-    apart = fit_sharpness(scores, log_priors, labels)
+    whole = fit_sharpness(scores + log_priors, 0.0, labels, weights)
+    apart = fit_sharpness(scores, log_priors, labels, weights)
+    total = weights.sum()
     options = []
     for t, weight in (whole, whole), (apart, torch.ones_like(apart)):
         logits = t[:, None, None] * scores + weight[:, None, None] * log_priors
         own = logits.log_softmax(1).gather(1, labels.expand(len(scores), 1, -1))
         hits = (logits.argmax(1) == labels).to(scores.dtype)
-        options.append(torch.stack([t, weight, -own.mean((1, 2)), hits.mean(1)]))
-    gain = (options[0][2] - options[1][2]) * len(labels)
+        means = ((each * weights).sum(1) / total for each in (-own[:, 0], hits))
+        options.append(torch.stack([t, weight, *means]))
+    gain = (options[0][2] - options[1][2]) * total
     chosen = torch.where(gain > PRIOR_EVIDENCE, options[1], options[0])
     sharpness, prior_weight, log_loss, accuracy = to_numpy(chosen)
-    return Calibration(sharpness, prior_weight, log_loss, accuracy, scores, labels)
+    held_out = scores, labels, weights, float(total)
+    return Calibration(sharpness, prior_weight, log_loss, accuracy, *held_out)

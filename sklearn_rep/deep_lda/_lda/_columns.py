@@ -11,6 +11,7 @@ from scipy import sparse
 from torch import Tensor
 
 from ..._core import Preprocessor, as_array, sparse_chunks, to_tensor
+from ._examples import Examples
 
 # A column whose variance lies in this many rows is half trusted.
 TRUSTED_ROWS = 10
@@ -36,25 +37,31 @@ def number_groups(labels: Any, n_features: int) -> np.ndarray:
     return np.array(index)
 
 
-def column_trust(X: Any, standardising: Preprocessor) -> np.ndarray:
+def column_trust(
+    X: Any, standardising: Preprocessor, examples: Examples | None = None
+) -> np.ndarray:
     """Return a factor for each column: near 1, or less if few rows hold its variance.
 
     Scaled to unit variance, a rare or heavy-tailed column separates those few rows
     from all others, whatever their class. Their number is n / kurtosis.
     """
     n_rows, n_features = X.shape
+    weights = np.ones(n_rows)
+    if examples is not None:
+        n_rows, weights = examples.n_units, examples.evidence
     factors = standardising.factors
     zeros = (standardising.offset * factors) ** 4
     if sparse.issparse(X):
         sums, n_stored = np.zeros((2, n_features))
-        for _, chunk in sparse_chunks(X):
-            j = chunk.indices
+        for rows, chunk in sparse_chunks(X):
+            j, own = chunk.indices, weights[rows].repeat(np.diff(chunk.indptr))
             values = (chunk.data - standardising.offset[j]) * factors[j]
-            sums += np.bincount(j, np.square(values**2), n_features)
-            n_stored += np.bincount(j, minlength=n_features)
+            sums += np.bincount(j, own * np.square(values**2), n_features)
+            n_stored += np.bincount(j, own, n_features)
         sums += (n_rows - n_stored) * zeros
     else:
-        sums = sum(np.square(x**2).sum(axis=0) for _, x in standardising.chunks(X))
+        chunks = standardising.chunks(X)
+        sums = sum(weights[rows] @ np.square(x**2) for rows, x in chunks)
     kurtosis = np.maximum(sums / n_rows, 1)
     return np.sqrt((n_rows + 3 * TRUSTED_ROWS) / (n_rows + kurtosis * TRUSTED_ROWS))
 

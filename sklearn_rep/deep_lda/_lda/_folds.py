@@ -1,30 +1,33 @@
-"""Splits of the rows that respect the classes."""
+"""Splits of the rows that respect the classes, and keep a row with its copies."""
 
 import math
 
 import numpy as np
 
-
-def _shuffled_by_class(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    order = rng.permutation(len(labels))
-    return order[np.argsort(labels[order], kind="stable")]
+from ..._core import deal_folds
 
 
-def stratified_folds(
-    labels: np.ndarray, n_folds: int, max_rows: int, rng: np.random.Generator
+def held_out_folds(
+    labels: np.ndarray,
+    units: np.ndarray,
+    n_folds: int,
+    max_rows: int,
+    rng: np.random.Generator,
 ) -> list[np.ndarray]:
-    """Return folds that hold ``max_rows`` rows at most, and never a whole class."""
-    order = _shuffled_by_class(labels, rng)
-    order = order[np.bincount(labels)[labels[order]] > 1]
-    if len(order) == 0:
-        return []
-    n_folds = min(max(n_folds, math.ceil(len(order) / max_rows)), len(order))
-    n_used = min(n_folds, max_rows * n_folds // len(order))
-    return [np.sort(order[fold::n_folds]) for fold in range(n_used)]
+    """Return the rows of as many folds as hold about ``max_rows`` together.
+
+    No fold holds a whole class, so there is none if each class is a single unit.
+    """
+    n_folds = max(n_folds, math.ceil(len(labels) / max_rows))
+    folds = deal_folds(units, labels, n_folds, rng)
+    n_dealt = int((folds >= 0).sum())
+    n_used = min(folds.max() + 1, max_rows * n_folds // max(n_dealt, 1))
+    return [np.flatnonzero(folds == fold) for fold in range(n_used)]
 
 
-def two_halves(labels: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Split the rows by class. The only row of a class is in both halves."""
-    order = _shuffled_by_class(labels, rng)
-    alone = np.flatnonzero(np.bincount(labels)[labels] == 1)
-    return [np.union1d(order[start::2], alone) for start in (0, 1)]
+def two_halves(
+    labels: np.ndarray, units: np.ndarray, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Split the rows by class. The only unit of a class is in both halves."""
+    folds = deal_folds(units, labels, 2, rng)
+    return [np.flatnonzero(folds != other) for other in (1, 0)]

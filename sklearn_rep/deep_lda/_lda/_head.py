@@ -62,13 +62,17 @@ def make_head(
 
 
 def refined(
-    head: Head, scores: np.ndarray, labels: np.ndarray, priors: np.ndarray
+    head: Head,
+    scores: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    priors: np.ndarray,
 ) -> Head:
     """Move the boundaries by a logistic regression on held-out rows' class scores.
 
     LDA's are best for Gaussian classes of one covariance. The directions stay.
     """
-    if len(labels) < _MIN_REFINING_ROWS:
+    if weights.sum() < _MIN_REFINING_ROWS:
         return head
     centroids = head["centroids"]
     products = scores + np.square(centroids).sum(axis=0) / 2
@@ -82,7 +86,8 @@ def refined(
         logs = log_softmax(start + design @ flat.reshape(-1, len(priors)), axis=1)
         errors = np.exp(logs)
         errors[rows, labels] -= 1
-        value = _STIFFNESS * flat @ flat / 2 - logs[rows, labels].sum()
+        errors *= weights[:, None]
+        value = _STIFFNESS * flat @ flat / 2 - logs[rows, labels] @ weights
         return value, (design.T @ errors).ravel() + _STIFFNESS * flat
 
     zero = np.zeros(design.shape[1] * len(priors))
@@ -127,6 +132,23 @@ def with_priors(head: Head, priors: np.ndarray, shares: np.ndarray) -> Head:
         "slopes": turn.T @ head["slopes"],
         "bias": bias,
         "centroids": turn.T @ head["centroids"],
+    }
+
+
+def among_classes(values: np.ndarray, is_learnt: np.ndarray, fill: float) -> np.ndarray:
+    """Widen the last axis, from the classes that were learnt to all of them."""
+    wide = np.full((*values.shape[:-1], len(is_learnt)), fill, values.dtype)
+    wide[..., is_learnt] = values
+    return wide
+
+
+def with_all_classes(head: Head, is_learnt: np.ndarray) -> Head:
+    """Add the classes that had no weight, at a probability of 0."""
+    return {
+        **head,
+        "slopes": among_classes(head["slopes"], is_learnt, 0),
+        "bias": among_classes(head["bias"], is_learnt, -np.inf),
+        "centroids": among_classes(head["centroids"], is_learnt, 0),
     }
 
 

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,16 +23,31 @@ TINY = 1e-30
 Solver = Callable[[Tensor, Tensor], Tensor]
 
 
+class Sample(NamedTuple):
+    """Standardised rows, with their classes and their weights."""
+
+    X: Tensor
+    labels: Tensor
+    weights: Tensor
+
+    def class_sums(self, n_classes: int) -> tuple[Tensor, Tensor]:
+        return class_sums(self.X, self.labels, n_classes, self.weights)
+
+
 def solve_ridge(gram: Tensor, ridge: Tensor | float, targets: Tensor) -> Tensor:
     """Return ``(gram + ridge I)^-1 targets``, with no wait for the device."""
     factor, _ = torch.linalg.cholesky_ex(gram + ridge * identity_like(gram))
     return torch.cholesky_solve(targets, factor)
 
 
-def class_sums(X: Tensor, labels: Tensor, n_classes: int) -> tuple[Tensor, Tensor]:
-    """Return the size (C,) and the sum of rows (d, C) of each class."""
+def class_sums(
+    X: Tensor, labels: Tensor, n_classes: int, weights: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Return the weight (C,) and the weighted sum of rows (d, C) of each class."""
     classes = torch.arange(n_classes, device=labels.device)
     members = (labels[:, None] == classes).to(X.dtype)
+    if weights is not None:
+        members = members * weights[:, None]
     return members.sum(0), X.T @ members
 
 
@@ -88,16 +104,16 @@ class Scatter(ABC):
         """Return the scatter of some of the features."""
 
     @abstractmethod
-    def without(self, rows: Tensor, X: Tensor, labels: Tensor) -> Scatter:
-        """Return the scatter less some rows, given by position, value and label."""
+    def without(self, rows: Tensor, sample: Sample) -> Scatter:
+        """Return the scatter less some rows, given by position and by value."""
 
     def project(self, basis: Tensor) -> Scatter:
         """Return the scatter of ``X @ basis``."""
         covariance = basis.T @ (self @ basis)
         return TallScatter(self.counts, basis.T @ self.means, covariance)
 
-    def _means_without(self, X: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        counts, sums = class_sums(X, labels, len(self.counts))
+    def _means_without(self, sample: Sample) -> tuple[Tensor, Tensor]:
+        counts, sums = sample.class_sums(len(self.counts))
         left = self.counts - counts
         return left, (self.means * self.counts - sums) / left
 
@@ -109,13 +125,12 @@ class TallScatter(Scatter):
     covariance: Tensor
 
     @classmethod
-    def from_chunks(
-        cls, chunks: Iterable[tuple[Tensor, Tensor]], n_classes: int
-    ) -> TallScatter:
-        """Accumulate over chunks of standardised rows, each with its labels."""
+    def from_chunks(cls, chunks: Iterable[Sample], n_classes: int) -> TallScatter:
+        """Accumulate over chunks of the rows."""
         totals: list[Tensor] = []
-        for X, labels in chunks:
-            terms = [*class_sums(X, labels, n_classes), X.T @ X]
+        for chunk in chunks:
+            gram = chunk.X.T @ (chunk.X * chunk.weights[:, None])
+            terms = [*chunk.class_sums(n_classes), gram]
             totals = [a.add_(b) for a, b in zip(totals, terms, strict=False)] or terms
         counts, sums, gram = totals
         means = sums / counts
@@ -134,9 +149,10 @@ class TallScatter(Scatter):
         covariance = self.covariance.index_select(0, features).index_select(1, features)
         return TallScatter(self.counts, self.means[features], covariance)
 
-    def without(self, rows: Tensor, X: Tensor, labels: Tensor) -> Scatter:
-        counts, means = self._means_without(X, labels)
-        residuals = X - self.means.T[labels]
+    def without(self, rows: Tensor, sample: Sample) -> Scatter:
+        counts, means = self._means_without(sample)
+        X, labels, weights = sample
+        residuals = (X - self.means.T[labels]) * weights.sqrt()[:, None]
         moved = (means - self.means) * counts.sqrt()
         scatter = self.covariance * self.counts.sum() - residuals.T @ residuals
         return TallScatter(counts, means, (scatter - moved @ moved.T) / counts.sum())
@@ -148,13 +164,16 @@ class WideScatter(Scatter):
 
     factor: Tensor
     labels: Tensor
+    roots: Tensor  # of each row's share of the weight
 
     @classmethod
-    def from_rows(cls, X: Tensor, labels: Tensor, n_classes: int) -> WideScatter:
-        counts, sums = class_sums(X, labels, n_classes)
+    def from_rows(cls, sample: Sample, n_classes: int) -> WideScatter:
+        X, labels, weights = sample
+        counts, sums = sample.class_sums(n_classes)
+        roots = (weights / counts.sum()).sqrt()
         means = sums / counts
         factor = X.T.contiguous() - means.index_select(1, labels)
-        return cls(counts, means, factor / len(X) ** 0.5, labels)
+        return cls(counts, means, factor * roots, labels, roots)
 
     def variances(self) -> Tensor:
         return torch.linalg.vector_norm(self.factor, dim=1).square()
@@ -177,14 +196,15 @@ class WideScatter(Scatter):
         factor = self.factor.index_select(0, features)
         if len(features) <= len(self.labels):
             return TallScatter(self.counts, means, factor @ factor.T)
-        return WideScatter(self.counts, means, factor, self.labels)
+        return WideScatter(self.counts, means, factor, self.labels, self.roots)
 
-    def without(self, rows: Tensor, X: Tensor, labels: Tensor) -> Scatter:
-        n_rows = len(self.labels)
+    def without(self, rows: Tensor, sample: Sample) -> Scatter:
         n_left = len(self.labels) - len(rows)
         dropped = torch.zeros_like(self.labels).index_fill(0, rows, 1)
         left = dropped.argsort(stable=True)[:n_left]
-        counts, means = self._means_without(X, labels)
-        factor = self.factor.index_select(1, left) * n_rows**0.5
-        factor += (self.means - means).index_select(1, self.labels[left])
-        return WideScatter(counts, means, factor / n_left**0.5, self.labels[left])
+        counts, means = self._means_without(sample)
+        growth = (self.counts.sum() / counts.sum()).sqrt()
+        labels, roots = self.labels[left], self.roots[left] * growth
+        factor = self.factor.index_select(1, left) * growth
+        factor += (self.means - means).index_select(1, labels) * roots
+        return WideScatter(counts, means, factor, labels, roots)

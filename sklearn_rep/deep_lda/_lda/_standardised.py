@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 from scipy import sparse
-from torch import Tensor
 
 from ..._core import Preprocessor, row_slices, to_tensor
-from ._scatter import Scatter, TallScatter, WideScatter
+from ._examples import Examples
+from ._scatter import Sample, Scatter, TallScatter, WideScatter
 
 # In float64, a system of this side takes 0.8 GB, and so many cells 2 GB.
 MAX_SYSTEM_SIZE = 10_000
@@ -21,24 +21,26 @@ class Standardised:
     """The centred and scaled rows of a validated X, with their labels, on a device."""
 
     def __init__(
-        self, X: Any, labels: np.ndarray, scaling: Preprocessor, device: torch.device
+        self, X: Any, examples: Examples, scaling: Preprocessor, device: torch.device
     ) -> None:
         _check_size(X)
         self.X = X
-        self.labels = labels
+        self.labels = examples.labels
+        self.weights = examples.evidence
         self.device = device
-        self.n_classes = int(labels.max()) + 1
+        self.n_classes = int(self.labels.max()) + 1
         self.preprocessor = scaling
 
-    def __getitem__(self, rows: slice | np.ndarray) -> tuple[Tensor, Tensor]:
+    def __getitem__(self, rows: slice | np.ndarray) -> Sample:
         values = self.preprocessor(self.X[rows])
         labels = to_tensor(self.labels[rows], self.device, torch.int64)
-        return torch.from_numpy(values).to(self.device), labels
+        weights = to_tensor(self.weights[rows], self.device, torch.float64)
+        return Sample(torch.from_numpy(values).to(self.device), labels, weights)
 
     def scatter(self) -> Scatter:
         n_rows, n_features = self.X.shape
         if n_features > n_rows:
-            return WideScatter.from_rows(*self[:], self.n_classes)
+            return WideScatter.from_rows(self[:], self.n_classes)
         chunks = row_slices(n_rows, max(n_features, self.n_classes))
         return TallScatter.from_chunks((self[rows] for rows in chunks), self.n_classes)
 

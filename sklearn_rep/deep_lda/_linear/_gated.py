@@ -50,7 +50,7 @@ def fit_gated(
     learning_rate: float | None,
 ) -> LinearFit:
     """Trace the paths, and take the point on them that the folds prefer."""
-    n_rows = len(problem.data.labels)
+    n_rows = problem.n_rows
     columns = problem.columns(groups)
     sizes = np.array(path_sizes(columns.n_groups, n_selected))
     is_wide = columns.n_groups > n_rows
@@ -108,8 +108,8 @@ def fit_gated(
     levels = rules[rule](len(best.features))
     used = levels[level % len(levels)]
     head, importances = problem.finish(best, cv, index)
-    held_out = (to_numpy(a) for a in (cv.scores[index].T, cv.labels, best.priors))
-    head = refined(head, *held_out)
+    held_out = cv.scores[index].T, cv.labels, cv.weights, best.priors
+    head = refined(head, *map(to_numpy, held_out))
     return LinearFit(head, importances, used, history_of(steps), path)
 
 

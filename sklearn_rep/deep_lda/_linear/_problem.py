@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -24,9 +24,10 @@ from ..._core import (
 from .._lda._calibration import Calibration, calibrate
 from .._lda._columns import Columns, column_trust
 from .._lda._discriminant import Discriminant, shrinkage_discriminants
-from .._lda._folds import stratified_folds
+from .._lda._examples import Examples
+from .._lda._folds import held_out_folds
 from .._lda._head import Head, make_head
-from .._lda._scatter import Scatter
+from .._lda._scatter import Sample, Scatter
 from .._lda._standardised import Standardised
 
 N_FOLDS = 5  # scikit-learn's default
@@ -59,26 +60,32 @@ class LinearProblem:
     def __init__(
         self,
         X: Any,
-        labels: np.ndarray,
+        examples: Examples,
         table: Table,
         random: Random,
         verbose: int = 0,
     ) -> None:
-        self.standardising = Preprocessor.standardising(X)
+        labels, weights, _ = examples
+        self.n_rows = examples.n_units
+        self.standardising = Preprocessor.standardising(X, weights)
         gains, units = self.standardising.factors, table.units
         if units is not None and not table.is_of_one_kind:
             # Shrinkage LDA is defined on standardised columns: here, X's numbers.
             is_live = (gains > 0) & (gains * _DEAD < 1 / units)
             is_live[len(table.valued) :] = False
             units = np.where(is_live, 1 / gains.clip(min=1e-300), units)
-        scaling = Preprocessor.fit(X, units=units)
-        self.data = Standardised(X, labels, scaling, random.device)
+        scaling = Preprocessor.fit(X, units=units, weights=weights)
+        self.data = Standardised(X, examples, scaling, random.device)
         # Of each column in `data`: about 1, unless the columns share a scale.
         self.deviations = scaling.factors / np.where(gains > 0, gains, np.inf)
         self.scatter = self.data.scatter()
         max_rows = min(MAX_HELD_OUT_ROWS, MAX_HELD_OUT_SCORES // self.data.n_classes)
-        self.folds = stratified_folds(labels, N_FOLDS, max_rows, random.numpy)
-        keep_at_hand(X, np.concatenate(self.folds))
+        self.folds = held_out_folds(
+            labels, examples.units, N_FOLDS, max_rows, random.numpy
+        )
+        if self.folds:
+            keep_at_hand(X, np.concatenate(self.folds))
+        self.examples = examples
         self.verbose = verbose
 
     def cross_validate(
@@ -86,23 +93,31 @@ class LinearProblem:
     ) -> Calibration:
         """Fit the candidates without each fold in turn, and calibrate them on all."""
         scores = []
-        labels = []
-        for rows in tqdm(self.folds, unit="fold", disable=not self.verbose):
-            X, y = self.data[rows]
-            rest = self.scatter.without(to_tensor(rows, X.device, torch.int64), X, y)
+        known = []
+        for rest, (X, *others) in self._splits():
             scores.append(torch.stack([c.scores(X) for c in candidates(rest)]))
-            labels.append(y)
-        return calibrate(torch.cat(scores, 1), torch.cat(labels), self.scatter.priors)
+            known.append(others)
+        labels, weights = map(torch.cat, zip(*known, strict=True))
+        return calibrate(torch.cat(scores, 1), labels, weights, self.scatter.priors)
+
+    def _splits(self) -> Iterator[tuple[Scatter, Sample]]:
+        """Yield the scatter without each fold, and that fold."""
+        if not self.folds:  # Each class is one row, so only these can be scored.
+            yield self.scatter, self.data[np.unique(self.data.labels, True)[1]]
+        for rows in tqdm(self.folds, unit="fold", disable=not self.verbose):
+            sample = self.data[rows]
+            index = to_tensor(rows, self.data.device, torch.int64)
+            yield self.scatter.without(index, sample), sample
 
     def columns(self, groups: np.ndarray) -> Columns:
         """Describe the columns for a selection."""
-        trust = column_trust(self.data.X, self.standardising)
+        trust = column_trust(self.data.X, self.standardising, self.examples)
         return Columns.of(groups, trust, self.data.device)
 
     def best_ridge(self) -> float:
         """Return the one of `RIDGES` that suits the discriminant of all features."""
-        n_rows, n_features = self.data.X.shape
-        grid = [from_odds(ridge * n_features / n_rows) for ridge in RIDGES]
+        ratio = self.scatter.n_features / self.n_rows
+        grid = [from_odds(ridge * ratio) for ridge in RIDGES]
         cv = self.cross_validate(partial(shrinkage_discriminants, shrinkages=grid))
         cost = cv.log_loss * cv.n_rows + RIDGE_EVIDENCE * np.abs(np.log(RIDGES))
         return RIDGES[cost.argmin()]
@@ -111,8 +126,7 @@ class LinearProblem:
         """Return the shrinkage given, or else the best for all features."""
         if shrinkage is not None:
             return shrinkage
-        n_rows, n_features = self.data.X.shape
-        return from_odds(self.best_ridge() * n_features / n_rows)
+        return from_odds(self.best_ridge() * self.scatter.n_features / self.n_rows)
 
     def finish(
         self, discriminant: Discriminant, cv: Calibration | None = None, index: int = 0

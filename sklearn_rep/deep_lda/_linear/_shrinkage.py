@@ -13,7 +13,7 @@ def fit_shrinkage(problem: LinearProblem, shrinkage: float | None) -> LinearFit:
     solve = partial(shrinkage_discriminants, shrinkages=[best])
     (discriminant,) = solve(problem.scatter)
     history = {"loss": to_numpy(discriminant.loss()[None])}
-    n_rows, n_features = problem.data.X.shape
+    n_rows, n_features = problem.n_rows, problem.scatter.n_features
     is_textbook = best == 0 and n_rows - problem.data.n_classes >= n_features
     cv = None if is_textbook else problem.cross_validate(solve)
     return LinearFit(*problem.finish(discriminant, cv), best, history)

@@ -15,7 +15,8 @@ from ..._core import (
     calls_for_cosine,
     graph_axes,
 )
-from .._lda._folds import stratified_folds
+from .._lda._examples import Examples
+from .._lda._folds import held_out_folds
 from ._spreading import candidate_labels
 
 # More rows hardly improve the pseudo-labels, and each costs a share for every class.
@@ -48,17 +49,18 @@ class TrainingLabels:
     # With pseudo-labels: the distance between neighbours, over the spread of all rows.
     spacing: float = 0.0
 
-    def of(self, X: Any) -> tuple[Any, np.ndarray]:
-        """Return its rows and their classes, in the order of X."""
+    def of(self, X: Any, known: Examples) -> tuple[Any, Examples]:
+        """Return its part of X and of what is known of those rows, in their order."""
         order = np.argsort(self.rows)
-        is_whole = len(order) == X.shape[0]
-        return X if is_whole else X[self.rows[order]], self.labels[order]
+        rows = self.rows[order]
+        examples = known.take(rows)._replace(labels=self.labels[order])
+        return X if len(rows) == X.shape[0] else X[rows], examples
 
 
 def add_pseudo_labels(
     X: Any,
     units: np.ndarray | None,
-    given: TrainingLabels,
+    examples: Examples,
     fit_predict: Callable[[TrainingLabels, np.ndarray], np.ndarray],
     random: Random,
 ) -> TrainingLabels:
@@ -67,6 +69,8 @@ def add_pseudo_labels(
     `fit_predict(labelled, rows)` fits the model to some labels, and predicts `rows`.
     `units` are the scales of the columns, if they do not share one.
     """
+    labelled = np.flatnonzero(examples.labels >= 0)
+    given = TrainingLabels(labelled, examples.labels[labelled])
     n_classes = given.labels.max() + 1
     size = min(
         _MAX_ROWS, max(_MAX_SHARES // n_classes, _MIN_ROWS_PER_CLASS * n_classes)
@@ -99,12 +103,15 @@ def add_pseudo_labels(
         )
 
     hits = []
-    for fold in stratified_folds(known.labels, _FOLDS, _HELD_OUT_ROWS, random.numpy):
+    copies = examples.take(known.rows).units
+    for fold in held_out_folds(
+        known.labels, copies, _FOLDS, _HELD_OUT_ROWS, random.numpy
+    ):
         kept = np.delete(np.arange(len(nodes)), fold)
         answers = [classes[nodes[fold]] for classes in propose(kept)]
         if len(nodes) >= _LABELS_FOR_OWN_FIT * n_classes:
-            labelled = TrainingLabels(known.rows[kept], known.labels[kept])
-            answers.append(fit_predict(labelled, known.rows[fold]))
+            rest = TrainingLabels(known.rows[kept], known.labels[kept])
+            answers.append(fit_predict(rest, known.rows[fold]))
         hits.append(np.array(answers) == known.labels[fold])
 
     candidates = propose(np.arange(len(nodes)))
