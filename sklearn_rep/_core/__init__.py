@@ -1,7 +1,7 @@
 """What the methods share. Nothing here is public but `data_parallel`.
 
-Imports point from `_estimator` to `_training` to `_network` to `_table` to `_data`, and
-from all five to the modules beside this one.
+Imports point from `_estimator` to `_supervised` to `_training` to `_network` to
+`_table` to `_data`, and from all six to the modules beside this one.
 """
 
 from ._data._blocks import keep_at_hand, read_ahead
@@ -55,6 +55,11 @@ from ._estimator._base import (
 from ._estimator._migrations import rename_identity_encoder
 from ._estimator._neural import NeuralEstimator
 from ._estimator._saving import AddedLater, Attributes, Saved
+from ._estimator._supervised import (
+    VALIDATION_FRACTION,
+    SupervisedEstimator,
+    beside_linear,
+)
 from ._network._building import (
     check_layer_sizes,
     linear,
@@ -67,10 +72,16 @@ from ._network._design import Layers, Preprocessing
 from ._network._frozen import Frozen, _Slot
 from ._network._inference import batch_rows, built_once, restore_encoder
 from ._network._layers import flat_layers, is_plain
+from ._network._members import MemberLayer, MemberMean, NumberLayer
+from ._network._ramps import Blur
 from ._network._sharing import Part, shared, summed_over_ranks
 from ._network._units import UnitsLayer
 from ._random import Random
 from ._sklearn import HasMethods, Interval, StrOptions, validate_params
+from ._supervised._objective import Judged, SupervisedObjective
+from ._supervised._plan import Plan, auto_rate
+from ._supervised._ridge import LinearPenalty
+from ._supervised._task import Split, Task
 from ._table._cells import row_keys
 from ._table._codes import far_nines, missing_targets
 from ._table._input import check_fit_input, check_predict_input
@@ -82,8 +93,7 @@ from ._table._treatment import Treatment
 from ._team import data_parallel
 from ._tensors import CPU, from_tensor, identity_like, to_numpy, to_tensor
 from ._training._cache import CachingEncoder
-from ._training._held_out import HeldOut
 from ._training._history import History
 from ._training._loop import Trainer
-from ._training._phase import Objective, Phase, Schedule, weighted_mean
+from ._training._phase import HeldOut, Objective, Phase, Schedule, weighted_mean
 from ._warnings import warn

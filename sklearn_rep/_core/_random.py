@@ -68,6 +68,16 @@ class Random:
         return np.sort(self.numpy.choice(n, size, replace=False))
 
     @contextmanager
+    def replaying(self, seed: int) -> Iterator[None]:
+        """Make the draws of this seed, and then go on as if none had been made."""
+        own, other = (self.numpy, self.torch), Random(seed)
+        self.numpy, self.torch = other.numpy, other.torch
+        try:
+            yield
+        finally:
+            self.numpy, self.torch = own
+
+    @contextmanager
     def as_global(self, rank: int = 0) -> Iterator[None]:
         """Seed torch's global generator for a user's module, and restore it after.
 

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
-from .._core import check_predict_input, encode_classes, output_dtype
-from ._data._targets import Targets
-from ._model import PMHModel
+from .._core import (
+    VALIDATION_FRACTION,
+    StrOptions,
+    check_predict_input,
+    class_factors,
+    encode_classes,
+    output_dtype,
+)
+from ._model import BATCH_SIZE, HIDDEN_LAYER_SIZES, WARMUP, PMHModel
 
 
 class PMHRobustClassifier(ClassifierMixin, PMHModel):
@@ -107,9 +114,69 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
     True
     """
 
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **PMHModel._parameter_constraints,
+        "class_weight": [Mapping, StrOptions({"balanced"}), None],
+    }
+
+    def __init__(
+        self,
+        sigma: Any = "D2",
+        *,
+        strength: float | str = "auto",
+        encoder: Any = "mlp",
+        penalty_on: str = "output",
+        control: str | None = None,
+        warmup: float = WARMUP,
+        cap: float | None = None,
+        class_weight: Any = None,
+        hidden_layer_sizes: Any = HIDDEN_LAYER_SIZES,
+        input_shape: Any = None,
+        channels_last: bool = False,
+        input_scaling: Any = "auto",
+        missing_values: Any = "auto",
+        max_epochs: int | str = "auto",
+        batch_size: int = BATCH_SIZE,
+        learning_rate: float | str = "auto",
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = VALIDATION_FRACTION,
+        warm_start: bool = False,
+        callbacks: Any = None,
+        device: str = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            sigma,
+            strength=strength,
+            encoder=encoder,
+            penalty_on=penalty_on,
+            control=control,
+            warmup=warmup,
+            cap=cap,
+            hidden_layer_sizes=hidden_layer_sizes,
+            input_shape=input_shape,
+            channels_last=channels_last,
+            input_scaling=input_scaling,
+            missing_values=missing_values,
+            max_epochs=max_epochs,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            early_stopping=early_stopping,
+            validation_fraction=validation_fraction,
+            warm_start=warm_start,
+            callbacks=callbacks,
+            device=device,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.class_weight = class_weight
+
     score = PMHModel.score
 
-    def _fit_targets(self, y: np.ndarray) -> Targets:
+    def _fit_targets(
+        self, y: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         classes, codes = encode_classes(y)
         if not self._continuing:
             self.classes_ = classes
@@ -120,22 +187,32 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
                 f"warm_start cannot add classes: y has {classes}, and the first fit "
                 f"had {self.classes_}."
             )
-        return Targets(codes, are_classes=True)
+        return codes, class_factors(self.class_weight, self.classes_, codes, weights)
 
     @property
     def _n_outputs(self) -> int:
         return len(self.classes_)
 
+    def _decision_model(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the linear model, of two classes as the second's log odds."""
+        weight, bias = self._linear_model()
+        if len(bias) > 2:
+            return weight, bias
+        return np.diff(weight, axis=0), np.diff(bias)
+
     @property
     def coef_(self) -> np.ndarray:
-        """With ``encoder="linear"``, each logit's weights in the units of X."""
-        weights = self._linear_model()[0]
+        """With ``encoder="linear"``, each logit's weights in the units of X.
+
+        Two classes have one row, for the log odds of the second.
+        """
+        weights = self._decision_model()[0]
         return self._table.weights(weights)
 
     @property
     def intercept_(self) -> np.ndarray:
-        """With ``encoder="linear"``, each logit's intercept."""
-        return self._linear_model()[1]
+        """With ``encoder="linear"``, the intercept of each row of `coef_`."""
+        return self._decision_model()[1]
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row.
@@ -158,7 +235,8 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each class.
 
-        A strong penalty makes these less confident than the accuracy warrants.
+        With early stopping they are calibrated on the held-out rows. They are those of
+        the weighted rows, so `class_weight` shifts them.
 
         Parameters
         ----------

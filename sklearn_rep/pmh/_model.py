@@ -15,17 +15,18 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from .._core import (
+    VALIDATION_FRACTION,
     FloatTransformerMixin,
     Interval,
-    Layers,
-    NeuralEstimator,
-    Phase,
     Preprocessing,
     Random,
     Rows,
     ScalingLayer,
     StrOptions,
+    SupervisedEstimator,
     Target,
+    Task,
+    beside_linear,
     check_fit_input,
     check_predict_input,
     fitting,
@@ -34,31 +35,47 @@ from .._core import (
     on_device,
     output_dtype,
     output_width,
-    read_ahead,
     restore_encoder,
-    shuffled_batches,
     to_tensor,
 )
 from ._data._matrix import labelled_table_matrix
 from ._data._metadata import METADATA, Metadata
-from ._data._sample import Sample, without_missing_targets
+from ._data._sample import (
+    Sample,
+    observed,
+    with_weights,
+    without_missing_targets,
+    without_weightless,
+)
 from ._data._targets import Targets, checked_labels, labelled_score
 from ._sigma._augmentation import D3Augmentation
 from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, as_estimator, inner_copy
-from ._training import _plan
+from ._sigma._temporal import D6Temporal
 from ._training._nuisance import Nuisance
 from ._training._objective import Penalty, PMHObjective
 
+HIDDEN_LAYER_SIZES = (128, 128)
+BATCH_SIZE = 128
+WARMUP = 0.1
+# Rows that are changed anew at each step are more to learn. A third share adds nothing.
+_EFFORT_FOR_CHANGES = 2
+# The strength of white noise that nobody has measured. A classifier's margins absorb
+# slight noise, but it flattens a regression function wherever that is steep.
+_GUESS_IN_REGRESSION = 0.03
+
 
 class PMHModel(
-    ClassNamePrefixFeaturesOutMixin, FloatTransformerMixin, HasSigma, NeuralEstimator
+    ClassNamePrefixFeaturesOutMixin,
+    FloatTransformerMixin,
+    HasSigma,
+    SupervisedEstimator,
 ):
     """A network with a linear head, trained with the Jacobian penalty."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = METADATA
     __metadata_request__score: ClassVar[dict[str, bool]] = METADATA
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **NeuralEstimator._parameter_constraints,
+        **SupervisedEstimator._parameter_constraints,
         "sigma": SIGMA_CONSTRAINT,
         "strength": [StrOptions({"auto"}), Interval(Real, 0, None, closed="left")],
         "encoder": [StrOptions({"mlp", "cnn", "linear"}), nn.Module],
@@ -76,16 +93,18 @@ class PMHModel(
         encoder: Any = "mlp",
         penalty_on: str = "output",
         control: str | None = None,
-        warmup: float = _plan.WARMUP,
+        warmup: float = WARMUP,
         cap: float | None = None,
-        hidden_layer_sizes: Any = _plan.HIDDEN_LAYER_SIZES,
+        hidden_layer_sizes: Any = HIDDEN_LAYER_SIZES,
         input_shape: Any = None,
         channels_last: bool = False,
         input_scaling: Any = "auto",
         missing_values: Any = "auto",
         max_epochs: int | str = "auto",
-        batch_size: int = _plan.BATCH_SIZE,
+        batch_size: int = BATCH_SIZE,
         learning_rate: float | str = "auto",
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = VALIDATION_FRACTION,
         warm_start: bool = False,
         callbacks: Any = None,
         device: str = "auto",
@@ -107,6 +126,8 @@ class PMHModel(
         self.max_epochs = max_epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
         self.warm_start = warm_start
         self.callbacks = callbacks
         self.device = device
@@ -115,7 +136,13 @@ class PMHModel(
 
     @fitting
     def fit(
-        self, X: Any, y: Any, sample_domain: Any = None, sample_group: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_domain: Any = None,
+        sample_group: Any = None,
+        *,
+        sample_weight: Any = None,
     ) -> Self:
         """Estimate Sigma on all rows, then train on the labelled ones.
 
@@ -132,7 +159,9 @@ class PMHModel(
             unlabelled row, whose y is never read.
         sample_group : array-like of shape (n_samples,), default=None
             Rows with one value are the same thing measured again. A negative value
-            means no partner.
+            means no partner. They are held out together.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight in the loss. A row of weight 0 is left out, of Sigma too.
 
         Returns
         -------
@@ -141,40 +170,55 @@ class PMHModel(
         """
         if not self._continuing:
             forget(self)
-        data = self._read(X, y, sample_domain, sample_group)
-        X, labelled = data.X, data.known.labelled
-        X_labelled = labelled.rows(X)
-        targets = data.targets._replace(values=labelled.rows(data.targets.values))
+        X = check_fit_input(self, X)
+        known = Metadata.checked(sample_domain, sample_group, X.shape[0])
+        data = self._read(X, y, with_weights(known, sample_weight))
+        X, targets, known = labelled = data.labelled()
+        task = labelled.task(self._n_outputs)
 
         random = self._random(X)
-        layers = Layers(auto_hidden=_plan.HIDDEN_LAYER_SIZES)
-        rows, encoder = self._start_encoder(X_labelled, layers, Preprocessing(), random)
         # With draws of its own, so that all arms share their start and their batches.
         noise = Random(random.seed(), random.device)
         self.sigma_ = inner_copy(self.sigma, self, noise)._fit_for(self, *data)
         self.sigma_._warn_of_unused("inside a PMH model", ["damping"])
-
         matched = self._matched(self.sigma_, data, noise)
         self.strength_ = float(
             matched.strength if self.strength == "auto" else self.strength
         )
-        nuisance = self._of_arm(self.sigma_, matched, X_labelled, targets, noise)
-        self._minimise(rows, encoder, targets, data, nuisance, random, noise)
+
+        blur = None
+        if not self.sigma_._is_guess_:
+            blur = (
+                matched.without_changes().times(1 / self.sigma_._columns.gains).blur()
+            )
+        layers = self._layers(task, HIDDEN_LAYER_SIZES, blur=blur)
+        scaling = Preprocessing(weights=task.weights)
+        rows, encoder = self._start_encoder(X, layers, scaling, random)
+        nuisance = self._of_arm(self.sigma_, matched, X, targets, noise)
+        self._minimise(rows, encoder, task, data, nuisance, random, noise)
         return self
 
-    def _read(self, X: Any, y: Any, sample_domain: Any, sample_group: Any) -> Sample:
-        """Validate the input of `fit`, and return the matrix with its targets."""
-        X = check_fit_input(self, X)
-        known = Metadata.checked(sample_domain, sample_group, X.shape[0])
+    def _read(self, X: Any, y: Any, known: Metadata) -> Sample:
+        """Validate y, and return the matrix of X with its targets."""
         are_classes = is_classifier(self)
         y = checked_labels(
             y, known.require_labelled(), are_classes, type(self).__name__
         )
         if not are_classes:
             X, y, known = without_missing_targets(X, y, known, self.missing_values)
-        targets = self._fit_targets(y)
+        weights = np.ones(len(y))
+        if known.weights is not None:
+            weights = known.labelled.rows(known.weights)
+        values, factors = self._fit_targets(y, weights)
+        X, values, known = without_weightless(X, values, known)
+        targets = Targets(values, are_classes)
         X, known = labelled_table_matrix(self, X, known, Target.of(*targets))
-        return Sample(X, targets.spread(known.labelled), known)
+        if factors is not None:
+            factors = known.labelled.spread(factors[values], 1)
+        terms = as_estimator(self.sigma)._with_terms()
+        is_sequence = any(isinstance(term, D6Temporal) for term in terms)
+        data = Sample(X, targets.spread(known.labelled), known)
+        return observed(data, factors, keeps_order=is_sequence)
 
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
         yield from super()._unused()
@@ -194,8 +238,10 @@ class PMHModel(
             if isinstance(term, D3Augmentation)
         )
 
-    def _fit_targets(self, y: np.ndarray) -> Targets:
-        """Return the class codes, or the standardised columns, of a validated y."""
+    def _fit_targets(
+        self, y: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the class codes or standardised columns of y, and any class weights."""
         raise NotImplementedError
 
     @property
@@ -209,7 +255,7 @@ class PMHModel(
         if nuisance.pairs is not None and self.encoder != "mlp":
             raise ValueError("D4DomainShift(per_layer=True) needs encoder='mlp'.")
         if sigma._is_guess_ and not data.targets.are_classes:
-            return replace(nuisance, strength=_plan.GUESS_IN_REGRESSION)
+            return replace(nuisance, strength=_GUESS_IN_REGRESSION)
         return nuisance
 
     def _of_arm(
@@ -239,8 +285,8 @@ class PMHModel(
     def _minimise(
         self,
         rows: Rows,
-        encoder: nn.Module,
-        targets: Targets,
+        encoder: nn.Sequential,
+        task: Task,
         data: Sample,
         nuisance: Nuisance,
         random: Random,
@@ -249,37 +295,47 @@ class PMHModel(
         """Train the encoder and a head on the preprocessed rows."""
         with self._seeded(random):
             head = linear(output_width(encoder, rows.width), self._n_outputs, random)
-        has_changes = bool(self.strength_ and nuisance.changes)
-        schedule = _plan.plan_schedule(
-            self.max_epochs, len(rows), self.batch_size, has_changes=has_changes
-        )
-        warmup = 0.0 if self._continuing else self.warmup
+        is_guess = self.sigma_._is_guess_ and self.strength == "auto"
         objective = PMHObjective(
             encoder,
             head,
             rows,
-            targets.tensor(random.device),
+            task,
+            self._baseline(task),
             nuisance,
-            Penalty(self.strength_, self.penalty_on == "layers", warmup, self.cap),
-            schedule.batch_size,
+            Penalty(self.strength_, self.penalty_on == "layers", self.cap, is_guess),
+            min(self.batch_size, len(rows)),
             noise,
+            is_built_in=self._kind != "module",
         )
         self._resume(objective)
-        rate = self._rate(
-            _plan.auto_rate(
-                rows, is_linear=self._is_linear, are_classes=targets.are_classes
-            )
+        is_penalised = self.strength_ > 0 and not is_guess
+        phases = self._phases(
+            objective,
+            self._split(task, rows.source, objective.n_members, random),
+            random,
+            effort=_EFFORT_FOR_CHANGES if objective.changes else 1,
+            warm_up=0.0 if self._continuing or not self.strength_ else self.warmup,
+            # Such a Sigma lets a linear model read the labels of held-out rows.
+            has_linear=not (
+                is_penalised and self.sigma_._ties_rows(data.X, data.known)
+            ),
+            penalty=nuisance.on_linear_model(self.strength_) if is_penalised else None,
         )
-        decay = _plan.LIGHT_DECAY
-        if self._kind in ("mlp", "cnn"):
-            decay = _plan.fading_decay(rate, schedule)
-        batches = shuffled_batches(len(rows), schedule.batch_size, random)
-        batches = read_ahead(rows.source, batches, schedule.n_steps)
-        self._train([Phase(objective, batches, schedule, rate, decay)], random)
+        self._train(phases, random, weights=task.weights)
 
     def _head(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the weights and bias from features to logits or predictions."""
-        return self._heads_["head.weight"], self._heads_["head.bias"]
+        weight, bias = self._heads_["head.weight"], self._heads_["head.bias"]
+        if (blend := self._blend_) is None:
+            return weight, bias
+        gain = np.float64(blend["gain"])
+        return gain * weight, gain * bias + blend["baseline"] + blend["bias"]
+
+    @property
+    def _linear_weight(self) -> np.ndarray | None:
+        """The weights of the linear model that is added to the network, if any."""
+        return self._blend_["weight"] if self._blend_ else None
 
     def _outputs(self, X: Any) -> np.ndarray:
         """Return the float64 logits or predictions of rows of the matrix."""
@@ -287,7 +343,10 @@ class PMHModel(
             weight, bias = self._linear_model()
             return X @ weight.T + bias
         weight, bias = self._head()
-        return self._encode(X, lambda features: features @ weight.T + bias)
+        outputs = self._encode(X, lambda features: features @ weight.T + bias)
+        if (beside := self._linear_weight) is not None:
+            outputs += self._linear_part(X, beside)
+        return outputs
 
     def _predictions(self, X: Any) -> np.ndarray:
         """Return what `predict` does, given rows of the matrix."""
@@ -342,7 +401,7 @@ class PMHModel(
 
     @on_device
     def get_network(self) -> nn.Sequential:
-        """Return the whole trained model: preprocessing, encoder and head.
+        """Return the whole predictor, with its preprocessing.
 
         Returns
         -------
@@ -353,11 +412,11 @@ class PMHModel(
         check_is_fitted(self)
         network = self._network(torch.float32)
         network[0] = self._input_layer(self._preprocessor)
-        return network.eval()
+        return beside_linear(network, self._linear_weight, torch.float32).eval()
 
     @on_device
     def _network(self, dtype: torch.dtype) -> nn.Sequential:
-        """Return the trained model of the matrix."""
+        """Return the trained network of the matrix, without any linear model."""
         scaling = ScalingLayer(self._preprocessor)
         network = nn.Sequential(scaling, *restore_encoder(self._encoder_))
         weight, bias = self._head()

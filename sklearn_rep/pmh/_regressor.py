@@ -12,20 +12,22 @@ from sklearn.base import MultiOutputMixin, RegressorMixin, clone
 from torch import nn
 
 from .._core import (
+    VALIDATION_FRACTION,
     Interval,
     Random,
     Rows,
     StrOptions,
+    Task,
     check_predict_input,
     column_moments,
 )
 from ._data._matrix import ordinary_rows
+from ._data._metadata import Metadata
 from ._data._sample import Sample
 from ._data._splits import trial_splits
-from ._data._targets import Targets
-from ._model import PMHModel
+from ._model import BATCH_SIZE, HIDDEN_LAYER_SIZES, WARMUP, PMHModel
 from ._sigma._erased import warn_if_erased
-from ._training import _closed_form, _plan
+from ._training import _closed_form
 from ._training._nuisance import Nuisance
 
 
@@ -150,17 +152,19 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         encoder: Any = "mlp",
         penalty_on: str = "output",
         control: str | None = None,
-        warmup: float = _plan.WARMUP,
+        warmup: float = WARMUP,
         cap: float | None = None,
         alpha: float | str = "auto",
-        hidden_layer_sizes: Any = _plan.HIDDEN_LAYER_SIZES,
+        hidden_layer_sizes: Any = HIDDEN_LAYER_SIZES,
         input_shape: Any = None,
         channels_last: bool = False,
         input_scaling: Any = "auto",
         missing_values: Any = "auto",
         max_epochs: int | str = "auto",
-        batch_size: int = _plan.BATCH_SIZE,
+        batch_size: int = BATCH_SIZE,
         learning_rate: float | str = "auto",
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = VALIDATION_FRACTION,
         warm_start: bool = False,
         callbacks: Any = None,
         device: str = "auto",
@@ -183,6 +187,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
             max_epochs=max_epochs,
             batch_size=batch_size,
             learning_rate=learning_rate,
+            early_stopping=early_stopping,
+            validation_fraction=validation_fraction,
             warm_start=warm_start,
             callbacks=callbacks,
             device=device,
@@ -199,18 +205,21 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
             yield "unless encoder='linear'", ["alpha"]
             return
         steps = ["max_epochs", "batch_size", "learning_rate", "warm_start", "callbacks"]
+        steps += ["early_stopping", "validation_fraction"]
         ramp = ["warmup", "cap"] if self.strength != 0 else []  # or named already
         yield "with encoder='linear', which is solved in closed form", steps + ramp
 
-    def _read(self, X: Any, y: Any, sample_domain: Any, sample_group: Any) -> Sample:
-        data = super()._read(X, y, sample_domain, sample_group)
+    def _read(self, X: Any, y: Any, known: Metadata) -> Sample:
+        data = super()._read(X, y, known)
         if self.encoder == "linear":
             _closed_form.check_size(len(data.known.labelled), data.X.shape[1])
         return data
 
-    def _fit_targets(self, y: np.ndarray) -> Targets:
+    def _fit_targets(
+        self, y: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, None]:
         columns = y.reshape(len(y), -1)
-        mean, variance = column_moments(columns)
+        mean, variance = column_moments(columns[weights > 0], weights[weights > 0])
         scale = np.sqrt(variance)
         if self._continuing:
             if columns.shape[1] != len(self._y_mean_):
@@ -223,7 +232,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         self._y_scale_ = scale
         self._y_ndim_ = y.ndim
         # A constant target keeps a scale of 0, and so is predicted exactly.
-        return Targets((columns - mean) / np.where(scale, scale, 1), are_classes=False)
+        return (columns - mean) / np.where(scale, scale, 1), None
 
     @property
     def _n_outputs(self) -> int:
@@ -241,24 +250,24 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     def _minimise(
         self,
         rows: Rows,
-        encoder: nn.Module,
-        targets: Targets,
+        encoder: nn.Sequential,
+        task: Task,
         data: Sample,
         nuisance: Nuisance,
         random: Random,
         noise: Random,
     ) -> None:
         if self.encoder == "linear":
-            self._solve(rows, targets, data, nuisance, noise)
+            self._solve(rows, task, data, nuisance, noise)
         else:
-            super()._minimise(rows, encoder, targets, data, nuisance, random, noise)
+            super()._minimise(rows, encoder, task, data, nuisance, random, noise)
         if self.sigma_._is_shift_of_mean_ and self.strength_ and self.control is None:
             warn_if_erased(data, self.sigma_._columns, self._outputs, self._y_scale_)
 
     def _solve(
         self,
         rows: Rows,
-        targets: Targets,
+        task: Task,
         data: Sample,
         nuisance: Nuisance,
         noise: Random,
@@ -267,7 +276,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
             adaptive = {"adaptive"}.intersection(term._training_parameters)
             term._warn_of_unused("inside the closed-form regressor", adaptive)
         alpha = None if isinstance(self.alpha, str) else self.alpha
-        group, labelled = data.known.group, data.known.labelled
+        labelled, weights = data.known.labelled, data.known.weights
+        weights = np.ones(labelled.n_rows) if weights is None else weights
         # A row with a far cell cannot be predicted from the others, and its error
         # alone would choose alpha.
         judged = data.targets.values
@@ -276,18 +286,20 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
             judged[ordinary] = data.targets.values[ordinary]
         folds: Iterable[_closed_form.Fold] = ()
         if self.strength_ and self.sigma_._ties_rows(data.X, data.known):
-            folds = self._folds(data, judged, noise)
+            folds = self._folds(data, judged, weights, noise)
         coef, self.alpha_, self.history_ = _closed_form.fit_linear(
-            _closed_form.Problem(rows, targets.values, nuisance, self.strength_),
+            _closed_form.Problem(
+                rows, task.values, nuisance, self.strength_, labelled.rows(weights)
+            ),
             alpha,
             labelled.rows(judged),
-            None if group is None else labelled.rows(group),
+            task.units,
             folds,
         )
         self._heads_ = {"head.weight": coef, "head.bias": np.zeros(len(coef))}
 
     def _folds(
-        self, data: Sample, judged: np.ndarray, noise: Random
+        self, data: Sample, judged: np.ndarray, weights: np.ndarray, noise: Random
     ) -> Iterator[_closed_form.Fold]:
         """Yield problems that lack some rows, in Sigma too, each with those rows."""
         for train, test in trial_splits(data.known):
@@ -301,11 +313,12 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
             X, targets, _ = part.labelled()
             matched = self._matched(sigma, part, noise)
             nuisance = self._of_arm(sigma, matched, X, targets, noise)
-            offset, centre = column_moments(X)[0], targets.values.mean(axis=0)
+            own = part.known.labelled.rows(weights[train])
+            offset, centre = (column_moments(a, own)[0] for a in (X, targets.values))
             rows = Rows(X, replace(self._preprocessor, offset=offset), noise.device)
             y = targets.values - centre
-            problem = _closed_form.Problem(rows, y, nuisance, self.strength_)
-            yield problem, data.X[test], judged[test] - centre
+            problem = _closed_form.Problem(rows, y, nuisance, self.strength_, own)
+            yield problem, data.X[test], judged[test] - centre, weights[test]
 
     @property
     def _continuing(self) -> bool:
@@ -315,6 +328,11 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     def _head(self) -> tuple[np.ndarray, np.ndarray]:
         weight, bias = super()._head()
         return weight * self._y_scale_[:, None], bias * self._y_scale_ + self._y_mean_
+
+    @property
+    def _linear_weight(self) -> np.ndarray | None:
+        weight = super()._linear_weight
+        return None if weight is None else weight * self._y_scale_[:, None]
 
     @property
     def coef_(self) -> np.ndarray:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from .._random import Random
 from .._tensors import CPU
+from ._blocks import Blocks
 from ._chunks import by_chunks
 from ._preprocessor import Preprocessor
 from ._sparse import SparseBatch, lay_out_by_column, stays_sparse
@@ -45,17 +46,32 @@ class Rows:
         self.device = device
         self.dtype = dtype
         self.width = self.preprocessor.width
+        self._kept = np.empty(0, np.intp), X
 
     def __len__(self) -> int:
         return self.source.shape[0]
 
     def __getitem__(self, index: Tensor | slice) -> Tensor:
         if self._resident is None:
-            rows = index if isinstance(index, slice) else index.numpy()
-            return self.convert(self.source[rows])
+            is_slice = isinstance(index, slice)
+            return self.convert(self.source[index] if is_slice else self.raw(index))
         if isinstance(index, slice):
             return self._resident[index]
         return self._resident.index_select(0, index.to(self.device, non_blocking=True))
+
+    def keep(self, index: np.ndarray) -> None:
+        """Say that these rows, in rising order, will be read after every epoch."""
+        if isinstance(self.source, Blocks) and len(index):
+            self._kept = index, np.asarray(self.source[index])
+
+    def raw(self, index: Any) -> Any:
+        """Return some rows of the matrix as they are."""
+        index, (kept, rows) = np.asarray(index), self._kept
+        if len(kept):
+            places = kept.searchsorted(index).clip(max=len(kept) - 1)
+            if (kept[places] == index).all():
+                return rows[places]
+        return self.source[index]
 
     @cached_property
     def _resident(self) -> Tensor | None:

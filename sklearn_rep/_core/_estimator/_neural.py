@@ -32,7 +32,6 @@ from .._sklearn import Interval, StrOptions
 from .._table._treatment import Treatment
 from .._team import current_team
 from .._training._callbacks import SchedulerState, check_callbacks, copied
-from .._training._held_out import HeldOut
 from .._training._history import History, joined_histories
 from .._training._loop import Trainer
 from .._training._optimizer import Moments
@@ -179,9 +178,14 @@ class NeuralEstimator(Estimator):
         """Whether training has run before, as under `warm_start` or `partial_fit`."""
         return hasattr(self, "_heads_")
 
+    @property
+    def n_iter_(self) -> int:
+        """The number of epochs in `history_`."""
+        return len(self.history_["loss"])
+
     def _random(self, X: Any) -> Random:
         """Return this call's generators, on the device chosen for X."""
-        epochs_done = len(self.history_["loss"]) if self._continuing else 0
+        epochs_done = self.n_iter_ if self._continuing else 0
         return Random(self.random_state, self._fit_device(X), epochs_done)
 
     @property
@@ -214,6 +218,9 @@ class NeuralEstimator(Estimator):
         """Return `learning_rate`, for which "auto" stands for `auto`."""
         return auto if isinstance(self.learning_rate, str) else self.learning_rate
 
+    def _check_callbacks(self) -> None:
+        check_callbacks(self.callbacks, has_held_out_rows=False)
+
     def _start_encoder(
         self, X: Any, layers: Layers, preprocessing: Preprocessing, random: Random
     ) -> tuple[Rows, nn.Sequential]:
@@ -223,7 +230,7 @@ class NeuralEstimator(Estimator):
         """
         selected = preprocessing.selected(X)
         module = self.encoder if isinstance(self.encoder, nn.Module) else None
-        check_callbacks(self.callbacks)
+        self._check_callbacks()
         if team := current_team():
             require_same_start(selected, random, team)
         if self._continuing:
@@ -236,7 +243,7 @@ class NeuralEstimator(Estimator):
             if (columns := preprocessing.columns) is not None:
                 asked["placement"] = {"columns": columns.tolist(), "width": X.shape[1]}
             preprocessor = preprocessing.fit(selected, self._table.units, asked, random)
-            encoder = new_encoder(preprocessor, layers, asked, module, random)
+            encoder = new_encoder(selected, preprocessor, layers, asked, module, random)
         network = encoder.network
         if team:  # Each rank's module may have been drawn with a seed of its own.
             take_first_ranks_weights(network, team)
@@ -295,7 +302,6 @@ class NeuralEstimator(Estimator):
         random: Random,
         *,
         weights: np.ndarray | None = None,
-        held_out: HeldOut | None = None,
         stream: bool = False,
     ) -> None:
         """Run the phases, store the last one's weights and extend `history_`.
@@ -307,7 +313,6 @@ class NeuralEstimator(Estimator):
         trainer = Trainer(
             random.device,
             weights=weights,
-            held_out=held_out,
             callbacks=self.callbacks,
             verbose=self.verbose,
             context=partial(self._seeded, random),

@@ -3,7 +3,7 @@
 import copy
 import itertools
 from collections.abc import Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from .._random import Random
 from .._tensors import to_numpy, to_tensor
 from ._frozen import Frozen
 from ._layers import evaluating
+from ._members import MemberLayer, MemberMean, NumberLayer
 from ._units import UnitsLayer
 
 _ACTIVATIONS = {"relu": nn.ReLU, "silu": nn.SiLU, "gelu": nn.GELU, "tanh": nn.Tanh}
@@ -47,6 +48,8 @@ class Architecture(TypedDict):
     # The inputs are these "columns" of a row of this "width". A "cnn" or a module gets
     # the whole row, with 0 in the others.
     placement: NotRequired[dict[str, Any]]
+    members: NotRequired[int]  # of an "mlp" that is an ensemble
+    embedded: NotRequired[int]  # the columns and ramps of an "mlp" on a table
 
 
 class PlacingLayer(nn.Module):
@@ -143,6 +146,24 @@ def mlp(
     return layers
 
 
+def _ensemble(architecture: Architecture, random: Random) -> nn.Sequential:
+    """Build the members of an "mlp". Its first layer is a single matrix product."""
+    n_members, n_inputs = architecture["members"], architecture["n_inputs"]
+    hidden, n_outputs = architecture["hidden"], architecture["n_outputs"]
+    activation = _ACTIVATIONS[architecture["activation"]]
+    width = architecture.get("embedded", n_inputs)
+    first: nn.Module = linear(width, n_members * hidden[0], random)
+    if "embedded" in architecture:
+        first = NumberLayer(cast(nn.Linear, first), n_inputs, n_members)
+    layers = nn.Sequential(first)
+    for before, after in itertools.pairwise([*hidden, n_outputs]):
+        layers.append(activation())
+        if after is not None:
+            dense = linear(before, n_members * after, random)
+            layers.append(MemberLayer(dense, n_members) if n_members > 1 else dense)
+    return layers.append(MemberMean(n_members)) if n_members > 1 else layers
+
+
 def plan_convolutions(
     input_shape: Sequence[int], channel_divisor: int = 1
 ) -> list[dict[str, int]]:
@@ -233,6 +254,8 @@ def build_encoder(
         if width and n_outputs and n_outputs != width:
             layers.append(linear(width, n_outputs, random))
         return layers
+    if "members" in architecture:
+        return layers.extend(_ensemble(architecture, random))
     width = architecture["n_inputs"]
     if kind == "cnn" and shape is not None:
         convolutions, width = _convolutions(architecture, shape, random)

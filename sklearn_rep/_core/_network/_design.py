@@ -1,13 +1,15 @@
 """From a method's description of its encoder to a network, new or trained before."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from torch import nn
 
 from .._data._preprocessor import Preprocessor
+from .._data._sparse import WIDE
 from .._random import Random
 from ._building import (
     Architecture,
@@ -20,7 +22,16 @@ from ._building import (
     set_weights,
 )
 from ._inference import EncoderState
+from ._members import NumberLayer
+from ._ramps import Blur, Ramps
 from ._units import reversible, units_layer
+
+# An ensemble has as many members as take this many multiplications for a pass over the
+# rows. On fewer rows than the second number, the updates of the weights cost more.
+_ENSEMBLE_WORK = 7e8
+_MIN_WORK_ROWS = 100
+# These rows give the quantiles of a column.
+_QUANTILE_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,10 @@ class Layers:
     channel_divisor: int = 1  # of a "cnn"
     # Whether the inputs of an "mlp" take the place of as many units of its last layer.
     shortcut: bool = False
+    # An "mlp" is an ensemble of up to so many, and may embed the numbers of a table.
+    max_members: int = 0
+    embeds_numbers: bool = False
+    blur: Blur | None = None  # in the units of the matrix
 
 
 @dataclass(frozen=True)
@@ -47,6 +62,7 @@ class Preprocessing:
     columns: np.ndarray | None = None
     # A function of those columns, whose result replaces the default.
     scaler: Callable[[Any], Preprocessor] | None = None
+    weights: np.ndarray | None = None  # of the rows
 
     def selected(self, X: Any) -> Any:
         """Return the columns of X that are used."""
@@ -66,9 +82,10 @@ class Preprocessing:
                 "metric='cosine' scales each row to length 1, so it needs "
                 "input_scaling='auto' or 'shared'."
             )
-        fitted = (
-            self.scaler(X) if self.scaler else Preprocessor.fit(X, self.cosine, scales)
-        )
+        if self.scaler:
+            fitted = self.scaler(X)
+        else:
+            fitted = Preprocessor.fit(X, self.cosine, scales, self.weights)
         if units:
             return fitted if self.scaler else reversible(fitted)
         if self.n_principal is not None and asked["kind"] in ("mlp", "identity"):
@@ -94,13 +111,14 @@ class Encoder(NamedTuple):
 
 
 def new_encoder(
+    X: Any,
     preprocessor: Preprocessor,
     layers: Layers,
     asked: dict[str, Any],
     module: nn.Module | None,
     random: Random,
 ) -> Encoder:
-    """Build an encoder. `asked` is the part of its `Architecture` that is settled."""
+    """Build an encoder of X. `asked` is the settled part of its `Architecture`."""
     stages = []
     if asked["kind"] == "cnn":
         stages = plan_convolutions(asked["input_shape"], layers.channel_divisor)
@@ -123,13 +141,36 @@ def new_encoder(
     if module is not None:
         module, width = adopt_module(module, architecture, random)
         architecture["module_width"] = width
+    ramps = None
+    if layers.max_members and asked["kind"] == "mlp" and architecture["hidden"]:
+        is_table = layers.embeds_numbers and not asked["units"]
+        if is_table and preprocessor.projection is None and preprocessor.width < WIDE:
+            sample = preprocessor.as_float32(
+                X[random.subset(X.shape[0], _QUANTILE_ROWS)]
+            )
+            blur = layers.blur and Blur(
+                *(s * preprocessor.factors for s in layers.blur)
+            )
+            ramps = Ramps.between_quantiles(sample, blur)
+            architecture["embedded"] = len(ramps.columns)
+        n_members = _affordable_members(architecture, X.shape[0])
+        architecture["members"] = min(n_members, layers.max_members)
     network = build_encoder(architecture, module, random)
+    if ramps is not None:
+        ramps.set_in(cast(NumberLayer, network[0]), sample)
     if units := asked["units"]:
         whole = {"columns": slice(None), "width": preprocessor.width}
         place = asked.get("placement", whole)
         layout = place["columns"], place["width"], asked["channels_last"]
         network[0] = units_layer(preprocessor, units, *layout)
     return Encoder(preprocessor, architecture, module, network)
+
+
+def _affordable_members(architecture: Architecture, n_rows: int) -> int:
+    first = architecture.get("embedded", architecture["n_inputs"])
+    widths = [first, *architecture["hidden"], architecture["n_outputs"] or 0]
+    n_weights = sum(a * b for a, b in itertools.pairwise(widths))
+    return max(1, int(_ENSEMBLE_WORK / max(n_rows, _MIN_WORK_ROWS) / n_weights))
 
 
 def trained_encoder(

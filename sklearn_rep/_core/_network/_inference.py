@@ -109,4 +109,6 @@ def encode(
     if not is_dense:
         width = architecture.get("placement", {}).get("width", width)
         width = CHUNK_CELLS // batch_rows(width)
-    return by_chunks(features, X, max([width, *architecture["hidden"]]), dtype)
+    hidden = architecture.get("members", 1) * max(architecture["hidden"], default=0)
+    width = max(width, hidden, architecture.get("embedded", 0))
+    return by_chunks(features, X, width, dtype)

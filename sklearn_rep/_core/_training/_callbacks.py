@@ -25,7 +25,7 @@ class SchedulerState(TypedDict):
     factor: float  # the rate, over the one that the schedule started from
 
 
-def check_callbacks(callbacks: Sequence[Any] | None) -> None:
+def check_callbacks(callbacks: Sequence[Any] | None, has_held_out_rows: bool) -> None:
     """Refuse the callbacks that need what our loop does not have."""
     for item in callbacks or ():
         callback = item[1] if isinstance(item, tuple) else item
@@ -36,11 +36,13 @@ def check_callbacks(callbacks: Sequence[Any] | None) -> None:
                 "which these estimators do not have. Monitor 'train_loss' or another "
                 "key of history_, or call score between fits with warm_start=True."
             )
-        if str(getattr(callback, "monitor", "")).startswith("valid_"):
+        monitor = str(getattr(callback, "monitor", ""))
+        is_recorded = has_held_out_rows and monitor.startswith("valid_loss")
+        if monitor.startswith("valid_") and not is_recorded:
+            remedy = "valid_loss" if has_held_out_rows else "train_loss"
             raise ValueError(
-                f"callbacks: {name} monitors {callback.monitor!r}, "
-                "but there is no validation split. Set its monitor to "
-                f"{callback.monitor.replace('valid_', 'train_')!r}."
+                f"callbacks: {name} monitors {monitor!r}, which this fit does not "
+                f"record. Set its monitor to {remedy!r}."
             )
 
 
@@ -74,6 +76,10 @@ class Callbacks:
     ) -> None:
         self.schedule = schedule = phase.schedule
         self.optimizer = optimizer
+        self.least_loss = np.inf
+        self.objective = phase.objective
+        if phase.is_epilogue:
+            callbacks = [item for item in callbacks or () if not _monitors(item)]
         self.are_any = bool(callbacks)
         options: dict[str, Any] = {"callbacks": "disable"}
         if callbacks:
@@ -135,7 +141,13 @@ class Callbacks:
     def end_epoch(self, terms: dict[str, float]) -> bool:
         """Record an epoch's terms; return whether a callback ends the phase."""
         n_steps = self.schedule.steps_per_epoch
-        self.net.history[-1].update(terms, train_batch_count=n_steps)
+        history = self.net.history
+        history[-1].update(terms, train_batch_count=n_steps)
+        if "validation_loss" in terms:  # under skorch's name too
+            loss = terms["validation_loss"]
+            is_best = loss < self.least_loss
+            self.least_loss = min(loss, self.least_loss)
+            history[-1].update(valid_loss=loss, valid_loss_best=is_best)
         try:
             self.net.notify("on_epoch_end", **self.data)
         except KeyboardInterrupt:
@@ -143,6 +155,9 @@ class Callbacks:
             if not any(c.misses_ == c.patience for c in self._of_kind(EarlyStopping)):
                 raise
             return True
+        if self.objective.progress < self.objective.warm_up:
+            for callback in self._of_kind(EarlyStopping):  # It forgets its best loss.
+                callback.on_train_begin(self.net)
         return False
 
     def end_phase(self) -> None:
@@ -158,6 +173,11 @@ class Callbacks:
 
     def _of_kind(self, kind: type) -> list[Any]:
         return [c for _, c in self.net.callbacks_ if isinstance(c, kind)]
+
+
+def _monitors(item: Any) -> bool:
+    """Tell whether a callback watches a loss, which an `LRScheduler` may do too."""
+    return hasattr(item[1] if isinstance(item, tuple) else item, "monitor")
 
 
 def _existing(optimizer: AdamW, *_: Any, **__: Any) -> AdamW:

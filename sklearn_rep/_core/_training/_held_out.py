@@ -1,33 +1,22 @@
-"""Held-out rows: their loss, the best state, and when to stop."""
+"""The loss of held-out rows, the best state, and when to stop."""
 
 import copy
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .._network._layers import evaluating
 from .._team import current_team
-from ._phase import Objective
+from ._phase import HeldOut, Objective
 from ._weights import RowWeights
 
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Batches of row indices that no phase trains on.
-
-    A phase ends once `patience` epochs in a row have not lowered their loss.
-    """
-
-    batches: Sequence[Tensor]
-    patience: int | None = None
-
-    @property
-    def rows(self) -> np.ndarray:
-        return np.concatenate([batch.numpy().ravel() for batch in self.batches])
+# A gain is clear once the loss is this share below that of the last clear gain.
+_TOLERANCE = 0.005
+# The average of the weights spans about the last one in so many of the steps taken.
+_AVERAGING = 8
 
 
 class BestState:
@@ -39,16 +28,32 @@ class BestState:
         self.objective = objective
         self.held_out = held_out
         self.weights = weights
+        self.live = _changing(objective) if held_out.averages else []
+        self.averages = [tensor.detach().clone() for tensor in self.live]
+        self.n_steps = self.n_epochs = self.n_misses = 0
         loss = self._validation_loss()
         self._keep(math.inf if math.isnan(loss) else loss)
+        self.bar = self.loss
+
+    @torch.no_grad()
+    def end_step(self) -> None:
+        """Move the average towards the present weights."""
+        self.n_steps += 1
+        share = _AVERAGING / (self.n_steps + _AVERAGING - 1)
+        for average, tensor in zip(self.averages, self.live, strict=True):
+            average.lerp_(tensor, share)
 
     def update(self) -> float:
         """Return the held-out loss, and keep the present state if that is the least."""
-        loss = self._validation_loss()
-        if loss < self.loss:
-            self._keep(loss)
-        else:
-            self.n_misses += 1
+        self.n_epochs += 1
+        with self._averaged():
+            loss = self._validation_loss()
+            if loss < self.loss:
+                self._keep(loss)
+        self.n_misses += 1
+        is_warming_up = self.objective.progress < self.objective.warm_up
+        if is_warming_up or loss + _TOLERANCE * abs(loss) < self.bar:
+            self.bar, self.n_misses = self.loss, 0
         return loss
 
     @property
@@ -63,17 +68,40 @@ class BestState:
     def _keep(self, loss: float) -> None:
         self.loss = loss
         self.state = copy.deepcopy(self.objective.state_dict())
-        self.n_misses = 0
+        self.objective.n_kept_epochs = self.n_epochs
+
+    @contextmanager
+    def _averaged(self) -> Iterator[None]:
+        with torch.no_grad():
+            own = [tensor.clone() for tensor in self.live]
+            _assign(self.live, self.averages)
+            yield
+            _assign(self.live, own)
 
     def _validation_loss(self) -> float:
-        batches = self.held_out.batches
+        losses, totals = [], []
         with torch.no_grad(), evaluating(self.objective):
-            sums = [
-                self.objective.validation_loss(batch, *self.weights.of(batch)).double()
-                * batch.numel()
-                for batch in batches
-            ]
-        loss = torch.stack(sums).sum().cpu() / sum(map(torch.numel, batches))
+            for batch in self.held_out.batches:
+                weights = self.weights.of(batch)
+                loss = self.objective.validation_loss(batch, *weights).double()
+                losses.append(loss * batch.numel())
+                totals += [w.sum() for w in weights]
+        total = torch.stack(totals).sum() if totals else self.held_out.n_rows
+        loss = (torch.stack(losses).sum(dim=0).min() / total).cpu()
         if team := current_team():  # Rounding must not let the ranks decide apart.
             loss = team.sum(loss if team.rank == 0 else torch.zeros_like(loss))
         return float(loss)
+
+
+def _changing(objective: Objective) -> list[Tensor]:
+    """Return the weights that train, and the statistics that normalisations gather."""
+    tensors: list[Tensor] = [p for p in objective.parameters() if p.requires_grad]
+    for module in objective.modules():
+        if module.training and getattr(module, "track_running_stats", False):
+            tensors += [b for b in module.buffers(False) if b.is_floating_point()]
+    return tensors
+
+
+def _assign(tensors: list[Tensor], values: list[Tensor]) -> None:
+    for tensor, value in zip(tensors, values, strict=True):
+        tensor.copy_(value)

@@ -15,14 +15,16 @@ from .._network._layers import set_training_mode
 from .._network._sharing import average_gradients, take_first_ranks_weights
 from .._team import Team, current_team
 from ._callbacks import Callbacks, SchedulerState
-from ._held_out import BestState, HeldOut
+from ._held_out import BestState
 from ._history import History, diverged, joined_histories, warn_if_exploded
 from ._optimizer import AdamW, Moments, parameter_groups
 from ._phase import Objective, Phase
 from ._weights import RowWeights
 
-# Adam's first steps rest on few gradients, so the rate rises over this share of all.
+# Adam's first steps rest on few gradients, so the rate rises over this share of all,
+# or over so many where their number is open.
 _WARM_UP_SHARE = 0.05
+_WARM_UP_STEPS = 20
 # The ranks of a team compute one loss, but perhaps on different hardware.
 _LOSS_TOLERANCE = 1e-3
 
@@ -40,9 +42,8 @@ class Run(NamedTuple):
 class Trainer:
     """The training loop, with the settings that hold for all phases of a fit.
 
-    `weights` has a value for each row that a batch may index. With `held_out` rows, the
-    history has a "validation_loss", and each phase ends in its best state, which may be
-    the one that it started from. Each phase runs inside a new `context`.
+    `weights` has a value for each row that a batch may index. Each phase runs inside a
+    new `context`.
 
     The rate warms up and then falls along a cosine, unless a callback schedules it. A
     `stream` has one phase at a constant rate, and Adam goes on from any `moments`. If
@@ -51,7 +52,6 @@ class Trainer:
 
     device: torch.device
     weights: np.ndarray | None = None
-    held_out: HeldOut | None = None
     callbacks: Sequence[Any] | None = None
     verbose: int = 0
     context: Callable[[], AbstractContextManager[None]] = nullcontext
@@ -61,8 +61,7 @@ class Trainer:
     _row_weights: RowWeights = field(init=False)
 
     def __post_init__(self) -> None:
-        held_out = None if self.held_out is None else self.held_out.rows
-        self._row_weights = RowWeights(self.weights, held_out, self.device)
+        self._row_weights = RowWeights(self.weights, self.device)
 
     def train(self, phases: Iterable[Phase]) -> Run:
         """Minimise each phase's objective with AdamW, and leave it in evaluation mode.
@@ -109,14 +108,18 @@ class Trainer:
     ) -> tuple[History, float]:
         """Train to the end of a phase; return its history and its first step's loss."""
         objective, team = phase.objective, current_team()
-        best = self.held_out and BestState(objective, self.held_out, self._row_weights)
+        best = phase.held_out and BestState(
+            objective, phase.held_out, self._row_weights
+        )
         is_shown = self.verbose and (team is None or team.rank == 0)
         epochs, openings = [], []
         numbers = range(phase.schedule.n_epochs)
         with tqdm(numbers, unit="epoch", disable=not is_shown) as bar:
             for epoch in bar:
                 callbacks.begin_epoch()
-                opening, means = self._run_steps(phase, epoch, optimizer, callbacks)
+                opening, means = self._run_steps(
+                    phase, epoch, optimizer, callbacks, best
+                )
                 if team:
                     team.require_equal("their loss", [means["loss"]], _LOSS_TOLERANCE)
                 if best:
@@ -133,7 +136,12 @@ class Trainer:
         return history, openings[0]
 
     def _run_steps(
-        self, phase: Phase, epoch: int, optimizer: AdamW, callbacks: Callbacks
+        self,
+        phase: Phase,
+        epoch: int,
+        optimizer: AdamW,
+        callbacks: Callbacks,
+        best: BestState | None,
     ) -> tuple[dict[str, float], dict[str, float]]:
         """Take an epoch's steps; return the terms of the first, and their means.
 
@@ -146,8 +154,11 @@ class Trainer:
         values = []
         for step, batch in enumerate(batches, epoch * schedule.steps_per_epoch):
             objective.progress = step / max(n_steps - 1, 1)
+            share = _cosine(step, n_steps)
+            if best and best.held_out.averages:
+                share = min(1.0, (step + 1) / min(_WARM_UP_STEPS, n_steps))
             if decays:
-                optimizer.set_rate(callbacks.peak_rate * _cosine(step, n_steps))
+                optimizer.set_rate(callbacks.peak_rate * share)
             callbacks.begin_step(batch)
             optimizer.zero_grad()
             weights = self._row_weights.of(batch)
@@ -160,6 +171,8 @@ class Trainer:
                 average_gradients(objective, team)
             callbacks.after_backward(batch)
             optimizer.step()
+            if best:
+                best.end_step()
             with torch.no_grad():
                 values.append(torch.stack(list(terms.values())))
             if len(values) == 1:  # A light batch must not pass for a low loss.
@@ -176,8 +189,8 @@ class Trainer:
     def _require_same_plan(self, phase: Phase, team: Team) -> None:
         n_weights = sum(p.numel() for p in phase.objective.parameters())
         plan = [*astuple(phase.schedule), phase.learning_rate, n_weights]
-        if self.held_out is not None:
-            plan += [len(self.held_out.rows), self.held_out.patience or 0]
+        if phase.held_out is not None:
+            plan += [phase.held_out.n_rows, phase.held_out.patience or 0]
         team.require_equal("their plans of training", plan, rtol=0)
 
 

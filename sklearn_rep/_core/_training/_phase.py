@@ -1,7 +1,7 @@
 """What a method tells the loop: an objective, and how to train it."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,20 +21,24 @@ class Objective(nn.Module):
     the batch, for `weighted_mean`. Every step of a phase must give the same names; each
     becomes a column of the history.
 
-    `progress` goes from 0 to 1 over a phase, for annealing. `watched` names the term
-    that shows whether training has exploded. An objective that encodes its rows through
-    `features` does not run frozen layers again in every epoch.
+    `progress` goes from 0 to 1 over a phase, for annealing. Until it reaches `warm_up`
+    the loss still changes its meaning, so nothing stops the phase. `watched` names the
+    term that shows whether training has exploded. An objective that encodes its rows
+    through `features` does not run frozen layers again in every epoch.
     """
 
     encoder: nn.Module
     features: CachingEncoder | None = None
     progress: float = 0.0
+    warm_up: float = 0.0
     watched = "loss"
+    n_kept_epochs = 0  # of the last phase that had held-out rows
 
     def validation_loss(self, batch: Tensor, *weights: Tensor) -> Tensor:
         """Return the loss on held-out rows. Override it if `forward` draws or anneals.
 
-        It is called in evaluation mode, and without gradients.
+        It is called in evaluation mode, and without gradients. It may return several
+        variants of the loss, of which the best over all batches counts.
         """
         return self(batch, *weights)["loss"]
 
@@ -78,12 +82,33 @@ class Schedule:
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    """Batches of row indices that judge a phase.
+
+    It ends once `patience` epochs in a row have not clearly lowered their loss. With
+    `averages` they judge a running average of the weights, and the rate does not fall.
+    """
+
+    batches: Sequence[Tensor]
+    patience: int | None = None
+    averages: bool = False
+
+    @property
+    def n_rows(self) -> int:
+        return sum(batch.numel() for batch in self.batches)
+
+
+@dataclass(frozen=True)
 class Phase:
     """A stage of training, with an optimiser and a schedule of its own.
 
     `trained` maps the parts of the objective that train to a factor on `learning_rate`.
     A parameter in two of them goes with the first, and one in none is frozen for this
     phase. None trains all at one rate. What the user has frozen stays so.
+
+    With `held_out` rows, the history has a "validation_loss", and the phase ends in its
+    best state, which may be the one that it started from. An epilogue follows such a
+    phase, and runs without the callbacks that monitor a loss or set the rate.
     """
 
     objective: Objective
@@ -93,3 +118,5 @@ class Phase:
     weight_decay: float = 0.0
     trained: Mapping[nn.Module, float] | None = None
     runs_callbacks: bool = True
+    held_out: HeldOut | None = None
+    is_epilogue: bool = False

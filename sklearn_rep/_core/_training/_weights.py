@@ -8,28 +8,12 @@ from .._tensors import to_tensor
 
 
 class RowWeights:
-    """Weights with a mean of 1 over the training rows, and over those held out."""
+    """Weights with a mean of 1, on the device."""
 
-    def __init__(
-        self,
-        weights: np.ndarray | None,
-        held_out: np.ndarray | None,
-        device: torch.device,
-    ) -> None:
+    def __init__(self, weights: np.ndarray | None, device: torch.device) -> None:
         self.values = None
-        if weights is None:
-            return
-        is_held_out = np.zeros(len(weights), dtype=bool)
-        parts = {"training": ~is_held_out}
-        if held_out is not None:
-            is_held_out[held_out] = True
-            parts = {"training": ~is_held_out, "held-out": is_held_out}
-        scaled = np.array(weights, dtype=np.float64)
-        for name, rows in parts.items():
-            if not scaled[rows].any():
-                raise ValueError(f"sample_weight is zero for all the {name} rows.")
-            scaled[rows] /= scaled[rows].mean()
-        self.values = to_tensor(scaled, device, torch.float64)
+        if weights is not None:
+            self.values = to_tensor(weights / weights.mean(), device, torch.float64)
 
     def of(self, batch: Tensor) -> tuple[Tensor, ...]:
         """Return what an objective gets after a batch: its weights, or nothing."""

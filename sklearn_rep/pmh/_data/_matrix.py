@@ -52,6 +52,8 @@ def labelled_table_matrix(
     """
     labelled, domain = known.labelled, known.domain
     weights = far_cell_weights(None if domain is None else labelled.rows(domain), y)
+    if known.weights is not None:
+        weights = labelled.rows(known.weights) * (1 if weights is None else weights)
     rows = labelled.rows(X)
     parts = [estimator._fit_table(rows, target, weights)]
     table = estimator._table

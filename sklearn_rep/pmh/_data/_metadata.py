@@ -73,12 +73,15 @@ class Metadata(NamedTuple):
     """A code for each row's domain and group, where the user gave them.
 
     `is_far` marks the rows in which a cell was clipped, once the table is known.
+    `weights` are None if they are all 1. The rows of one of the `units` are copies.
     """
 
     domain: Codes | None
     group: Codes | None
     labelled: Labelled
     is_far: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    units: Codes | None = None
 
     @classmethod
     def checked(cls, sample_domain: Any, sample_group: Any, n_samples: int) -> Self:
@@ -92,11 +95,10 @@ class Metadata(NamedTuple):
 
     def of_rows(self, rows: np.ndarray) -> Self:
         """Return what is known of some of the rows."""
-        domain, group, is_far = (
-            None if c is None else c[rows]
-            for c in (self.domain, self.group, self.is_far)
-        )
-        return type(self)(domain, group, labelled_by(domain, len(rows)), is_far)
+        parts: Any = self._asdict()
+        del parts["labelled"]
+        parts = {name: v if v is None else v[rows] for name, v in parts.items()}
+        return type(self)(**parts, labelled=labelled_by(parts["domain"], len(rows)))
 
     def require_labelled(self) -> Labelled:
         """Return the labelled rows, of which there must be some."""

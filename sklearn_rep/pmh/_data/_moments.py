@@ -36,16 +36,15 @@ def cell_means(X: Any, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cells, weighted_sums(weights, X)
 
 
-def group_means(X: Any, y: np.ndarray, group: Any) -> Iterator[tuple[Any, ...]]:
-    """Yield by chunks each group's mean row, mean target and size.
-
-    A row in no group stands alone.
-    """
-    rows = np.arange(X.shape[0])
-    unit = rows if group is None else np.where(group >= 0, group, ~rows)
-    _, index, size = np.unique(unit, return_inverse=True, return_counts=True)
-    weights = sparse.csr_array((1 / size[index], (index, rows)))
-    for part in row_slices(len(size), X.shape[1] * int(size.max())):
+def unit_means(
+    X: Any, y: np.ndarray, units: np.ndarray, row_weights: np.ndarray
+) -> Iterator[tuple[Any, ...]]:
+    """Yield by chunks each unit's mean row, mean target and total weight."""
+    _, index, counts = np.unique(units, return_inverse=True, return_counts=True)
+    size = np.bincount(index, row_weights)
+    cells = row_weights / size[index], (index, np.arange(X.shape[0]))
+    weights = sparse.csr_array(cells)
+    for part in row_slices(len(size), X.shape[1] * int(counts.max())):
         members = weights[part].indices
         mean = weights[part][:, members]
         yield mean @ as_float64(X[members]), mean @ y[members], size[part]

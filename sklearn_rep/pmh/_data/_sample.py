@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from ..._core import missing_targets
+from ..._core import Observations, Task, check_weights, missing_targets
 from ._metadata import Metadata
 from ._targets import Targets
 
@@ -21,6 +23,15 @@ class Sample(NamedTuple):
     def of_rows(self, rows: np.ndarray) -> Sample:
         targets = self.targets._replace(values=self.targets.values[rows])
         return Sample(self.X[rows], targets, self.known.of_rows(rows))
+
+    def task(self, n_outputs: int) -> Task:
+        """Return what a network learns from these rows, which all have a label."""
+        known = self.known
+        weights = (
+            None if known.weights is None else known.weights / known.weights.mean()
+        )
+        units = np.unique(np.asarray(known.units), return_inverse=True)[1]
+        return Task(self.targets.values, n_outputs, weights, units, known.domain)
 
     def labelled(self) -> Sample:
         """Return the labelled rows, with no copy if they are all."""
@@ -40,3 +51,58 @@ def without_missing_targets(
         raise ValueError("Every labelled row has a code for a missing value in y.")
     rows = np.flatnonzero(~known.labelled.spread(is_code, False))
     return X[rows], y[~is_code], known.of_rows(rows)
+
+
+def with_weights(known: Metadata, sample_weight: Any) -> Metadata:
+    """Validate the weights, of which some labelled row must have one above 0."""
+    if sample_weight is None:
+        return known
+    weights = check_weights(sample_weight, np.empty((known.labelled.n_rows, 0)))
+    if not known.require_labelled().rows(weights).any():
+        raise ValueError("sample_weight is zero for all the labelled rows.")
+    return known._replace(weights=weights)
+
+
+def without_weightless(
+    X: Any, y: np.ndarray, known: Metadata
+) -> tuple[Any, np.ndarray, Metadata]:
+    """Leave out the rows of weight 0. `y` is the labelled rows'."""
+    if known.weights is None or known.weights.all():
+        return X, y, known
+    rows = np.flatnonzero(known.weights)
+    return X[rows], y[known.labelled.rows(known.weights) > 0], known.of_rows(rows)
+
+
+def observed(data: Sample, factors: np.ndarray | None, keeps_order: bool) -> Sample:
+    """Find the units of a matrix, and multiply its weights by any `factors`.
+
+    Copies are merged into a weight, unless Sigma tells rows apart by their metadata or
+    their order. The rows of a group are one unit.
+    """
+    X, targets, known = data
+    keeps_rows = keeps_order or known.domain is not None or known.group is not None
+    found = Observations.of(
+        X, targets.values, known.weights, factors, keeps_rows=keeps_rows
+    )
+    weights, units = found.weights, found.units
+    # The total stays, as a given alpha is set against it.
+    total = X.shape[0] if known.weights is None else known.weights.sum()
+    if weights is not None or total != len(units):
+        weights = np.full(len(units), total / len(units)) * (
+            1 if weights is None else weights
+        )
+    if found.rows is not None:
+        targets = targets._replace(values=found.take(targets.values))
+        X, known = found.take(X), known.of_rows(found.rows)
+    if known.group is not None:
+        units = _joined(units, known.group)
+    return Sample(X, targets, known._replace(weights=weights, units=units))
+
+
+def _joined(units: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Join the units that share a group."""
+    rows = np.flatnonzero(group >= 0)
+    size = len(units) + max(group.max(), 0) + 1
+    cells = np.ones(len(rows)), (units[rows], len(units) + group[rows])
+    links = sparse.coo_array(cells, shape=(size, size))
+    return connected_components(links, directed=False)[1][units]

@@ -12,8 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from ..._core import Random, as_float64, check_predict_input, validate_params, warn
 from ...exceptions import NuisanceWarning
 from .._data._targets import labelled_score
-from .._model import PMHModel
-from .._training._plan import WARMUP
+from .._model import WARMUP, PMHModel
 from ._drift import directional_drift, drift, own_sigma, tdi
 
 # The plain arm has no penalty, so other settings of it would be named as ignored.

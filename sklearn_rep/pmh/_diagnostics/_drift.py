@@ -17,6 +17,7 @@ from ..._core import (
     Random,
     StrOptions,
     as_float64,
+    beside_linear,
     check_predict_input,
     flat_layers,
     row_slices,
@@ -59,9 +60,12 @@ class _Probe:
         self.x = _tensor(as_float64(X[rows]))
         # A user's module may refuse float64.
         is_module = estimator._kind == "module"
-        network = estimator._network(torch.float32 if is_module else torch.float64)
+        dtype = torch.float32 if is_module else torch.float64
+        self.layers = estimator._network(dtype)
         on_output = on == "output" or estimator._is_linear
-        self.network = network if on_output else network[:-1]
+        self.network = self.layers[:-1]
+        if on_output:
+            self.network = beside_linear(self.layers, estimator._linear_weight, dtype)
         self.center = on_output and is_classifier(estimator)
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -276,8 +280,8 @@ def tdi(
     std = _tensor(np.atleast_1d(std / phi.columns.gains))
     clean = phi.x
     noisy = clean + std * phi.random.normal(*clean.shape, dtype=torch.float64)
-    scaling = phi.network[0]
-    layers = list(flat_layers(phi.network[1:]))
+    scaling = phi.layers[0]
+    layers = list(flat_layers(phi.layers[1:]))
     hidden = hidden_positions(layers) or [len(layers) - 1]
     ratios = []
     with torch.no_grad():

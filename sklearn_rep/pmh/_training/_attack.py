@@ -8,11 +8,15 @@ from torch import nn
 
 from ..._core import (
     Phase,
+    Plan,
     Preprocessor,
     Random,
     Rows,
     ScalingLayer,
+    SupervisedObjective,
+    Task,
     Trainer,
+    auto_rate,
     encode_classes,
     linear,
     mlp,
@@ -22,15 +26,10 @@ from ..._core import (
 )
 from .._data._columns import Sizes
 from .._data._targets import Targets
-from ._objective import PlainObjective
 from ._penalty import projected_gradient
-from ._plan import (
-    BATCH_SIZE,
-    HIDDEN_LAYER_SIZES,
-    auto_rate,
-    fading_decay,
-    plan_schedule,
-)
+
+_HIDDEN_LAYER_SIZES = (128, 128)
+_BATCH_SIZE = 128
 
 
 def worst_cases(
@@ -60,13 +59,14 @@ def worst_cases(
 def _plain_network(
     rows: Rows, targets: Targets, n_outputs: int, random: Random
 ) -> nn.Sequential:
-    """Train what a PMH estimator with its defaults would at a strength of 0."""
-    encoder = mlp(rows.width, HIDDEN_LAYER_SIZES, None, random)
-    head = linear(HIDDEN_LAYER_SIZES[-1], n_outputs, random)
-    schedule = plan_schedule("auto", len(rows), BATCH_SIZE)
-    rate = auto_rate(rows, is_linear=False, are_classes=targets.are_classes)
-    objective = PlainObjective(encoder, head, rows, targets.tensor(random.device))
-    batches = shuffled_batches(len(rows), schedule.batch_size, random)
-    phase = Phase(objective, batches, schedule, rate, fading_decay(rate, schedule))
+    """Train a small network for a fixed number of steps."""
+    encoder = mlp(rows.width, _HIDDEN_LAYER_SIZES, None, random)
+    head = linear(_HIDDEN_LAYER_SIZES[-1], n_outputs, random)
+    plan = Plan.of("auto", len(rows), _BATCH_SIZE, stops_early=False)
+    rate = auto_rate(rows.width, "mlp")
+    task = Task(targets.values, n_outputs, None, np.arange(len(rows)))
+    objective = SupervisedObjective(encoder, head, rows, task, np.zeros(n_outputs))
+    batches = shuffled_batches(len(rows), plan.schedule.batch_size, random)
+    phase = Phase(objective, batches, plan.schedule, rate, plan.decay(rate, "mlp"))
     Trainer(random.device).train([phase])
     return nn.Sequential(ScalingLayer(rows.preprocessor), encoder, head)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..._core import History, Rows, to_numpy, to_tensor
 from .._data._columns import Sizes
-from .._data._moments import group_means, second_moment
+from .._data._moments import second_moment, unit_means
 from ._nuisance import Nuisance
 
 Chunks = Callable[[], Iterator[tuple[Tensor, Tensor]]]
@@ -41,17 +41,23 @@ class Problem:
     y: np.ndarray
     nuisance: Nuisance
     strength: float
+    weights: np.ndarray  # of the rows, in which they are centred
+
+    @property
+    def total(self) -> float:
+        return float(self.weights.sum())
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return to_tensor(array, self.rows.device, torch.float64)
 
     def chunks(self) -> Iterator[tuple[Tensor, Tensor]]:
         for part, x in self.rows.preprocessor.chunks(self.rows.source):
-            yield self.tensor(x), self.tensor(self.y[part])
+            root = np.sqrt(self.weights[part, None])
+            yield self.tensor(root * x), self.tensor(root * self.y[part])
 
 
-# A problem that lacks some rows; those rows of the matrix; and their targets.
-Fold = tuple[Problem, Any, np.ndarray]
+# A problem that lacks some rows; those rows of the matrix; their targets and weights.
+Fold = tuple[Problem, Any, np.ndarray, np.ndarray]
 
 
 class _Path:
@@ -65,9 +71,9 @@ class _Path:
     ) -> None:
         self.problem = problem
         rows, nuisance = problem.rows, problem.nuisance
-        weight = 2 * problem.strength * len(rows)
+        weight = 2 * problem.strength * problem.total
         extra = problem.tensor(np.sqrt(weight) * nuisance.factor)
-        common, uneven = _split_ridge(fixed + weight * nuisance.white, rows)
+        common, uneven = _split_ridge(fixed + weight * nuisance.white, problem)
         ridges = alphas / rows.preprocessor.scale**2 + common
         diagonal = None if uneven is None else problem.tensor(uneven)
         values, self.vectors = _eigenbasis(problem.chunks, extra, diagonal, len(rows))
@@ -75,18 +81,20 @@ class _Path:
         self.projected = self.vectors.T @ products
         self.inverse = 1 / (values + problem.tensor(ridges)[:, None])
 
-    def errors(self, X: Any, y: np.ndarray, size: np.ndarray | None = None) -> Tensor:
+    def errors(
+        self, X: Any, y: np.ndarray, size: np.ndarray, is_trained: bool = False
+    ) -> Tensor:
         """Return the squared error on some rows, for each alpha and target.
 
-        With `size`, each is the mean of so many training rows, which are left out.
-        A row whose y is NaN does not count.
+        `size` is their weight. If it `is_trained`, each is the mean of some training
+        rows, which are left out. A row whose y is NaN does not count.
         """
         rows, tensor = self.problem.rows, self.problem.tensor
         scores, targets = tensor(rows.preprocessor(X)) @ self.vectors, tensor(y)
-        weights = self.inverse.new_ones(len(self.inverse), len(y))
-        if size is not None:
-            leverage = tensor(size) * (1 / len(rows) + self.inverse @ scores.square().T)
-            weights = tensor(size) / (1 - leverage).clamp(min=1e-12).square()
+        weights = tensor(size).expand(len(self.inverse), -1)
+        if is_trained:
+            reach = 1 / self.problem.total + self.inverse @ scores.square().T
+            weights = weights / (1 - weights * reach).clamp(min=1e-12).square()
         weights = weights * ~targets.isnan().any(dim=1)
         targets = targets.nan_to_num()
         residuals = (
@@ -106,24 +114,24 @@ def fit_linear(
     problem: Problem,
     alpha: float | None,
     judged: np.ndarray,
-    group: Any,
+    units: np.ndarray,
     folds: Iterable[Fold],
 ) -> LinearFit:
     """Fit in float64. An `alpha` of None is chosen for each target.
 
-    It has the least error over `folds`, or if there are none, with each row or
-    `group` left out in turn, and acts on the scaled columns. One that is given acts on
+    It has the least error over `folds`, or if there are none, with each of the
+    `units` left out in turn, and acts on the scaled columns. One that is given acts on
     the columns in their own units. `judged` is y, with NaN where an error is not to
     count.
     """
     rows, nuisance = problem.rows, problem.nuisance
-    n = len(rows)
+    n = problem.total
     if alpha is None:
         alphas = n * rows.preprocessor.scale**2 * _RIDGES
-        errors = [_Path(part, alphas).errors(X, y) for part, X, y in folds]
+        errors = [_Path(part, alphas).errors(*tested) for part, *tested in folds]
         path = _Path(problem, alphas)
-        units = group_means(rows.source, judged, group)
-        errors = errors or [path.errors(*unit) for unit in units]
+        means = unit_means(rows.source, judged, units, problem.weights)
+        errors = errors or [path.errors(X, y, size, True) for X, y, size in means]
         best = torch.stack(errors).sum(dim=0).argmin(dim=0)
     else:
         alphas = np.array([alpha], np.float64)
@@ -158,8 +166,9 @@ def check_size(n_rows: int, n_features: int) -> None:
         )
 
 
-def _split_ridge(ridge: Sizes, rows: Rows) -> tuple[float, np.ndarray | None]:
+def _split_ridge(ridge: Sizes, problem: Problem) -> tuple[float, np.ndarray | None]:
     """Return the ridge of all columns, or else 0 and that of each."""
+    rows = problem.rows
     (n_rows, width), gains = rows.source.shape, rows.preprocessor.gains
     sizes = np.broadcast_to(ridge, width)
     sizes = sizes if gains is None else sizes[gains > 0]
@@ -174,7 +183,7 @@ def _split_ridge(ridge: Sizes, rows: Rows) -> tuple[float, np.ndarray | None]:
             "closed form takes no alpha and no white noise. Pass "
             "input_scaling='shared'."
         )
-    return 0.0, np.minimum(ridge, _MAX_RIDGE * n_rows)
+    return 0.0, np.minimum(ridge, _MAX_RIDGE * problem.total)
 
 
 def _eigenbasis(

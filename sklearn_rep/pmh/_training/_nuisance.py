@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import orth
 
+from ..._core import Blur, LinearPenalty
 from .._data._columns import Sizes
 from .._data._moments import cell_means, weighted_sums
 from .._data._targets import Targets
@@ -69,6 +70,26 @@ class Nuisance:
             white=self.white * gains**2,
             epsilon=self.epsilon * gains,
         )
+
+    def blur(self) -> Blur:
+        """Return how far it moves each column."""
+        fixed = self.without_changes()
+        joint = np.square(fixed.factor).sum(axis=0)
+        return Blur(np.sqrt(joint + fixed.white + fixed.epsilon**2), np.sqrt(joint))
+
+    def on_linear_model(self, strength: float) -> LinearPenalty:
+        """Return the penalty of a linear model, whose Jacobian is its weights."""
+        fixed = self.without_changes()
+        zeros = np.zeros(fixed.factor.shape[1])
+        white, epsilon = zeros + fixed.white, zeros + fixed.epsilon
+
+        def value(weight: np.ndarray) -> float:
+            along = np.square(weight @ fixed.factor.T).sum(axis=1)
+            worst = np.square(np.abs(weight) @ epsilon)
+            return strength * float((along + np.square(weight) @ white + worst).mean())
+
+        factor = np.sqrt(strength) * fixed.factor
+        return LinearPenalty(factor, strength * (white + epsilon**2), value)
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
         """Return Gaussian displacements with the second moment Sigma."""

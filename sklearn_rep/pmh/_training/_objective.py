@@ -12,11 +12,12 @@ from torch import Tensor, nn
 
 from ..._core import (
     WIDE,
-    CachingEncoder,
-    Objective,
+    Judged,
     Part,
     Random,
     Rows,
+    SupervisedObjective,
+    Task,
     as_float64,
     flat_layers,
     is_plain,
@@ -33,15 +34,19 @@ from ._penalty import (
     hidden_positions,
     push,
     relative_energy,
-    task_loss,
 )
 
 # With this many, even a Sigma of low rank gives a batch varied directions.
 _MIN_POOL = 64
+_GUESS_STEPS = 4
 
 
 def _total(terms: list[Tensor]) -> Tensor:
     return sum(terms[1:], terms[0])
+
+
+def _mean(terms: list[Tensor]) -> Tensor:
+    return _total(terms) / len(terms) if len(terms) > 1 else terms[0]
 
 
 class Directions:
@@ -113,64 +118,45 @@ class Penalty:
 
     strength: float
     on_layers: bool
-    warmup: float
     cap: float | None
+    # A guess of slight noise only steadies the training. It is applied in one step of
+    # a few, so many times as strongly, and is no part of the held-out loss.
+    is_guess: bool
 
 
-class PlainObjective(Objective):
-    """The task loss of `head(encoder(x))` on a batch of row indices."""
-
-    # The penalty may be of any size, and rises in the warm-up.
-    watched = "task"
-    features: CachingEncoder
-
-    def __init__(
-        self, encoder: nn.Module, head: nn.Module, rows: Rows, targets: Tensor
-    ) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self.head = head
-        self.features = CachingEncoder(encoder, rows.__getitem__, len(rows))
-        self.targets = targets
-
-    def _predict(self, x: Tensor) -> Tensor:
-        return self.head(shared(self.encoder, x))
-
-    def _targets(self, batch: Tensor) -> Tensor:
-        index = batch.to(self.targets.device, non_blocking=True)
-        return self.targets.index_select(0, index)
-
-    def forward(self, batch: Tensor) -> dict[str, Tensor]:
-        task = task_loss(self.head(self.features(batch)), self._targets(batch))
-        return {"loss": task, "task": task, "penalty": torch.zeros_like(task)}
-
-
-class PMHObjective(PlainObjective):
+class PMHObjective(SupervisedObjective):
     """The task loss and the penalty.
 
     `nuisance` is in the units of `rows`. If it has changes, each row is joined by a
     changed copy. Both count in the task loss, and the drift between them is penalised.
     """
 
+    # The penalty may be of any size, and rises in the warm-up.
+    watched = "task"
+
     def __init__(
         self,
-        encoder: nn.Module,
+        encoder: nn.Sequential,
         head: nn.Module,
         rows: Rows,
-        targets: Tensor,
+        task: Task,
+        baseline: np.ndarray,
         nuisance: Nuisance,
         penalty: Penalty,
         batch_size: int,
         random: Random,
+        is_built_in: bool,
     ) -> None:
-        super().__init__(encoder, head, rows, targets)
+        super().__init__(encoder, head, rows, task, baseline)
         self.nuisance = nuisance
         self.penalty = penalty
         self.random = random
-        self.rows = rows
+        self.seed, self.n_steps = random.seed(), 0
         self.changes = nuisance.changes if penalty.strength > 0 else ()
-        self.layers = [*flat_layers(encoder), head]
+        self.layers = [*flat_layers(self.features.encoder), head]
         self.hidden = hidden_positions(self.layers)
+        if self.n_members > 1:
+            self.layers.insert(-1, nn.Unflatten(1, (self.n_members, -1)))
         self.active = penalty.strength > 0 and nuisance.trace > 0
         self.epsilon: Tensor | None = None
         if np.any(nuisance.epsilon):
@@ -191,38 +177,70 @@ class PMHObjective(PlainObjective):
                 nuisance, None if self.enters_late else n_rows, random
             )
         # A user's module may do anything with its input, so it gets dense rows.
-        is_ours = all(
-            is_plain(m, nn.Linear) or is_plain(m, nn.ReLU) for m in encoder.children()
-        )
-        if is_ours and not self.changes and (self.enters_late or not self.active):
+        if is_built_in and not self.changes and (self.enters_late or not self.active):
             self.features.inputs = rows.feeding(first)
         # The penalty follows its directions through every layer, frozen or not.
         self.features.may_cache = not (self.active or self.changes)
         if nuisance.pairs is not None:
             self.pairs = [rows.convert(side) for side in nuisance.pairs]
 
-    def forward(self, batch: Tensor) -> dict[str, Tensor]:
-        if not (self.active or self.changes):
-            return super().forward(batch)
+    def forward(
+        self, batch: Tensor, weights: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        every = _GUESS_STEPS if self.penalty.is_guess else 1
+        is_due = self.n_steps % every == 0
+        self.n_steps += 1
+        if not (is_due and (self.active or self.changes)):
+            task = super().forward(batch, weights)["loss"]
+            return {"loss": task, "task": task, "penalty": torch.zeros_like(task)}
+        outputs, energies, of_layers = self._with_energies(batch)
+        shares = self.shares(batch, weights)
+        task = (_mean([self.losses(part, batch) for part in outputs]) * shares).mean()
+        ramp = self.progress / self.warm_up if self.progress < self.warm_up else 1.0
+        penalty = (
+            self.penalty.strength * ramp * ((energies * shares).mean() + of_layers)
+        )
+        if self.penalty.cap is not None:
+            penalty = cap_penalty(penalty, task, self.penalty.cap)
+        penalty = every * penalty
+        return {"loss": task + penalty, "task": task, "penalty": penalty}
+
+    def judged(self, batch: Tensor) -> Judged:
+        if self.penalty.is_guess or not (self.active or self.changes):
+            return super().judged(batch)
+        # The same directions in every epoch. Some are found by differentiating.
+        with self.random.replaying(self.seed + int(batch[0])), torch.enable_grad():
+            outputs, energies, of_layers = self._with_energies(batch)
+        own = torch.cat([self.of_own_member(o.detach(), batch) for o in outputs], dim=1)
+        energies = self.of_own_member((energies + of_layers).detach()[..., None], batch)
+        penalties = self.penalty.strength * energies.flatten()
+        if self.penalty.cap is not None:
+            total, task = penalties.mean(), self.losses(own, batch).mean()
+            penalties = cap_penalty(total, task, self.penalty.cap).expand(len(batch))
+        return Judged(own, penalties)
+
+    def _with_energies(self, batch: Tensor) -> tuple[list[Tensor], Tensor, Any]:
+        """Return the outputs of the rows and of any changed copies, and mean squared
+        drifts: of each row's output by member, and of the hidden layers.
+        """
         x = self.features.inputs(batch)
-        y = self._targets(batch)
+        y = self.of_batch(self.targets, batch)
         if self.changes:
             x, y = torch.cat([x, self._changed(batch)]), torch.cat([y, y])
         x, tangent, energies = self._through_layers(x, y)
-        task = task_loss(x, y)
-        drifts = self._drifts(x, tangent)
-        if not y.is_floating_point():
+        shape = -1, self.n_members, self.task.n_outputs
+        drifts = [drift.reshape(shape) for drift in self._drifts(x, tangent)]
+        if self.task.are_classes:
             drifts = [centred(drift) for drift in drifts]
-        energy = _total([drift.square().mean() for drift in drifts])
-        if energies:
-            energy = energy + torch.stack(energies).mean()
+        x, n_rows = x.reshape(shape), len(batch)
+        return (
+            [x[:n_rows], x[n_rows:]] if self.changes else [x],
+            _total([drift.square().mean(dim=2) for drift in drifts]),
+            _mean(energies) if energies else 0.0,
+        )
 
-        warmup = self.penalty.warmup
-        ramp = self.progress / warmup if self.progress < warmup else 1.0
-        penalty = self.penalty.strength * ramp * energy
-        if self.penalty.cap is not None:
-            penalty = cap_penalty(penalty, task, self.penalty.cap)
-        return {"loss": task + penalty, "task": task, "penalty": penalty}
+    def _predict(self, x: Tensor) -> Tensor:
+        return self.head(shared(self.encoder, x)) + self.baseline
 
     def _through_layers(self, x: Any, y: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
         """Return the output, its drift along Sigma, and any hidden layers' energies."""
@@ -256,7 +274,7 @@ class PMHObjective(PlainObjective):
 
     def _changed(self, batch: Tensor) -> Tensor:
         """Draw a changed copy of each row of the matrix, and preprocess it."""
-        X = as_float64(self.rows.source[batch.numpy()])
+        X = as_float64(self.rows.raw(batch))
         for change in self.changes:
             X = change.function(X, self.random.numpy)
         return self.rows.convert(X)

@@ -9,7 +9,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..._core import ExactDerivatives, RowsToImages, UnitsLayer, flat_layers, is_plain
+from ..._core import (
+    ExactDerivatives,
+    MemberLayer,
+    MemberMean,
+    NumberLayer,
+    RowsToImages,
+    UnitsLayer,
+    flat_layers,
+    is_plain,
+)
 
 _TINY = 1e-12  # keeps a division or a logarithm finite at 0
 # An attack's steps add up to this many epsilons, so that it can cross the whole cube
@@ -50,25 +59,34 @@ def push(layer: nn.Module, x: Tensor, tangent: Tensor) -> tuple[Tensor, Tensor]:
     if is_plain(layer, nn.ReLU):
         output = x.relu()
         return output, tangent * output.detach().sign()
+    if is_plain(layer, nn.SiLU):
+        gate = x.sigmoid()
+        output = x * gate
+        return output, tangent * torch.addcmul(gate, output, 1 - gate)
+    if isinstance(layer, NumberLayer | MemberLayer | MemberMean):
+        return layer.push(x, tangent)
     if is_plain(layer, UnitsLayer):
         return layer(x), tangent * layer.gain
-    if type(layer) in (nn.Flatten, RowsToImages):
+    if type(layer) in (nn.Flatten, nn.Unflatten, RowsToImages):
         return layer(x), layer(tangent)
     return _double_backward(layer, x, tangent)
 
 
 def hidden_positions(layers: Sequence[nn.Module]) -> list[int]:
-    """Return the positions of the activations, and of the layer before the head."""
+    """Return the positions of the activations, and of the last layer of features."""
+    last = len(layers) - 2
+    if last > 0 and isinstance(layers[last], MemberMean):
+        last -= 1
     return [
         i
         for i, layer in enumerate(layers[:-1])
-        if type(layer).__module__ == nn.ReLU.__module__ or i == len(layers) - 2
+        if type(layer).__module__ == nn.ReLU.__module__ or i == last
     ]
 
 
 def centred(logits: Tensor) -> Tensor:
     """Remove from each row the constant that the softmax ignores."""
-    return logits - logits.mean(dim=1, keepdim=True)
+    return logits - logits.mean(dim=-1, keepdim=True)
 
 
 def relative_energy(change: Tensor, features: Tensor) -> Tensor:

@@ -1,0 +1,259 @@
+"""The base of the estimators that train a network on targets."""
+
+from collections.abc import Callable, Iterable, Iterator
+from numbers import Integral, Real
+from typing import Any, ClassVar, TypedDict
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._data._blocks import read_ahead
+from .._data._chunks import as_float64, by_chunks, most_rows, stored_width
+from .._data._rows import shuffled_batches
+from .._network._building import linear, set_weights
+from .._network._design import Layers
+from .._network._members import BesideLinear
+from .._network._ramps import Blur
+from .._random import Random
+from .._sklearn import Interval, StrOptions
+from .._supervised._blend import Candidate, Evidence, best_gains
+from .._supervised._objective import SupervisedObjective, doubt
+from .._supervised._plan import Plan, auto_rate
+from .._supervised._ridge import LinearPenalty, RidgePath
+from .._supervised._task import Split, Task
+from .._tensors import CPU, to_numpy, to_tensor
+from .._training._callbacks import check_callbacks
+from .._training._held_out import HeldOut
+from .._training._phase import Phase, Schedule
+from ._neural import NeuralEstimator
+
+VALIDATION_FRACTION = 0.125
+_MAX_MEMBERS = 8
+# So many held-out rows tell two losses apart well enough, and are quick to read.
+_MAX_HELD_OUT_ROWS = 10_000
+
+
+class Blend(TypedDict):
+    """``outputs = baseline + gain * network(x) + x @ weight.T + bias``.
+
+    x is a preprocessed row. The last two terms are a ridge regression with this
+    `ridge` penalty, times its `share`; `weight` is None if there is none.
+    """
+
+    baseline: np.ndarray
+    gain: float
+    share: float
+    ridge: float
+    weight: np.ndarray | None
+    bias: np.ndarray | float
+
+
+class SupervisedEstimator(NeuralEstimator):
+    """An estimator whose network stops early, and is blended with a linear model.
+
+    An "mlp" is an ensemble as far as that is cheap, and each member is judged on other
+    rows, so no row is lost. A single network trains on its held-out rows at the end.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NeuralEstimator._parameter_constraints,
+        "early_stopping": [StrOptions({"auto"}), "boolean"],
+        "validation_fraction": [
+            Interval(Real, 0, 1, closed="neither"),
+            Interval(Integral, 1, None, closed="left"),
+        ],
+    }
+    early_stopping: bool | str
+    validation_fraction: float
+    # A model that was saved without these has a plain network.
+    _blend_: Blend | None = None
+    _split_seed_ = 0
+
+    @property
+    def _stops_early(self) -> bool:
+        """Whether rows are to be held out. Warm starts would forget which they were."""
+        if isinstance(self.early_stopping, str):
+            return not self.warm_start and self.max_epochs != 1
+        return bool(self.early_stopping)
+
+    def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
+        yield from super()._unused()
+        if not self._stops_early:
+            yield "without early stopping", ["validation_fraction"]
+
+    def _check_callbacks(self) -> None:
+        check_callbacks(self.callbacks, self._stops_early)
+
+    def _fraction(self, task: Task) -> float:
+        """Return `validation_fraction` as a share of the rows."""
+        fraction = self.validation_fraction
+        if isinstance(fraction, Integral) and fraction >= len(task):
+            raise ValueError(
+                f"validation_fraction={fraction} leaves none of the {len(task)} distinct "
+                "rows to train on."
+            )
+        return fraction / len(task) if isinstance(fraction, Integral) else fraction
+
+    def _layers(
+        self,
+        task: Task,
+        auto_hidden: tuple[int, ...],
+        n_outputs: int | None = None,
+        blur: Blur | None = None,
+    ) -> Layers:
+        """Describe the encoder. The columns of a table get ramps."""
+        is_smooth = self.encoder == "mlp" and not task.are_classes
+        return Layers(
+            n_outputs,
+            auto_hidden,
+            activation="silu" if is_smooth else "relu",
+            max_members=min(_MAX_MEMBERS, int(1 / self._fraction(task) + 1e-9)),
+            embeds_numbers=not self._table.is_of_one_kind,
+            blur=blur,
+        )
+
+    def _baseline(self, task: Task) -> np.ndarray:
+        """Return what the network's outputs are added to."""
+        if not self._continuing:
+            return task.baseline
+        return self._blend_["baseline"] if self._blend_ else np.zeros(task.n_outputs)
+
+    def _split(self, task: Task, X: Any, n_members: int, random: Random) -> Split:
+        """Return the rows that are held out, which are the same in a warm start."""
+        if not self._continuing:
+            self._split_seed_ = random.seed()
+        if not self._stops_early:
+            return Split.none(len(task), n_members)
+        most = min(_MAX_HELD_OUT_ROWS, most_rows(max(stored_width(X), 1)))
+        fraction = min(self._fraction(task), most / n_members / len(task))
+        split = Split.of(task, n_members, fraction, Random(self._split_seed_).numpy)
+        if not (len(split.held_out) or isinstance(self.early_stopping, str)):
+            raise ValueError(
+                "early_stopping=True needs rows to hold out, but copies and groups "
+                "counted once, no class has a second row. Use early_stopping='auto'."
+            )
+        return split
+
+    def _phases(
+        self,
+        objective: SupervisedObjective,
+        split: Split,
+        random: Random,
+        *,
+        batches: Callable[[np.ndarray, int], Iterator[Tensor]] | None = None,
+        effort: float = 1,
+        warm_up: float = 0,
+        has_linear: bool = True,
+        penalty: LinearPenalty | None = None,
+    ) -> Iterator[Phase]:
+        """Yield the phases of a fit, and set `_blend_` from what they have learned.
+
+        `batches(rows, size)` replaces the shuffled ones. `warm_up` is a share of the
+        fit, and `penalty` is what the linear model must obey, as the network does.
+        """
+        rows, index = objective.rows, split.held_out
+        plan = Plan.of(
+            self.max_epochs, len(rows), self.batch_size, len(index) > 0, effort
+        )
+        rate = self._rate(auto_rate(rows.width, self._kind))
+
+        def phase(among: np.ndarray, schedule: Schedule, **options: Any) -> Phase:
+            size = schedule.batch_size
+            drawn = batches(among, size) if batches else _shuffled(among, size, random)
+            drawn = read_ahead(rows.source, drawn, schedule.n_steps)
+            decay = plan.decay(rate, self._kind)
+            return Phase(objective, drawn, schedule, rate, decay, **options)
+
+        has_last = split.n_members == 1 and len(index) > 0 and not self.warm_start
+        schedule = plan.before_last() if has_last else plan.schedule
+        rows.keep(index)
+        parts = to_tensor(index, CPU, torch.int64).split(schedule.batch_size)
+        held_out = HeldOut(parts, plan.patience, averages=True) if len(index) else None
+        objective.hold_out(split)
+        objective.warm_up = plan.warm_up(warm_up)
+        yield phase(split.training, schedule, held_out=held_out)
+
+        has_linear = has_linear and self._kind == "mlp" and RidgePath.takes(rows)
+        self._set_blend(objective, split, parts, has_linear, penalty)
+        if has_last and (last := plan.last(objective.n_kept_epochs)).n_epochs:
+            objective.hold_out(Split.none(len(rows), 1))
+            objective.warm_up = 0
+            yield phase(np.arange(len(rows)), last, is_epilogue=True)
+
+    def _set_blend(
+        self,
+        objective: SupervisedObjective,
+        split: Split,
+        batches: tuple[Tensor, ...],
+        has_linear: bool,
+        penalty: LinearPenalty | None,
+    ) -> None:
+        """Weigh the network and the linear model. A warm start keeps their shares."""
+        task, index, earlier = objective.task, split.held_out, self._blend_
+        baseline = self._baseline(task)
+        gain, share, ridge, path = 1.0, 0.0, 0.0, None
+        if earlier and not len(index):
+            gain, share, ridge = earlier["gain"], earlier["share"], earlier["ridge"]
+        if has_linear and (len(index) or share):
+            path = RidgePath(objective.rows, task, penalty, Random(self._split_seed_))
+        if len(index):
+            rival = None
+            if path is not None:
+                ridge, outputs = path.held_out(split)
+                cost = penalty.value(path.model(ridge).weight) if penalty else 0.0
+                rival = Candidate(outputs, cost)
+            n_units = len(np.unique(task.units[index]))
+            evidence = Evidence(task, index, baseline, n_units, doubt(len(index)))
+            gain, share = best_gains(_judged(objective, batches), rival, evidence)
+        elif self._stops_early and task.are_classes:
+            # With one row a class, the training rows vouch for no more than that.
+            index = np.flatnonzero(task.row_weights)
+            size = min(self.batch_size, len(index))
+            batches = to_tensor(index, CPU, torch.int64).split(size)
+            evidence = Evidence(task, index, baseline, 100 * len(index), doubt(1))
+            gain, _ = best_gains(_judged(objective, batches), None, evidence)
+        model = path and path.model(ridge)
+        self._blend_ = Blend(
+            baseline=baseline,
+            gain=gain,
+            share=share,
+            ridge=ridge,
+            weight=share * model.weight if model else None,
+            bias=share * model.bias if model else 0.0,
+        )
+
+    def _linear_part(self, X: Any, weight: np.ndarray) -> np.ndarray:
+        """Apply weights on the preprocessed columns to rows of the matrix."""
+        weight, bias = self._preprocessor.folded(weight, np.zeros(len(weight)))
+
+        def part(rows: Any) -> np.ndarray:
+            is_dense = isinstance(rows, np.ndarray)
+            return (as_float64(rows) if is_dense else rows) @ weight.T + bias
+
+        return by_chunks(part, X, max(stored_width(X), len(weight)))
+
+
+def beside_linear(
+    network: nn.Sequential, weight: np.ndarray | None, dtype: torch.dtype
+) -> nn.Sequential:
+    """Add a linear model of the first layer's output to the output of a network."""
+    if weight is None:
+        return network
+    layer = linear(weight.shape[1], len(weight), Random(0), bias=False).to(dtype)
+    set_weights(layer, {"weight": weight})
+    first, *others = network
+    return nn.Sequential(first, BesideLinear(nn.Sequential(*others), layer)).eval()
+
+
+def _shuffled(rows: np.ndarray, size: int, random: Random) -> Iterator[Tensor]:
+    index = to_tensor(rows, CPU, torch.int64)
+    return (index[batch] for batch in shuffled_batches(len(rows), size, random))
+
+
+@torch.no_grad()
+def _judged(objective: SupervisedObjective, batches: Iterable[Tensor]) -> Candidate:
+    """Return the outputs of a trained network for some rows, and its mean penalty."""
+    outputs, penalties = zip(*map(objective.judged, batches), strict=True)
+    plain = to_numpy(torch.cat(outputs)[:, 0]).astype(np.float64)
+    return Candidate(plain, float(torch.cat(penalties).mean()))

@@ -1,0 +1,1 @@
+"""Training a network on targets: held-out rows, early stopping and calibration."""
