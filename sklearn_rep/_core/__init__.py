@@ -68,7 +68,7 @@ from ._network._building import (
     set_weights,
 )
 from ._network._derivatives import ExactDerivatives
-from ._network._design import Layers, Preprocessing
+from ._network._design import Layers, Preprocessing, changed_network
 from ._network._frozen import Frozen, _Slot
 from ._network._inference import batch_rows, built_once, restore_encoder
 from ._network._layers import flat_layers, is_plain

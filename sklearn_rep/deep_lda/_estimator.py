@@ -13,7 +13,7 @@ from sklearn.base import clone
 from torch import nn
 
 from .. import _core
-from .._core import Interval, NeuralEstimator, Random, StrOptions, fitting
+from .._core import Interval, Random, StrOptions, SupervisedEstimator, fitting
 from . import _checks
 from ._fitted import LINEAR_ENCODERS
 from ._lda._examples import Examples
@@ -31,7 +31,6 @@ from ._linear._gated import fit_gated
 from ._linear._problem import LinearProblem
 from ._linear._shrinkage import fit_shrinkage
 from ._network_fit import NetworkDiscriminant
-from ._networks import _plan
 from ._selection import Selection
 from ._unlabelled._marker import find_labelled, warn_of_minus_one
 from ._unlabelled._pseudo_labels import TrainingLabels, add_pseudo_labels
@@ -179,9 +178,10 @@ default="gated"
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **NeuralEstimator._parameter_constraints,
+        **SupervisedEstimator._parameter_constraints,
         "n_components": [Interval(Integral, 1, None, closed="left"), None],
         "encoder": [StrOptions({*LINEAR_ENCODERS, "mlp", "cnn"}), nn.Module],
+        "objective": [StrOptions({"likelihood", "eigenvalue"})],
         "n_features_to_select": [Interval(Integral, 1, None, closed="left"), None],
         "feature_groups": ["array-like", None],
         "priors": ["array-like", None],
@@ -197,6 +197,7 @@ default="gated"
         n_components: int | None = None,
         *,
         encoder: str | nn.Module = "gated",
+        objective: str = "likelihood",
         n_features_to_select: int | None = None,
         feature_groups: Any = None,
         priors: Any = None,
@@ -204,7 +205,7 @@ default="gated"
         unlabeled: float | str | None = None,
         depth: int = 2,
         shrinkage: float | str | None = "auto",
-        hidden_layer_sizes: Sequence[int] | str = _plan.HIDDEN_LAYER_SIZES,
+        hidden_layer_sizes: Sequence[int] | str = "auto",
         input_shape: Sequence[int] | None = None,
         channels_last: bool = False,
         input_scaling: Any = "auto",
@@ -212,6 +213,8 @@ default="gated"
         max_epochs: int | str = "auto",
         batch_size: int = 256,
         learning_rate: float | str = "auto",
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = _core.VALIDATION_FRACTION,
         warm_start: bool = False,
         callbacks: Sequence[Any] | None = None,
         device: str | torch.device = "auto",
@@ -220,6 +223,7 @@ default="gated"
     ) -> None:
         self.n_components = n_components
         self.encoder = encoder
+        self.objective = objective
         self.n_features_to_select = n_features_to_select
         self.feature_groups = feature_groups
         self.priors = priors
@@ -235,6 +239,8 @@ default="gated"
         self.max_epochs = max_epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
         self.warm_start = warm_start
         self.callbacks = callbacks
         self.device = device
@@ -303,7 +309,8 @@ default="gated"
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
         yield from super()._unused()
         if self._is_linear:
-            names = ["batch_size", "warm_start", "callbacks"]
+            names = ["objective", "batch_size", "warm_start", "callbacks"]
+            names += ["early_stopping", "validation_fraction"]
             if self.encoder == "linear":
                 names += ["feature_groups", "depth", "max_epochs", "learning_rate"]
             yield f"with encoder={self.encoder!r}", names

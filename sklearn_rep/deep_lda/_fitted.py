@@ -18,10 +18,11 @@ from .._core import (
     AddedLater,
     Attributes,
     FloatTransformerMixin,
-    NeuralEstimator,
     Preprocessor,
     Random,
+    SupervisedEstimator,
     as_array,
+    beside_linear,
     by_chunks,
     check_predict_input,
     check_weights,
@@ -33,6 +34,7 @@ from .._core import (
     stored_width,
 )
 from ._lda._head import Head, project
+from ._networks._objectives import simplex
 from ._unlabelled._marker import find_labelled
 
 LINEAR_ENCODERS = ("gated", "diagonal", "linear")
@@ -80,7 +82,7 @@ class FittedDiscriminant(
     ClassNamePrefixFeaturesOutMixin,
     ClassifierMixin,
     FloatTransformerMixin,
-    NeuralEstimator,
+    SupervisedEstimator,
 ):
     """The half of `DeepLDATransformer` that reads a fit."""
 
@@ -108,17 +110,31 @@ class FittedDiscriminant(
     def _selects(self) -> bool:
         return self._is_linear or self.n_features_to_select is not None
 
-    def _encode(self, X: Any, head: Any = None, dtype: Any = None) -> np.ndarray:
-        encode = super()._encode
-        columns = self._columns_
+    @property
+    def _linear_weight(self) -> np.ndarray | None:
+        """The weights of the linear model that is added to the network, if any."""
+        if not (blend := self._blend_) or (weight := blend["weight"]) is None:
+            return None
+        return simplex(len(weight)) @ weight / blend["gain"]
+
+    def _features(self, X: Any) -> np.ndarray:
+        """Return what the head of a network reads."""
+        columns, weight = self._columns_, self._linear_weight
+
+        def features(rows: Any) -> np.ndarray:
+            outputs = self._encode(rows)
+            if weight is not None:
+                outputs += self._linear_part(rows, weight)
+            return outputs
+
         if columns is None:
-            return encode(X, head, dtype)
+            return features(X)
         width = max(len(columns), stored_width(X))
-        return by_chunks(lambda rows: encode(rows[:, columns], head, dtype), X, width)
+        return by_chunks(lambda rows: features(rows[:, columns]), X, width)
 
     def _project(self, X: Any) -> np.ndarray:
         is_network = hasattr(self, "_encoder_")
-        return project(self._head_, self._encode(X) if is_network else X)
+        return project(self._head_, self._features(X) if is_network else X)
 
     def _logits(self, X: Any) -> np.ndarray:
         return self._project(X) @ self._head_["slopes"] + self._head_["bias"]
@@ -265,7 +281,7 @@ class FittedDiscriminant(
             panel = self.get_panel().get_encoder()
             return nn.Sequential(SelectingLayer(self._support_), *panel).eval()
         if hasattr(self, "_encoder_"):
-            layers = super().get_encoder()
+            layers = beside_linear(super().get_encoder(), self._linear_weight)
             weight = self._head_["directions"][:, : self._n_components_]
             bias = -self._head_["center"] @ weight
         else:

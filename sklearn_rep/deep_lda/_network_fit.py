@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,25 +11,24 @@ import numpy as np
 from torch import nn
 
 from .. import _core
-from .._core import Random
+from .._core import Random, Split, Task
 from . import _checks
 from ._fitted import FittedDiscriminant
 from ._lda._examples import Examples
-from ._lda._head import (
-    Head,
-)
+from ._lda._head import Head
 from ._networks import _plan
 from ._networks._batches import batches_of_halves, stratified_batches
-from ._networks._calibration import fit_head, split_rows
 from ._networks._gate import GatedObjective, screened_columns, trusted_scales
-from ._networks._loss import EigenvalueObjective
+from ._networks._head import HEAD_SHRINKAGE, fit_head, with_logits
 from ._networks._noise import jittered, smoothing_noise
+from ._networks._objectives import EigenvalueObjective, LikelihoodObjective, simplex
 from ._selection import Selection
 
 
 class NetworkDiscriminant(FittedDiscriminant):
     """The part of `DeepLDATransformer` that trains a network."""
 
+    objective: str
     depth: int
     shrinkage: Any
 
@@ -41,47 +41,50 @@ class NetworkDiscriminant(FittedDiscriminant):
         weights: np.ndarray | None,
         units: np.ndarray,
     ) -> Head:
-        """Select any columns, train on the eigenvalue loss, and fit LDA on top."""
+        """Select any columns, train the network, and fit LDA on top."""
         random = self._random(X)
-        if not self._continuing:  # a warm start must hold out the same rows
-            self._split_seed_ = random.seed()
-        training, held_out = split_rows(labels, units, self._split_seed_)
-        self.shrinkage_ = float(_checks.or_auto(self.shrinkage, _plan.SHRINKAGE) or 0)
-
+        task = Task(labels, len(self.classes_), weights, units)
+        is_published = self.objective == "eigenvalue"
+        automatic = _plan.SHRINKAGE if is_published else HEAD_SHRINKAGE
+        self.shrinkage_ = float(_checks.or_auto(self.shrinkage, automatic) or 0)
         if self._continuing:
             _checks.check_same_selection(
                 self._columns_, selection.groups, selection.n_selected
             )
 
         def phases() -> Iterator[_core.Phase]:
-            if self.n_features_to_select is not None and not self._continuing:
-                yield from self._select_columns(
-                    X, labels, training, selection, random, weights, units
-                )
-            yield self._eigenvalue_phase(X, labels, training, noise, random, weights)
+            # A gate must not see the rows that will judge the network behind it, and
+            # the eigenvalues of a batch are those of one network.
+            split = None
+            if self.n_features_to_select is not None or is_published:
+                split = self._split(task, X, 1, random)
+                if self.n_features_to_select is not None and not self._continuing:
+                    yield from self._select_columns(X, task, split, selection, random)
+            yield from self._network_phases(X, task, split, noise, random)
 
-        self._train(phases(), random)
-        examples = Examples.of(labels, weights, units)
-        head = fit_head(self._encode(X), examples, held_out, random.device)
+        self._train(phases(), random, weights=weights)
+        blend = self._blend_
+        assert blend is not None
+        features, examples = self._features(X), Examples.of(labels, weights, units)
+        shrinkage = HEAD_SHRINKAGE if is_published else self.shrinkage_
+        head = fit_head(features, examples, shrinkage, blend["gain"], random.device)
         _checks.warn_if_collapsed(head)
-        return head
+        if is_published:
+            return head
+        weight = blend["gain"] * simplex(task.n_outputs)
+        return with_logits(head, weight, blend["baseline"] + blend["bias"])
 
     def _select_columns(
-        self,
-        X: Any,
-        labels: np.ndarray,
-        training: np.ndarray,
-        selection: Selection,
-        random: Random,
-        weights: np.ndarray | None,
-        units: np.ndarray,
+        self, X: Any, task: Task, split: Split, selection: Selection, random: Random
     ) -> Iterator[_core.Phase]:
         """Yield the phase of a network behind a gate, then keep what it has chosen."""
         groups, n_selected = selection.groups, int(selection.n_selected or 0)
+        labels, training = task.values, split.training
         tried = np.arange(X.shape[1])
         if self.encoder == "mlp":
             tried = screened_columns(X, labels, training, groups, n_selected)
-        rows, encoder = self._start_on(X, tried, len(self.classes_), random)
+        layers = _core.Layers(task.n_outputs, _plan.GATE_HIDDEN_LAYER_SIZES)
+        rows, encoder = self._start_on(X, tried, layers, random)
         gate = GatedObjective(
             encoder,
             rows.__getitem__,
@@ -92,10 +95,10 @@ class NetworkDiscriminant(FittedDiscriminant):
         )
         schedule = _plan.gate_schedule(self.max_epochs, self.batch_size, len(training))
         halves = batches_of_halves(
-            training, labels, schedule.batch_size, random, weights, units
+            training, labels, schedule.batch_size, random, task.weights, task.units
         )
         halves = _core.read_ahead(rows.source, halves, schedule.n_steps, np.concatenate)
-        rate = self._rate(_plan.RATE)
+        rate = self._rate(_plan.GATE_RATE)
         yield _core.Phase(gate, halves, schedule, rate, runs_callbacks=False)
         is_open, shares = gate.selection()
         self._columns_ = tried[is_open]
@@ -103,41 +106,48 @@ class NetworkDiscriminant(FittedDiscriminant):
             np.bincount(tried, shares, X.shape[1])
         )
 
-    def _eigenvalue_phase(
-        self,
-        X: Any,
-        labels: np.ndarray,
-        training: np.ndarray,
-        noise: float,
-        random: Random,
-        weights: np.ndarray | None,
-    ) -> _core.Phase:
-        """Return the phase of the encoder itself, on any selected columns."""
-        n_outputs = len(self.classes_) - 1
+    def _network_phases(
+        self, X: Any, task: Task, split: Split | None, noise: float, random: Random
+    ) -> Iterator[_core.Phase]:
+        """Return the phases of the encoder itself, on any selected columns.
+
+        If the `split` is given, the encoder is a single network.
+        """
+        layers = self._layers(task, _plan.HIDDEN_LAYER_SIZES, task.n_outputs - 1)
+        layers = layers if split is None else replace(layers, max_members=1)
         n_axes = _plan.PSEUDO_LABEL_AXES if noise else None
-        rows, encoder = self._start_on(X, self._columns_, n_outputs, random, n_axes)
+        rows, encoder = self._start_on(X, self._columns_, layers, random, n_axes)
+        if split is None:
+            n_members = self._encoder_["architecture"].get("members", 1)
+            split = self._split(task, X, n_members, random)
+        parts = encoder, rows, task, self._baseline(task)
+
+        def batches(among: np.ndarray, size: int) -> Iterator[Any]:
+            return stratified_batches(among, task.values, size, random, task.weights)
+
+        objective: _core.SupervisedObjective = LikelihoodObjective(*parts)
+        options: dict[str, Any] = {}
+        if self.objective == "eigenvalue":
+            if split.n_members != self._encoder_["architecture"].get("members", 1):
+                raise _core.changed_network()
+            reference = next(batches(split.training, self.batch_size))
+            objective = EigenvalueObjective(*parts, self.shrinkage_, reference)
+            options = {"batches": batches, "has_linear": False}
         if self._columns_ is not None:
-            noise = max(noise, smoothing_noise(rows, labels, random))
+            noise = max(noise, smoothing_noise(rows, task.values, random))
+        features = objective.features
         if noise:  # or it would learn few columns, or wrong pseudo-labels, by heart
-            inputs = jittered(rows, noise, random)
-        else:
-            inputs = rows.feeding(encoder[0] if self._kind == "mlp" else None)
-        features = _core.CachingEncoder(encoder, inputs, len(rows), may_cache=not noise)
-        objective = EigenvalueObjective(features, self.shrinkage_)
-        schedule = _plan.network_schedule(
-            self.max_epochs, self.batch_size, len(training)
-        )
-        batches = stratified_batches(
-            training, labels, schedule.batch_size, random, weights
-        )
-        batches = _core.read_ahead(rows.source, batches, schedule.n_steps)
-        return _core.Phase(objective, batches, schedule, self._rate(_plan.RATE))
+            features.inputs = jittered(rows, noise, random, objective)
+            features.may_cache = False
+        elif self._kind == "mlp":
+            features.inputs = rows.feeding(encoder[0])
+        return self._phases(objective, split, random, **options)
 
     def _start_on(
         self,
         X: Any,
         columns: np.ndarray | None,
-        n_outputs: int,
+        layers: _core.Layers,
         random: Random,
         n_principal: int | None = None,
     ) -> tuple[_core.Rows, nn.Sequential]:
@@ -151,5 +161,4 @@ class NetworkDiscriminant(FittedDiscriminant):
             columns=columns,
             scaler=None if columns is None else scaler,
         )
-        layers = _core.Layers(n_outputs, _plan.HIDDEN_LAYER_SIZES)
         return self._start_encoder(X, layers, preprocessing, random)

@@ -412,7 +412,7 @@ class PMHModel(
         check_is_fitted(self)
         network = self._network(torch.float32)
         network[0] = self._input_layer(self._preprocessor)
-        return beside_linear(network, self._linear_weight, torch.float32).eval()
+        return beside_linear(network, self._linear_weight).eval()
 
     @on_device
     def _network(self, dtype: torch.dtype) -> nn.Sequential:

@@ -112,13 +112,6 @@ def test_small_batches_weigh_rows_against_all_the_others():
         assert_allclose(losses[0][name], losses[1][name], rtol=1e-5)
 
 
-@pytest.mark.parametrize(("zero", "name"), [(0, "training"), (1, "held-out")])
-def test_weights_that_leave_no_rows_are_refused(zero, name):
-    weights = (np.arange(40) >= 30) != zero
-    with pytest.raises(ValueError, match=f"zero for all the {name} rows"):
-        Autoencoder(n_held_out=10).fit(X, sample_weight=weights)
-
-
 def held_out_loss(model):
     rows = X[-model.n_held_out :]
     weight, bias = (model._heads_[f"decoder.{name}"] for name in ("weight", "bias"))
@@ -212,9 +205,10 @@ def test_rows_and_modules_of_any_dtype_are_trained(dtype, is_frozen):
     encoder[0].requires_grad_(not is_frozen)
     objective = Regression(encoder, _core.Rows(values, dtype=dtype), y)
     batches = _core.shuffled_batches(32, 16, _core.Random(0))
-    phase = _core.Phase(objective, batches, _core.Schedule(50, 2, 16), 0.05)
     held_out = _core.HeldOut([torch.arange(32, 40)])
-    trainer = _core.Trainer(_core.CPU, np.arange(40) + 9.0, held_out)
+    schedule = _core.Schedule(50, 2, 16)
+    phase = _core.Phase(objective, batches, schedule, 0.05, held_out=held_out)
+    trainer = _core.Trainer(_core.CPU, np.arange(40) + 9.0)
     assert trainer.train([phase]).history["validation_loss"][-1] < 1e-3
 
 

@@ -87,10 +87,11 @@ class Autoencoder(TransformerMixin, _core.NeuralEstimator):
                 schedule,
                 self._rate(0.01),
                 trained={getattr(objective, name): f for name, f in factors.items()},
+                held_out=held_out,
             )
             for factors in self.phases
         ]
-        self._train(phases, random, weights=weights, held_out=held_out, stream=stream)
+        self._train(phases, random, weights=weights, stream=stream)
         return self
 
     @_core.fitting

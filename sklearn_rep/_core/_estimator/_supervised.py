@@ -30,6 +30,8 @@ from ._neural import NeuralEstimator
 
 VALIDATION_FRACTION = 0.125
 _MAX_MEMBERS = 8
+# It keeps a network from chasing ever larger margins. Calibration undoes the doubt.
+_LABEL_SMOOTHING = 0.1
 # So many held-out rows tell two losses apart well enough, and are quick to read.
 _MAX_HELD_OUT_ROWS = 10_000
 
@@ -47,6 +49,7 @@ class Blend(TypedDict):
     ridge: float
     weight: np.ndarray | None
     bias: np.ndarray | float
+    has_seen_all: bool  # whether no row is left that a warm start could hold out
 
 
 class SupervisedEstimator(NeuralEstimator):
@@ -72,15 +75,15 @@ class SupervisedEstimator(NeuralEstimator):
 
     @property
     def _stops_early(self) -> bool:
-        """Whether rows are to be held out. Warm starts would forget which they were."""
+        """Whether held-out rows end the training. A warm start is meant to go on."""
         if isinstance(self.early_stopping, str):
             return not self.warm_start and self.max_epochs != 1
         return bool(self.early_stopping)
 
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
         yield from super()._unused()
-        if not self._stops_early:
-            yield "without early stopping", ["validation_fraction"]
+        if not self.early_stopping:
+            yield "with early_stopping=False", ["validation_fraction"]
 
     def _check_callbacks(self) -> None:
         check_callbacks(self.callbacks, self._stops_early)
@@ -123,7 +126,8 @@ class SupervisedEstimator(NeuralEstimator):
         """Return the rows that are held out, which are the same in a warm start."""
         if not self._continuing:
             self._split_seed_ = random.seed()
-        if not self._stops_early:
+        has_seen_all = self._blend_ is not None and self._blend_["has_seen_all"]
+        if not self.early_stopping or (has_seen_all and not self._stops_early):
             return Split.none(len(task), n_members)
         most = min(_MAX_HELD_OUT_ROWS, most_rows(max(stored_width(X), 1)))
         fraction = min(self._fraction(task), most / n_members / len(task))
@@ -153,9 +157,8 @@ class SupervisedEstimator(NeuralEstimator):
         fit, and `penalty` is what the linear model must obey, as the network does.
         """
         rows, index = objective.rows, split.held_out
-        plan = Plan.of(
-            self.max_epochs, len(rows), self.batch_size, len(index) > 0, effort
-        )
+        stops = self._stops_early and len(index) > 0
+        plan = Plan.of(self.max_epochs, len(rows), self.batch_size, stops, effort)
         rate = self._rate(auto_rate(rows.width, self._kind))
 
         def phase(among: np.ndarray, schedule: Schedule, **options: Any) -> Phase:
@@ -165,31 +168,34 @@ class SupervisedEstimator(NeuralEstimator):
             decay = plan.decay(rate, self._kind)
             return Phase(objective, drawn, schedule, rate, decay, **options)
 
-        has_last = split.n_members == 1 and len(index) > 0 and not self.warm_start
+        has_last = stops and split.n_members == 1 and not self.warm_start
         schedule = plan.before_last() if has_last else plan.schedule
         rows.keep(index)
         parts = to_tensor(index, CPU, torch.int64).split(schedule.batch_size)
-        held_out = HeldOut(parts, plan.patience, averages=True) if len(index) else None
+        held_out = HeldOut(parts, plan.patience, averages=True) if stops else None
         objective.hold_out(split)
+        if self.early_stopping and self._kind != "identity":
+            objective.smoothing = _LABEL_SMOOTHING
         objective.warm_up = plan.warm_up(warm_up)
         yield phase(split.training, schedule, held_out=held_out)
 
         has_linear = has_linear and self._kind == "mlp" and RidgePath.takes(rows)
-        self._set_blend(objective, split, parts, has_linear, penalty)
+        blend = self._weighed(objective, split, parts, has_linear, penalty)
+        self._blend_ = blend | {"has_seen_all": has_last or not len(index)}
         if has_last and (last := plan.last(objective.n_kept_epochs)).n_epochs:
             objective.hold_out(Split.none(len(rows), 1))
             objective.warm_up = 0
             yield phase(np.arange(len(rows)), last, is_epilogue=True)
 
-    def _set_blend(
+    def _weighed(
         self,
         objective: SupervisedObjective,
         split: Split,
         batches: tuple[Tensor, ...],
         has_linear: bool,
         penalty: LinearPenalty | None,
-    ) -> None:
-        """Weigh the network and the linear model. A warm start keeps their shares."""
+    ) -> Blend:
+        """Weigh the network and the linear model, or else keep their earlier shares."""
         task, index, earlier = objective.task, split.held_out, self._blend_
         baseline = self._baseline(task)
         gain, share, ridge, path = 1.0, 0.0, 0.0, None
@@ -206,21 +212,23 @@ class SupervisedEstimator(NeuralEstimator):
             n_units = len(np.unique(task.units[index]))
             evidence = Evidence(task, index, baseline, n_units, doubt(len(index)))
             gain, share = best_gains(_judged(objective, batches), rival, evidence)
-        elif self._stops_early and task.are_classes:
+        elif self.early_stopping and task.are_classes and not earlier:
             # With one row a class, the training rows vouch for no more than that.
             index = np.flatnonzero(task.row_weights)
             size = min(self.batch_size, len(index))
             batches = to_tensor(index, CPU, torch.int64).split(size)
-            evidence = Evidence(task, index, baseline, 100 * len(index), doubt(1))
+            spread = doubt(1) / (1 - 1 / task.n_outputs)
+            evidence = Evidence(task, index, baseline, 100 * len(index), spread)
             gain, _ = best_gains(_judged(objective, batches), None, evidence)
         model = path and path.model(ridge)
-        self._blend_ = Blend(
+        return Blend(
             baseline=baseline,
             gain=gain,
             share=share,
             ridge=ridge,
             weight=share * model.weight if model else None,
             bias=share * model.bias if model else 0.0,
+            has_seen_all=True,
         )
 
     def _linear_part(self, X: Any, weight: np.ndarray) -> np.ndarray:
@@ -235,7 +243,9 @@ class SupervisedEstimator(NeuralEstimator):
 
 
 def beside_linear(
-    network: nn.Sequential, weight: np.ndarray | None, dtype: torch.dtype
+    network: nn.Sequential,
+    weight: np.ndarray | None,
+    dtype: torch.dtype = torch.float32,
 ) -> nn.Sequential:
     """Add a linear model of the first layer's output to the output of a network."""
     if weight is None:

@@ -26,10 +26,9 @@ from ._members import NumberLayer
 from ._ramps import Blur, Ramps
 from ._units import reversible, units_layer
 
-# An ensemble has as many members as take this many multiplications for a pass over the
-# rows. On fewer rows than the second number, the updates of the weights cost more.
-_ENSEMBLE_WORK = 7e8
-_MIN_WORK_ROWS = 100
+# An ensemble has as many members as fit in this product of all their weights and the
+# root of the number of rows, with which the steps of a fit grow.
+_ENSEMBLE_WORK = 1.5e7
 # These rows give the quantiles of a column.
 _QUANTILE_ROWS = 4000
 
@@ -170,7 +169,7 @@ def _affordable_members(architecture: Architecture, n_rows: int) -> int:
     first = architecture.get("embedded", architecture["n_inputs"])
     widths = [first, *architecture["hidden"], architecture["n_outputs"] or 0]
     n_weights = sum(a * b for a, b in itertools.pairwise(widths))
-    return max(1, int(_ENSEMBLE_WORK / max(n_rows, _MIN_WORK_ROWS) / n_weights))
+    return max(1, int(_ENSEMBLE_WORK / n_rows**0.5 / n_weights))
 
 
 def trained_encoder(

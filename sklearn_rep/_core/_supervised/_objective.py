@@ -15,7 +15,7 @@ from ._task import Split, Task
 
 # Probabilities are calibrated in the end, so a state is judged at its best of these
 # factors on the logits. Otherwise training would stop once it grew overconfident.
-_GAINS = 2 ** np.linspace(-2, 1, 13)
+_GAINS = 2 ** np.linspace(-6, 1, 22)
 
 
 class Judged(NamedTuple):
@@ -32,6 +32,7 @@ class SupervisedObjective(Objective):
     """
 
     features: CachingEncoder
+    smoothing = 0.0  # of the labels in training
 
     def __init__(
         self,
@@ -95,7 +96,7 @@ class SupervisedObjective(Objective):
     def forward(
         self, batch: Tensor, weights: Tensor | None = None
     ) -> dict[str, Tensor]:
-        losses = self.losses(self.outputs(batch), batch)
+        losses = self.losses(self.outputs(batch), batch, self.smoothing)
         return {"loss": (losses * self.shares(batch, weights)).mean()}
 
     def of_own_member(self, values: Tensor, batch: Tensor) -> Tensor:
@@ -119,8 +120,8 @@ class SupervisedObjective(Objective):
 
 
 def doubt(n_rows: int) -> float:
-    """Return the share of a label that so many rows cannot vouch for (Laplace's rule).
+    """Return the share of a label that so many rows cannot vouch for.
 
     It keeps the logits finite where every row is classified correctly.
     """
-    return 2 / (n_rows + 2)
+    return 1 / (n_rows + 2)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ..._core import CachingEncoder, Objective, identity_like
+from ..._core import identity_like
 from .._lda._scatter import TINY, class_sums
-from ._batches import batch_labels
 
 # Keeps a batch's covariance solvable, given features that were computed in float32.
 MIN_SHRINKAGE = 1e-6
@@ -73,21 +72,3 @@ def eigenvalue_loss(
     values = discriminant_eigenvalues(features, labels, n_classes, shrinkage)
     is_small = (values <= values[0] + margin).to(values.dtype)
     return (-(values * is_small).sum() / is_small.sum()).to(features.dtype)
-
-
-class EigenvalueObjective(Objective):
-    """Dorfer's objective on batches of shape (n_classes, rows of each)."""
-
-    features: CachingEncoder
-
-    def __init__(self, features: CachingEncoder, shrinkage: float) -> None:
-        super().__init__()
-        self.encoder = features.encoder
-        self.features = features
-        self.shrinkage = shrinkage
-
-    def forward(self, batch: Tensor) -> dict[str, Tensor]:
-        features = self.features(batch.flatten())
-        labels = batch_labels(batch, features.device)
-        loss = eigenvalue_loss(features, labels, len(batch), shrinkage=self.shrinkage)
-        return {"loss": loss}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..._core import Random, Rows
 from ._batches import stratified_batches
@@ -32,6 +32,14 @@ def smoothing_noise(rows: Rows, labels: np.ndarray, random: Random) -> float:
     return max(float(nearest.median()) / rows.width**0.5 / 2, float(overlap))
 
 
-def jittered(rows: Rows, size: float, random: Random) -> Callable[[Tensor], Tensor]:
-    """Return a function from row indices to those rows with Gaussian noise."""
-    return lambda index: rows[index] + size * random.normal(len(index), rows.width)
+def jittered(
+    rows: Rows, size: float, random: Random, network: nn.Module
+) -> Callable[[Tensor], Tensor]:
+    """Return a function from row indices to those rows, noisy while `network` trains."""
+
+    def inputs(index: Tensor) -> Tensor:
+        if not network.training:
+            return rows[index]
+        return rows[index] + size * random.normal(len(index), rows.width)
+
+    return inputs

@@ -195,7 +195,7 @@ class PMHObjective(SupervisedObjective):
             return {"loss": task, "task": task, "penalty": torch.zeros_like(task)}
         outputs, energies, of_layers = self._with_energies(batch)
         shares = self.shares(batch, weights)
-        task = (_mean([self.losses(part, batch) for part in outputs]) * shares).mean()
+        task = (_mean([self.losses(part, batch, self.smoothing) for part in outputs]) * shares).mean()
         ramp = self.progress / self.warm_up if self.progress < self.warm_up else 1.0
         penalty = (
             self.penalty.strength * ramp * ((energies * shares).mean() + of_layers)
