@@ -60,8 +60,11 @@ class DeepLDATransformer(NetworkDiscriminant):
     encoder : {"gated", "diagonal", "linear", "mlp", "cnn"} or torch.nn.Module, \
 default="gated"
         The first three are linear. "diagonal" is the published network, trained on
-        Rayleigh's quotient, and "linear" is shrinkage LDA. The others are trained
-        on :func:`~sklearn_rep.deep_lda.eigenvalue_loss`. A module is copied.
+        Rayleigh's quotient, and "linear" is shrinkage LDA. The others are networks;
+        see :doc:`/guide/networks`. A module is copied.
+    objective : {"likelihood", "eigenvalue"}, default="likelihood"
+        What a network is trained on: the likelihood of the labels under an LDA of its
+        output, or the published :func:`~sklearn_rep.deep_lda.eigenvalue_loss`.
     n_features_to_select : int, default=None
         Keep exactly this many features. By default "gated" chooses by inner
         cross-validation, and the others keep all. With a network, a first training
@@ -87,9 +90,10 @@ default="gated"
         The number of diagonal layers of a gate, and of "diagonal".
     shrinkage : "auto", float in [0, 1] or None, default="auto"
         How far S_w is moved toward a multiple of the identity; None is 0. "auto" is
-        chosen by inner cross-validation for linear encoders, and is 0.1 for networks.
-    hidden_layer_sizes : sequence of int or "auto", default=(256, 256)
-        The dense layers of "mlp" and "cnn". "auto" is the default.
+        chosen by inner cross-validation for linear encoders. It is 0.1 in the
+        eigenvalue loss. Under "likelihood" it is 0.001, and shapes only `transform`.
+    hidden_layer_sizes : sequence of int or "auto", default="auto"
+        The dense layers of "cnn", and of each member of an "mlp". "auto" is (128, 128).
     input_shape : (channels, height, width), default=None
         The image in each row, for "cnn" and for modules that take images.
     channels_last : bool, default=False
@@ -103,21 +107,27 @@ default="gated"
         What marks a missing cell besides NaN and None. "auto" is a run of nines, such
         as -9999, far from the rest of its column. See :doc:`/guide/tables`.
     max_epochs : int or "auto", default="auto"
-        For networks, the passes over the data; "auto" is 50 to 2,000 steps, by the
-        number of rows. A gate before it takes as many again, and at least 100 steps.
+        For networks, the most passes over the data; "auto" allows more steps for more
+        rows. A gate before it takes as many passes, or 500 to 2,000 steps for "auto".
         For "diagonal", the steps; "auto" is 200. For "gated", the steps of the whole
         path, at least and by default one for each of its points.
     batch_size : int, default=256
-        The rows of a network's batch, shared equally among the classes. It is raised
-        to two rows a class if need be.
+        The rows of a network's batch. A gate and the eigenvalue loss share them equally
+        among the classes, and take at least two rows a class.
     learning_rate : float or "auto", default="auto"
-        For networks, AdamW's peak rate; "auto" is 0.005. For "diagonal", the step
-        size; "auto" adapts it. For "gated", the largest relative change of a gate
-        in a step, below 1; "auto" is 0.1.
+        For networks, AdamW's peak rate; "auto" is at most 0.005, and lower for many
+        columns. For "diagonal", the step size; "auto" adapts it. For "gated", the
+        largest relative change of a gate in a step, below 1; "auto" is 0.1.
+    early_stopping : "auto" or bool, default="auto"
+        Whether held-out rows end a network's training, calibrate it, and weigh a linear
+        model beside an "mlp". "auto" is True, but a warm start trains to its end.
+    validation_fraction : float or int, default=0.125
+        The share, or the number, of the rows that each member of a network holds out.
     warm_start : bool, default=False
         Whether ``fit`` trains the last network further.
     callbacks : list of skorch callbacks, default=None
-        Used in the training of networks. They can monitor ``train_loss``.
+        Used in the training of networks. They can monitor ``train_loss`` or
+        ``valid_loss``.
     device : str, default="auto"
         "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
@@ -155,7 +165,9 @@ default="gated"
         ``"loss"`` by epoch, step or point of the path. A gate and "diagonal" add
         ``"quasi_norm"``, the conserved ``sum |w| ** (2 / depth)``, in which a dropped
         gate keeps its last value. A network's epochs follow its gate's, and have NaN
-        there. "linear" has one entry.
+        there. "linear" has one entry. Early stopping adds ``"validation_loss"``.
+    n_iter_ : int
+        The number of those entries.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)

@@ -25,7 +25,12 @@ from .._core import (
 )
 from ._data._matrix import labelled_table_matrix, share_one_scale
 from ._data._metadata import METADATA, Metadata
-from ._data._sample import Sample, without_missing_targets
+from ._data._sample import (
+    Sample,
+    with_weights,
+    without_missing_targets,
+    without_weightless,
+)
 from ._data._targets import Targets, checked_labels, labelled_score
 from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, inner_copy
 from ._sigma._erased import warn_if_erased
@@ -109,7 +114,13 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
 
     @fitting
     def fit(
-        self, X: Any, y: Any, sample_domain: Any = None, sample_group: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_domain: Any = None,
+        sample_group: Any = None,
+        *,
+        sample_weight: Any = None,
     ) -> Self:
         """Estimate Sigma on all rows, then fit the estimator on the labelled ones.
 
@@ -125,6 +136,8 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         sample_group : array-like of shape (n_samples,), default=None
             Rows with one value are the same thing measured again. A negative value
             means no partner.
+        sample_weight : array-like of shape (n_samples,), default=None
+            They go to the estimator's `fit`. A row of weight 0 is left out altogether.
 
         Returns
         -------
@@ -133,13 +146,15 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         """
         X = check_fit_input(self, X)
         known = Metadata.checked(sample_domain, sample_group, X.shape[0])
+        known = with_weights(known, sample_weight)
         labelled = known.require_labelled()
         labels = checked_labels(y, labelled, is_classifier(self), type(self).__name__)
         if is_classifier(self):
             encode_classes(labels)  # Refuse bad labels before Sigma is estimated.
         else:
             X, labels, known = without_missing_targets(X, labels, known)
-            labelled = known.labelled
+        X, labels, known = without_weightless(X, labels, known)
+        labelled = known.labelled
         check_dense_size(X, len(labelled), "NuisanceAdapter", _MAX_DENSIFIED)
         numbers = None if is_classifier(self) else labels
         X, known = labelled_table_matrix(self, X, known, y=numbers)
@@ -150,8 +165,10 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         sigma = inner_copy(self.sigma, self, Random(self.random_state))
         sigma._warn_of_training_parameters()
         self.sigma_ = sigma._fit_for(self, X, targets, known)
+        weights = known.weights
+        options = {} if weights is None else {"sample_weight": labelled.rows(weights)}
         self.estimator_ = clone(self.estimator).fit(
-            sigma._damp(labelled.rows(X)), labels
+            sigma._damp(labelled.rows(X)), labels, **options
         )
         if targets is not None and sigma._is_shift_of_mean_:
             data = Sample(X, targets, known)

@@ -50,11 +50,16 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         Replace Sigma by a control of the same trace: in random directions, in the
         task's own, or in all alike. See :func:`~sklearn_rep.pmh.compare_arms`.
     warmup : float, default=0.1
-        The share of the first fit over which the strength rises from zero.
+        The share of the first fit over which the strength rises from zero, and nothing
+        stops it. Where the length is open, it is a share of twice the patience.
     cap : float, default=None
         Scale the penalty down to at most this multiple of the task loss.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the weight of each class's rows. "balanced" gives every class the
+        same total weight.
     hidden_layer_sizes : tuple of int or "auto", default=(128, 128)
-        The widths of the dense hidden layers of "mlp" and "cnn". "auto" is the default.
+        The widths of the dense hidden layers of "cnn", and of each member of an "mlp",
+        which is a small ensemble. "auto" is the default. See :doc:`/guide/networks`.
     input_shape : tuple of (channels, height, width), default=None
         The image that a row holds, for "cnn" or a module.
     channels_last : bool, default=False
@@ -68,16 +73,21 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         What marks a missing cell besides NaN and None. "auto" is a run of nines, such
         as -9999, far from the rest of its column. See :doc:`/guide/tables`.
     max_epochs : int or "auto", default="auto"
-        Passes over the labelled rows. "auto" takes more steps for more rows, and
-        for an adaptive D3, up to 8,000.
+        The most passes over the labelled rows. "auto" allows more steps for more rows,
+        and twice as many for an adaptive D3.
     batch_size : int, default=128
         Rows in a step.
     learning_rate : float or "auto", default="auto"
         The peak rate of AdamW. "auto" falls with the root of the number of columns.
+    early_stopping : "auto" or bool, default="auto"
+        Whether held-out rows end the training, and weigh a linear model beside an
+        "mlp". "auto" is True, except that a warm start trains to its end.
+    validation_fraction : float or int, default=0.125
+        The share, or the number, of the rows that each member holds out.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted weights. Sigma is estimated anew.
     callbacks : list of skorch callbacks, default=None
-        They are copied, and can monitor "train_loss".
+        They are copied, and can monitor "train_loss" or "valid_loss".
     device : str, default="auto"
         "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
@@ -94,7 +104,10 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
     strength_ : float
         The strength used.
     history_ : dict of str to ndarray
-        By epoch, "loss" and its two terms, "task" and "penalty".
+        By epoch, "loss" and its two terms, "task" and "penalty". Early stopping adds
+        "validation_loss".
+    n_iter_ : int
+        The number of epochs that were run.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)

@@ -25,7 +25,6 @@ from .._core import (
     StrOptions,
     SupervisedEstimator,
     Target,
-    Task,
     beside_linear,
     check_fit_input,
     check_predict_input,
@@ -172,9 +171,8 @@ class PMHModel(
             forget(self)
         X = check_fit_input(self, X)
         known = Metadata.checked(sample_domain, sample_group, X.shape[0])
-        data = self._read(X, y, with_weights(known, sample_weight))
-        X, targets, known = labelled = data.labelled()
-        task = labelled.task(self._n_outputs)
+        data, training = self._read(X, y, with_weights(known, sample_weight))
+        X, targets, task = training.X, training.targets, training.task(self._n_outputs)
 
         random = self._random(X)
         # With draws of its own, so that all arms share their start and their batches.
@@ -195,30 +193,33 @@ class PMHModel(
         scaling = Preprocessing(weights=task.weights)
         rows, encoder = self._start_encoder(X, layers, scaling, random)
         nuisance = self._of_arm(self.sigma_, matched, X, targets, noise)
-        self._minimise(rows, encoder, task, data, nuisance, random, noise)
+        self._minimise(rows, encoder, training, data, nuisance, random, noise)
         return self
 
-    def _read(self, X: Any, y: Any, known: Metadata) -> Sample:
-        """Validate y, and return the matrix of X with its targets."""
+    def _read(self, X: Any, y: Any, known: Metadata) -> tuple[Sample, Sample]:
+        """Validate y; return the rows of the matrix for Sigma, and those to train on.
+
+        Copies are merged into weights, unless Sigma needs each row's metadata or place.
+        """
         are_classes = is_classifier(self)
         y = checked_labels(
             y, known.require_labelled(), are_classes, type(self).__name__
         )
         if not are_classes:
             X, y, known = without_missing_targets(X, y, known, self.missing_values)
-        weights = np.ones(len(y))
-        if known.weights is not None:
-            weights = known.labelled.rows(known.weights)
-        values, factors = self._fit_targets(y, weights)
+        values, factors = self._fit_targets(y, known.labelled.rows(known.row_weights))
         X, values, known = without_weightless(X, values, known)
         targets = Targets(values, are_classes)
         X, known = labelled_table_matrix(self, X, known, Target.of(*targets))
-        if factors is not None:
-            factors = known.labelled.spread(factors[values], 1)
-        terms = as_estimator(self.sigma)._with_terms()
-        is_sequence = any(isinstance(term, D6Temporal) for term in terms)
         data = Sample(X, targets.spread(known.labelled), known)
-        return observed(data, factors, keeps_order=is_sequence)
+        training = observed(
+            data.labelled(), None if factors is None else factors[values]
+        )
+        terms = as_estimator(self.sigma)._with_terms()
+        has_metadata = known.domain is not None or known.group is not None
+        if has_metadata or any(isinstance(term, D6Temporal) for term in terms):
+            return data, training
+        return training, training
 
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
         yield from super()._unused()
@@ -286,16 +287,18 @@ class PMHModel(
         self,
         rows: Rows,
         encoder: nn.Sequential,
-        task: Task,
+        training: Sample,
         data: Sample,
         nuisance: Nuisance,
         random: Random,
         noise: Random,
     ) -> None:
         """Train the encoder and a head on the preprocessed rows."""
+        task = training.task(self._n_outputs)
         with self._seeded(random):
             head = linear(output_width(encoder, rows.width), self._n_outputs, random)
-        is_guess = self.sigma_._is_guess_ and self.strength == "auto"
+        settings = self.strength, self.penalty_on, self.cap
+        is_guess = self.sigma_._is_guess_ and settings == ("auto", "output", None)
         objective = PMHObjective(
             encoder,
             head,
@@ -310,16 +313,16 @@ class PMHModel(
         )
         self._resume(objective)
         is_penalised = self.strength_ > 0 and not is_guess
+        # A linear model cannot follow changes that differ by row, and through a Sigma
+        # that ties the rows it would read the labels of those that are held out.
+        is_tied = is_penalised and self.sigma_._ties_rows(data.X, data.known)
         phases = self._phases(
             objective,
             self._split(task, rows.source, objective.n_members, random),
             random,
             effort=_EFFORT_FOR_CHANGES if objective.changes else 1,
             warm_up=0.0 if self._continuing or not self.strength_ else self.warmup,
-            # Such a Sigma lets a linear model read the labels of held-out rows.
-            has_linear=not (
-                is_penalised and self.sigma_._ties_rows(data.X, data.known)
-            ),
+            has_linear=not (objective.changes or is_tied),
             penalty=nuisance.on_linear_model(self.strength_) if is_penalised else None,
         )
         self._train(phases, random, weights=task.weights)

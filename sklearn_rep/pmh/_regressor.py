@@ -17,7 +17,6 @@ from .._core import (
     Random,
     Rows,
     StrOptions,
-    Task,
     check_predict_input,
     column_moments,
 )
@@ -65,7 +64,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         Replace Sigma by a control of the same trace: in random directions, in the
         task's own, or in all alike. See :func:`~sklearn_rep.pmh.compare_arms`.
     warmup : float, default=0.1
-        The share of the first fit over which the strength rises from zero.
+        The share of the first fit over which the strength rises from zero, and nothing
+        stops it. Where the length is open, it is a share of twice the patience.
     cap : float, default=None
         Scale the penalty down to at most this multiple of the task loss.
     alpha : float or "auto", default="auto"
@@ -75,7 +75,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         depends on them, it is estimated again in each of ten folds. A number acts on
         the weights in the units of X, and "auto" on those of the scaled columns.
     hidden_layer_sizes : tuple of int or "auto", default=(128, 128)
-        The widths of the dense hidden layers of "mlp" and "cnn". "auto" is the default.
+        The widths of the dense hidden layers of "cnn", and of each member of an "mlp",
+        which is a small ensemble. "auto" is the default. See :doc:`/guide/networks`.
     input_shape : tuple of (channels, height, width), default=None
         The image that a row holds, for "cnn" or a module.
     channels_last : bool, default=False
@@ -89,16 +90,21 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         What marks a missing cell besides NaN and None. "auto" is a run of nines, such
         as -9999, far from the rest of its column. See :doc:`/guide/tables`.
     max_epochs : int or "auto", default="auto"
-        Passes over the labelled rows. "auto" takes more steps for more rows, and
-        for an adaptive D3, up to 8,000.
+        The most passes over the labelled rows. "auto" allows more steps for more rows,
+        and twice as many for an adaptive D3.
     batch_size : int, default=128
         Rows in a step.
     learning_rate : float or "auto", default="auto"
-        The peak rate of AdamW. "auto" is lower for many columns, and for few rows.
+        The peak rate of AdamW. "auto" falls with the root of the number of columns.
+    early_stopping : "auto" or bool, default="auto"
+        Whether held-out rows end the training, and weigh a linear model beside an
+        "mlp". "auto" is True, except that a warm start trains to its end.
+    validation_fraction : float or int, default=0.125
+        The share, or the number, of the rows that each member holds out.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted weights. Sigma is estimated anew.
     callbacks : list of skorch callbacks, default=None
-        They are copied, and can monitor "train_loss".
+        They are copied, and can monitor "train_loss" or "valid_loss".
     device : str, default="auto"
         "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
@@ -116,7 +122,10 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     strength_ : float
         The strength used.
     history_ : dict of str to ndarray
-        By epoch, "loss" and its two terms, "task" and "penalty".
+        By epoch, "loss" and its two terms, "task" and "penalty". Early stopping adds
+        "validation_loss".
+    n_iter_ : int
+        The number of epochs that were run.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
@@ -209,11 +218,11 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         ramp = ["warmup", "cap"] if self.strength != 0 else []  # or named already
         yield "with encoder='linear', which is solved in closed form", steps + ramp
 
-    def _read(self, X: Any, y: Any, known: Metadata) -> Sample:
-        data = super()._read(X, y, known)
+    def _read(self, X: Any, y: Any, known: Metadata) -> tuple[Sample, Sample]:
+        data, training = super()._read(X, y, known)
         if self.encoder == "linear":
-            _closed_form.check_size(len(data.known.labelled), data.X.shape[1])
-        return data
+            _closed_form.check_size(*training.X.shape)
+        return data, training
 
     def _fit_targets(
         self, y: np.ndarray, weights: np.ndarray
@@ -251,23 +260,23 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         self,
         rows: Rows,
         encoder: nn.Sequential,
-        task: Task,
+        training: Sample,
         data: Sample,
         nuisance: Nuisance,
         random: Random,
         noise: Random,
     ) -> None:
         if self.encoder == "linear":
-            self._solve(rows, task, data, nuisance, noise)
+            self._solve(rows, training, data, nuisance, noise)
         else:
-            super()._minimise(rows, encoder, task, data, nuisance, random, noise)
+            super()._minimise(rows, encoder, training, data, nuisance, random, noise)
         if self.sigma_._is_shift_of_mean_ and self.strength_ and self.control is None:
             warn_if_erased(data, self.sigma_._columns, self._outputs, self._y_scale_)
 
     def _solve(
         self,
         rows: Rows,
-        task: Task,
+        training: Sample,
         data: Sample,
         nuisance: Nuisance,
         noise: Random,
@@ -276,32 +285,22 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
             adaptive = {"adaptive"}.intersection(term._training_parameters)
             term._warn_of_unused("inside the closed-form regressor", adaptive)
         alpha = None if isinstance(self.alpha, str) else self.alpha
-        labelled, weights = data.known.labelled, data.known.weights
-        weights = np.ones(labelled.n_rows) if weights is None else weights
-        # A row with a far cell cannot be predicted from the others, and its error
-        # alone would choose alpha.
-        judged = data.targets.values
-        if (ordinary := ordinary_rows(data.known)) is not None:
-            judged = np.full_like(judged, np.nan)
-            judged[ordinary] = data.targets.values[ordinary]
         folds: Iterable[_closed_form.Fold] = ()
         if self.strength_ and self.sigma_._ties_rows(data.X, data.known):
-            folds = self._folds(data, judged, weights, noise)
+            folds = self._folds(data, noise)
+        y, known = training.targets.values, training.known
         coef, self.alpha_, self.history_ = _closed_form.fit_linear(
-            _closed_form.Problem(
-                rows, task.values, nuisance, self.strength_, labelled.rows(weights)
-            ),
+            _closed_form.Problem(rows, y, nuisance, self.strength_, known.row_weights),
             alpha,
-            labelled.rows(judged),
-            task.units,
+            _judged(training),
+            np.asarray(known.units),
             folds,
         )
         self._heads_ = {"head.weight": coef, "head.bias": np.zeros(len(coef))}
 
-    def _folds(
-        self, data: Sample, judged: np.ndarray, weights: np.ndarray, noise: Random
-    ) -> Iterator[_closed_form.Fold]:
+    def _folds(self, data: Sample, noise: Random) -> Iterator[_closed_form.Fold]:
         """Yield problems that lack some rows, in Sigma too, each with those rows."""
+        judged, weights = _judged(data), data.known.row_weights
         for train, test in trial_splits(data.known):
             part = data.of_rows(train)
             sigma = clone(self.sigma_)
@@ -365,3 +364,15 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     def _predictions(self, X: Any) -> np.ndarray:
         predicted = self._outputs(X)
         return predicted[:, 0] if self._y_ndim_ == 1 else predicted
+
+
+def _judged(data: Sample) -> np.ndarray:
+    """Return the targets, with NaN in the rows that have a far cell.
+
+    Such a row cannot be predicted from the others, and alone would choose alpha.
+    """
+    if (ordinary := ordinary_rows(data.known)) is None:
+        return data.targets.values
+    judged = np.full_like(data.targets.values, np.nan)
+    judged[ordinary] = data.targets.values[ordinary]
+    return judged

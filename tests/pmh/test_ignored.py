@@ -123,6 +123,8 @@ def test_a_parameter_that_pairs_leave_unused_is_named(model, params):
     ],
 )
 def test_a_used_parameter_is_not(model, params):
+    if isinstance(model, PMHRobustClassifier):  # or it may keep its start, on noise
+        model.set_params(early_stopping=False)
     assert_used(model, params, X, Y)
 
 

@@ -64,7 +64,7 @@ def test_the_adversary_does_not_read_them_either():
 
 def test_unlabelled_rows_do_not_change_plain_training_or_the_score():
     model, y = PMHRobustClassifier(strength=0, **QUICK), [*(Y[:40] - 1), *"?" * 20]
-    alone = clone(model).fit(X[:40], y[:40])
+    alone = clone(model).fit(X[:40], y[:40], DOMAIN[:40])
     assert_array_equal(model.fit(X, y, DOMAIN).transform(X), alone.transform(X))
     assert model.classes_.tolist() == [-1, 0]
     assert model.score(X, y, sample_domain=DOMAIN) == alone.score(X[:40], y[:40])

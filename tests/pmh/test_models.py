@@ -63,7 +63,7 @@ def test_every_encoder_ignores_a_misleading_column(params, penalty_on):
 
 def test_a_penalty_on_layers_steadies_the_features():
     def relative_drift(penalty_on):
-        model = classifier(penalty_on=penalty_on).fit(X, Y)
+        model = classifier(penalty_on=penalty_on, input_scaling="shared").fit(X, Y)
         energy = np.square(model.transform(X)).sum(axis=1).mean()
         return drift(model, X, on="features", linearized=True) / energy
 
@@ -89,9 +89,9 @@ def test_per_layer_sigmas_bring_the_pairs_together():
 
 
 def test_warm_up_and_cap_shape_the_history():
-    history = classifier(strength=100, cap=0.2, warmup=0.5).fit(X, Y).history_
+    history = classifier(strength=100, cap=0.02, warmup=0.5).fit(X, Y).history_
     assert history["penalty"][0] == 0
-    assert (history["penalty"] / history["task"]).max() == pytest.approx(0.2, rel=1e-4)
+    assert (history["penalty"] / history["task"]).max() == pytest.approx(0.02, rel=1e-4)
     assert_allclose(history["loss"], history["task"] + history["penalty"], rtol=1e-5)
 
 

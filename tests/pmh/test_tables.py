@@ -126,7 +126,7 @@ def test_what_is_given_in_the_units_of_x_is_penalised_exactly(sigma, control, ma
 def test_a_network_is_penalised_in_the_units_of_x(sigma):
     rows, mode = X * [100, 1, 0.1, 3], {"hidden_layer_sizes": (), "warmup": 0}
     model = PMHRobustRegressor(sigma, learning_rate=1e-12, **QUICK | mode)
-    model.set_params(max_epochs=60).fit(rows, Y)
+    model.set_params(max_epochs=60, early_stopping=False).fit(rows, Y)
     w = (model.predict(np.eye(4)) - model.predict(np.zeros((1, 4)))) / Y.std()
     size = np.abs(w).sum() ** 2 if isinstance(sigma, D7Adversarial) else w @ w
     assert model.history_["penalty"].mean() == pytest.approx(size / 4, rel=0.1)

@@ -53,6 +53,7 @@ def test_a_network_follows_the_same_law_and_has_the_same_floor():
             max_epochs=300,
             batch_size=256,
             learning_rate=0.02,
+            early_stopping=False,
             random_state=0,
         )
         return drift(model.fit(X, X @ V), X, np.diag(L), linearized=True)

@@ -30,6 +30,11 @@ from ._neural import NeuralEstimator
 
 VALIDATION_FRACTION = 0.125
 _MAX_MEMBERS = 8
+# A smaller share of the held-out loss is no gain to wait for.
+_TOLERANCE = 0.005
+# An earlier state must be better by this over the number of held-out rows, as a share of
+# the loss. That is about a factor of e in likelihood: few rows can favour any by chance.
+_SLACK = 2
 # It keeps a network from chasing ever larger margins. Calibration undoes the doubt.
 _LABEL_SMOOTHING = 0.1
 # So many held-out rows tell two losses apart well enough, and are quick to read.
@@ -172,7 +177,10 @@ class SupervisedEstimator(NeuralEstimator):
         schedule = plan.before_last() if has_last else plan.schedule
         rows.keep(index)
         parts = to_tensor(index, CPU, torch.int64).split(schedule.batch_size)
-        held_out = HeldOut(parts, plan.patience, averages=True) if stops else None
+        held_out = None
+        if stops:
+            slack = _SLACK / len(np.unique(objective.task.units[index]))
+            held_out = HeldOut(parts, plan.patience, _TOLERANCE, slack, averages=True)
         objective.hold_out(split)
         if self.early_stopping and self._kind != "identity":
             objective.smoothing = _LABEL_SMOOTHING
@@ -183,9 +191,14 @@ class SupervisedEstimator(NeuralEstimator):
         blend = self._weighed(objective, split, parts, has_linear, penalty)
         self._blend_ = blend | {"has_seen_all": has_last or not len(index)}
         if has_last and (last := plan.last(objective.n_kept_epochs)).n_epochs:
+            sample = split.training[Random(0).subset(len(split.training), len(index))]
+            size = _size_of_logits(objective, sample, schedule.batch_size)
             objective.hold_out(Split.none(len(rows), 1))
             objective.warm_up = 0
             yield phase(np.arange(len(rows)), last, is_epilogue=True)
+            # No row is left to calibrate on, so the logits keep the size that they had.
+            size /= _size_of_logits(objective, sample, schedule.batch_size)
+            self._blend_ = self._blend_ | {"gain": blend["gain"] * size}
 
     def _weighed(
         self,
@@ -264,6 +277,18 @@ def _shuffled(rows: np.ndarray, size: int, random: Random) -> Iterator[Tensor]:
 @torch.no_grad()
 def _judged(objective: SupervisedObjective, batches: Iterable[Tensor]) -> Candidate:
     """Return the outputs of a trained network for some rows, and its mean penalty."""
-    outputs, penalties = zip(*map(objective.judged, batches), strict=True)
+    outputs, penalties, _ = zip(*map(objective.judged, batches), strict=True)
     plain = to_numpy(torch.cat(outputs)[:, 0]).astype(np.float64)
     return Candidate(plain, float(torch.cat(penalties).mean()))
+
+
+@torch.no_grad()
+def _size_of_logits(
+    objective: SupervisedObjective, rows: np.ndarray, batch_size: int
+) -> float:
+    """Return their mean spread over the classes, or 1 if the targets are numbers."""
+    if not objective.task.are_classes:
+        return 1.0
+    objective.rows.keep(rows)
+    batches = to_tensor(rows, CPU, torch.int64).split(batch_size)
+    return float(torch.cat([objective.outputs(b) for b in batches]).std(dim=2).mean()) or 1

@@ -14,6 +14,11 @@ from ._task import Task
 _STEPS = 2.0 ** np.arange(1, -6, -1)
 # The deviations of the normal priors on those two.
 _PRIORS = np.array([2.0, 1.5])
+# The same rows have chosen an epoch and a ridge, so a lead over the constant model can
+# be luck. The logits shrink by the odds that it is not, whose logarithm is half of the
+# lead, less this.
+_SCEPTICISM = 1
+_LEAST_TRUST = 0.01
 
 
 class Candidate(NamedTuple):
@@ -82,9 +87,12 @@ def best_gains(
     point = 0.0, 0.0
     if linear is not None:
         point = _least(lambda p: total(p, True), point, [0, 1] if are_classes else [0])
+    trust = 1.0
     if are_classes:
         point = _least(lambda p: total(p, False), point, [1])
-    own, other = gains(*point)
+        lead = cost(0 * network.outputs, 0) - total(point, False)
+        trust = expit(lead / 2 - _SCEPTICISM)
+    own, other = max(trust, _LEAST_TRUST) * gains(*point)
     return float(own), float(other)
 
 

@@ -22,7 +22,8 @@ class Judged(NamedTuple):
     """What held-out rows get from the members that have not seen them."""
 
     outputs: Tensor  # (n_rows, n_versions, n_outputs); version 0 is the row as it is
-    penalties: Tensor  # (n_rows,)
+    penalties: Tensor  # (n_rows,); they grow with the square of a gain on the outputs
+    fixed: Tensor | float = 0.0  # a penalty that does not
 
 
 class SupervisedObjective(Objective):
@@ -111,11 +112,11 @@ class SupervisedObjective(Objective):
         return Judged(outputs, outputs.new_zeros(len(outputs)))
 
     def validation_loss(self, batch: Tensor, *weights: Tensor) -> Tensor:
-        outputs, penalties = self.judged(batch)
+        outputs, penalties, fixed = self.judged(batch)
         scaled = outputs[:, :, None] * self.gains[:, None]
         losses = self.losses(scaled.flatten(1, 2), batch, self.doubt)
         losses = losses.view(scaled.shape[:3]).mean(dim=1)
-        losses = losses + penalties[:, None] * self.gains.square()
+        losses = losses + penalties[:, None] * self.gains.square() + fixed
         return (losses * weights[0][:, None] if weights else losses).mean(dim=0)
 
 

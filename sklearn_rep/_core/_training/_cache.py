@@ -41,6 +41,7 @@ class CachingEncoder:
         self.n_rows = n_rows
         self.may_cache = may_cache
         self._cache: _Cache | None = None
+        self._n_frozen = 0
 
     def __call__(self, index: Tensor, anchors: Tensor | None = None) -> Tensor:
         if self._cache is not None:
@@ -53,10 +54,15 @@ class CachingEncoder:
 
     @contextmanager
     def caching(self, device: torch.device) -> Iterator[None]:
-        """Cache the first layers that are frozen now, in the modes that they are in."""
+        """Cache the first layers that are frozen now, in the modes that they are in.
+
+        Inside another such context, the cache stays if those layers are the same.
+        """
         layers = list(flat_layers(self.encoder))
         frozen = _leading_frozen(layers) if self.may_cache else []
-        if _has_parameters(frozen):
+        if len(frozen) != self._n_frozen:
+            self._cache, self._n_frozen = None, len(frozen)
+        if self._cache is None and _has_parameters(frozen):
             index = torch.arange(_PROBED_ROWS) * self.n_rows // _PROBED_ROWS
             with Random(0, device).as_global():  # The probe must not use up a draw.
                 depth, sample = _probe(frozen, self.inputs, index, device)

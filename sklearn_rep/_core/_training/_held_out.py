@@ -13,8 +13,6 @@ from .._team import current_team
 from ._phase import HeldOut, Objective
 from ._weights import RowWeights
 
-# A gain is clear once the loss is this share below that of the last clear gain.
-_TOLERANCE = 0.005
 # The average of the weights spans about the last one in so many of the steps taken.
 _AVERAGING = 8
 
@@ -32,8 +30,8 @@ class BestState:
         self.averages = [tensor.detach().clone() for tensor in self.live]
         self.n_steps = self.n_epochs = self.n_misses = 0
         loss = self._validation_loss()
-        self._keep(math.inf if math.isnan(loss) else loss)
-        self.bar = self.loss
+        self.bar = self.loss = math.inf if math.isnan(loss) else loss
+        self._keep()
 
     @torch.no_grad()
     def end_step(self) -> None:
@@ -44,15 +42,16 @@ class BestState:
             average.lerp_(tensor, share)
 
     def update(self) -> float:
-        """Return the held-out loss, and keep the present state if that is the least."""
+        """Return the held-out loss, and keep the present state if that is the best."""
         self.n_epochs += 1
         with self._averaged():
             loss = self._validation_loss()
-            if loss < self.loss:
-                self._keep(loss)
+            if loss - self.held_out.slack * abs(loss) < self.loss:
+                self.loss = min(loss, self.loss)
+                self._keep()
         self.n_misses += 1
         is_warming_up = self.objective.progress < self.objective.warm_up
-        if is_warming_up or loss + _TOLERANCE * abs(loss) < self.bar:
+        if is_warming_up or loss + self.held_out.tolerance * abs(loss) < self.bar:
             self.bar, self.n_misses = self.loss, 0
         return loss
 
@@ -62,11 +61,15 @@ class BestState:
         return patience is not None and self.n_misses >= patience
 
     def restore(self) -> None:
-        """Put the objective back to its best state."""
-        self.objective.load_state_dict(self.state)
+        """Put the objective back to its best state.
 
-    def _keep(self, loss: float) -> None:
-        self.loss = loss
+        A weight that has not changed is left alone, so a cache of its layer holds.
+        """
+        for name, tensor in self.objective.state_dict().items():
+            if not torch.equal(tensor, self.state[name]):
+                tensor.copy_(self.state[name])
+
+    def _keep(self) -> None:
         self.state = copy.deepcopy(self.objective.state_dict())
         self.objective.n_kept_epochs = self.n_epochs
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import astuple, dataclass, field
 from typing import Any, NamedTuple
 
@@ -69,14 +69,15 @@ class Trainer:
         A generator can build each phase from what the ones before have learned.
         """
         histories = []
-        for phase in phases:
-            phase.objective.to(self.device)
-            with self.context(), _only_trained_parts(phase):
-                histories.append(self._run_phase(phase))
+        with ExitStack() as caches:
+            for phase in phases:
+                phase.objective.to(self.device)
+                with self.context(), _only_trained_parts(phase):
+                    histories.append(self._run_phase(phase, caches))
         history = joined_histories(*histories)
         return Run(history, phase.objective, self.moments, self.schedulers)
 
-    def _run_phase(self, phase: Phase) -> History:
+    def _run_phase(self, phase: Phase, caches: ExitStack) -> History:
         objective, rate = phase.objective, phase.learning_rate
         groups = parameter_groups(phase.trained or {objective: 1.0})
         optimizer = AdamW(groups, rate, phase.weight_decay, self.moments)
@@ -88,9 +89,9 @@ class Trainer:
 
         set_training_mode(objective)
         callbacks.begin_phase(self.schedulers or ())
-        features = objective.features
-        with features.caching(self.device) if features else nullcontext():
-            history, first = self._run_epochs(phase, optimizer, callbacks)
+        if objective.features:
+            caches.enter_context(objective.features.caching(self.device))
+        history, first = self._run_epochs(phase, optimizer, callbacks)
         if not all(p.isfinite().all() for p in objective.parameters()):
             raise diverged(len(history["loss"]), rate)
         if team:  # Instance normalisation has seen only this rank's rows.

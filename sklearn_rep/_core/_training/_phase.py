@@ -85,12 +85,16 @@ class Schedule:
 class HeldOut:
     """Batches of row indices that judge a phase.
 
-    It ends once `patience` epochs in a row have not clearly lowered their loss. With
-    `averages` they judge a running average of the weights, and the rate does not fall.
+    It ends once `patience` epochs in a row have not lowered their loss by the share
+    `tolerance`. The best state is the last whose loss is within the share `slack` of
+    the least. With `averages` they judge a running average of the weights, and the
+    rate does not fall.
     """
 
     batches: Sequence[Tensor]
     patience: int | None = None
+    tolerance: float = 0.0
+    slack: float = 0.0
     averages: bool = False
 
     @property

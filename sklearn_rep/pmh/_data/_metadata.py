@@ -90,6 +90,10 @@ class Metadata(NamedTuple):
         return cls(domain, group, labelled_by(domain, n_samples))
 
     @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(self.labelled.n_rows) if self.weights is None else self.weights
+
+    @property
     def n_labelled_domains(self) -> int:
         return 1 if self.domain is None else len(set(self.labelled.rows(self.domain)))
 

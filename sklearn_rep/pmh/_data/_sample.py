@@ -73,20 +73,19 @@ def without_weightless(
     return X[rows], y[known.labelled.rows(known.weights) > 0], known.of_rows(rows)
 
 
-def observed(data: Sample, factors: np.ndarray | None, keeps_order: bool) -> Sample:
-    """Find the units of a matrix, and multiply its weights by any `factors`.
+def observed(data: Sample, factors: np.ndarray | None) -> Sample:
+    """Find the units of labelled rows, and multiply their weights by any `factors`.
 
-    Copies are merged into a weight, unless Sigma tells rows apart by their metadata or
-    their order. The rows of a group are one unit.
+    The rows of a group are one unit. Without groups, copies are merged into a weight.
     """
     X, targets, known = data
-    keeps_rows = keeps_order or known.domain is not None or known.group is not None
+    keeps_rows = known.group is not None
     found = Observations.of(
         X, targets.values, known.weights, factors, keeps_rows=keeps_rows
     )
     weights, units = found.weights, found.units
     # The total stays, as a given alpha is set against it.
-    total = X.shape[0] if known.weights is None else known.weights.sum()
+    total = known.row_weights.sum()
     if weights is not None or total != len(units):
         weights = np.full(len(units), total / len(units)) * (
             1 if weights is None else weights

@@ -195,7 +195,10 @@ class PMHObjective(SupervisedObjective):
             return {"loss": task, "task": task, "penalty": torch.zeros_like(task)}
         outputs, energies, of_layers = self._with_energies(batch)
         shares = self.shares(batch, weights)
-        task = (_mean([self.losses(part, batch, self.smoothing) for part in outputs]) * shares).mean()
+        task = (
+            _mean([self.losses(part, batch, self.smoothing) for part in outputs])
+            * shares
+        ).mean()
         ramp = self.progress / self.warm_up if self.progress < self.warm_up else 1.0
         penalty = (
             self.penalty.strength * ramp * ((energies * shares).mean() + of_layers)
@@ -212,14 +215,16 @@ class PMHObjective(SupervisedObjective):
         with self.random.replaying(self.seed + int(batch[0])), torch.enable_grad():
             outputs, energies, of_layers = self._with_energies(batch)
         own = torch.cat([self.of_own_member(o.detach(), batch) for o in outputs], dim=1)
-        energies = self.of_own_member((energies + of_layers).detach()[..., None], batch)
-        penalties = self.penalty.strength * energies.flatten()
+        penalties = self.of_own_member(energies.detach()[..., None], batch).flatten()
+        of_layers = of_layers.detach()
+        strength: Any = self.penalty.strength
         if self.penalty.cap is not None:
-            total, task = penalties.mean(), self.losses(own, batch).mean()
-            penalties = cap_penalty(total, task, self.penalty.cap).expand(len(batch))
-        return Judged(own, penalties)
+            total = strength * (penalties.mean() + of_layers)
+            limit = self.penalty.cap * self.losses(own, batch).mean()
+            strength = strength * (limit / total.maximum(limit)).nan_to_num()
+        return Judged(own, strength * penalties, strength * of_layers)
 
-    def _with_energies(self, batch: Tensor) -> tuple[list[Tensor], Tensor, Any]:
+    def _with_energies(self, batch: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
         """Return the outputs of the rows and of any changed copies, and mean squared
         drifts: of each row's output by member, and of the hidden layers.
         """
@@ -228,15 +233,15 @@ class PMHObjective(SupervisedObjective):
         if self.changes:
             x, y = torch.cat([x, self._changed(batch)]), torch.cat([y, y])
         x, tangent, energies = self._through_layers(x, y)
-        shape = -1, self.n_members, self.task.n_outputs
+        shape = -1, len(batch), self.n_members, self.task.n_outputs
         drifts = [drift.reshape(shape) for drift in self._drifts(x, tangent)]
         if self.task.are_classes:
             drifts = [centred(drift) for drift in drifts]
-        x, n_rows = x.reshape(shape), len(batch)
+        x = x.reshape(shape)
         return (
-            [x[:n_rows], x[n_rows:]] if self.changes else [x],
-            _total([drift.square().mean(dim=2) for drift in drifts]),
-            _mean(energies) if energies else 0.0,
+            [x[version] for version in range(len(x))],
+            _total([drift.square().mean(dim=(0, 3)) for drift in drifts]),
+            _mean(energies) if energies else x.new_zeros(()),
         )
 
     def _predict(self, x: Tensor) -> Tensor:
