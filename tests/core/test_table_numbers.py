@@ -12,6 +12,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
 from sklearn_rep._core import Table, Target, Treatment, far_nines
+from sklearn_rep._core._table._codes import NINES
 from sklearn_rep._core._table._fitting import fit_table
 from sklearn_rep._core._table._imputation import expected, fit_axes, marginal
 from sklearn_rep._core._table._layer import TableLayer
@@ -278,6 +279,22 @@ def test_sparse_rows_a_saved_state_and_the_layer_give_the_dense_matrix():
     assert_array_equal(Table.of(table.state)(X), matrix)
     assert_allclose(table(X[5:6]), matrix[5:6])
     assert_allclose(TableLayer(table)(torch.tensor(X)), matrix, atol=1e-9)
+
+
+def test_the_layer_takes_the_codes_that_the_table_does_and_no_other_number():
+    table, _ = fit(untidy())
+    cells = np.r_[NINES, NINES.astype(np.float32), NINES + 1]
+    X = np.column_stack([IRIS[: len(cells), :3], cells])
+    assert_allclose(TableLayer(table)(torch.tensor(X)), table(X), atol=1e-9)
+
+
+def test_the_layer_has_the_derivative_of_its_fills():
+    X = untidy()
+    layer, rows = TableLayer(fit(X)[0]), np.where(np.isnan(X), -9999, X)[6:12]
+    is_known = torch.tensor(rows != -9999)
+    assert not is_known.all()
+    steps = torch.zeros(rows.shape, dtype=torch.float64, requires_grad=True)
+    torch.autograd.gradcheck(lambda s: layer(torch.tensor(rows) + s * is_known), steps)
 
 
 def test_a_table_of_some_columns_gives_their_part_of_the_matrix():

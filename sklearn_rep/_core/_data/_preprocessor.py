@@ -267,8 +267,9 @@ class ScalingLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.offset.dtype)
-        if self.cosine:
-            x = nn.functional.normalize(x, eps=torch.finfo(x.dtype).tiny)
+        if self.cosine:  # An export to ONNX would round a tiny floor on lengths to 0.
+            lengths = torch.linalg.vector_norm(x, dim=1, keepdim=True)
+            x = x / (lengths + (lengths == 0))
         x = (x - self.offset) / self.scale
         if (gains := getattr(self, "gains", None)) is not None:
             x = x * gains

@@ -61,7 +61,7 @@ class PlacingLayer(nn.Module):
         self.register_buffer("columns", places, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.new_zeros(len(x), self.width).index_copy(1, self.columns, x)
+        return x.new_zeros(x.shape[0], self.width).index_copy(1, self.columns, x)
 
 
 class Shortcut(nn.Module):

@@ -44,11 +44,16 @@ def named_codes(missing_values: Any) -> tuple[np.ndarray | None, list[str]]:
     return values[~np.isnan(values)], words
 
 
-def are_among(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Tell which values are codes, also where float32 has rounded a code's decimals."""
+def with_rounded(codes: np.ndarray) -> np.ndarray:
+    """Return the codes, and what float32 makes of those that it leaves decimals."""
     with np.errstate(over="ignore"):
         rounded = codes.astype(np.float32).astype(np.float64)
-    return np.isin(values, np.append(codes, rounded[rounded % 1 != 0]))
+    return np.append(codes, rounded[rounded % 1 != 0])
+
+
+def are_among(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Tell which values are codes, also where float32 has rounded a code's decimals."""
+    return np.isin(values, with_rounded(codes))
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,12 +71,23 @@ def expected(z: np.ndarray, U: np.ndarray) -> np.ndarray:
     return result
 
 
-def expected_tensor(z: Tensor, U: Tensor) -> Tensor:
-    """Return what `expected` does in the place of each NaN, with a derivative in z."""
-    lost = torch.einsum("nj,ja,jb->nab", z.isnan().to(U.dtype), U, U)
-    identity = torch.eye(U.shape[1], dtype=U.dtype, device=U.device)
-    scores = z.nan_to_num() @ U
-    return torch.linalg.solve(identity - lost, scores[:, :, None])[:, :, 0] @ U.T
+def expected_tensor(z: Tensor, is_missing: Tensor, U: Tensor) -> Tensor:
+    """Return what `expected` does at each missing cell, with a derivative in z.
+
+    ONNX has no solver, so this is Gauss-Jordan elimination, written out for all rows at
+    once. The systems are positive definite, and need no pivoting.
+    """
+    rank = U.shape[1]
+    identity = torch.eye(rank, dtype=U.dtype, device=U.device)[:, :, None]
+    products = (U.T[:, None] * U.T).flatten(0, 1)
+    lost = (products @ is_missing.T.to(U.dtype)).reshape(rank, rank, -1)
+    scores = U.T @ z.masked_fill(is_missing, 0).T
+    # The axes are the system's columns, its equations, and the rows of z.
+    system = torch.cat([identity - lost, scores[None]])
+    for j in range(rank):
+        column = system[j]
+        system = system - system[:, j, None] * ((column - identity[j]) / column[j])
+    return (U @ system[rank]).T
 
 
 def marginal(U: np.ndarray, kept: np.ndarray) -> np.ndarray:
