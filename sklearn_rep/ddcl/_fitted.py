@@ -7,6 +7,7 @@ from scipy import special
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import ClassifierTags, Tags
+from torch import nn
 
 from .. import _core
 from . import _novelty
@@ -71,7 +72,8 @@ class FittedClusterer(
             Rows that sum to 1. They are not calibrated probabilities.
         """
         X = _core.check_predict_input(self, X)
-        q = self._encode(X, lambda z: special.softmax(self._logits(z), axis=1))
+        weight, bias = self._head()
+        q = self._encode(X, lambda z: special.softmax(z @ weight.T + bias, axis=1))
         return q.astype(_core.output_dtype(X), copy=False)
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -129,6 +131,23 @@ class FittedClusterer(
         labels, units = self._predict(X), self._table.units
         return partition_score(X, units, labels, self.n_clusters_, weights, random)
 
+    @_core.on_device
+    def get_network(self) -> nn.Sequential:
+        """Return the whole trained model: preprocessing, encoder and prototypes.
+
+        Returns
+        -------
+        network : torch.nn.Module
+            A copy on the CPU, in evaluation mode. It maps rows in the units of X to
+            logits of shape (n_samples, `n_clusters_`). Their softmax is
+            :meth:`predict_proba`, and their argmax is :meth:`predict`.
+        """
+        network = self.get_encoder()
+        weight, bias = self._head()
+        head = _core.linear(weight.shape[1], len(weight), _core.Random(0))
+        _core.set_weights(head, {"weight": weight, "bias": bias})
+        return network.append(head).eval()
+
     @property
     def n_clusters_(self) -> int:
         """The number of clusters, given or found."""
@@ -139,11 +158,12 @@ class FittedClusterer(
         """The metric, given or chosen."""
         return _core.metric_name(self._preprocessor.cosine)
 
-    def _logits(self, z: np.ndarray) -> np.ndarray:
-        """Return -|z - p|^2 / T, up to a constant in each row."""
+    def _head(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weight and bias that give -|z - p|^2 / T, up to a constant."""
         middle = self.cluster_centers_.mean(axis=0)
         p = self.cluster_centers_ - middle
-        return (2 * (z - middle) @ p.T - np.square(p).sum(axis=1)) / self._width_
+        weight = 2 * p / self._width_
+        return weight, -(weight * (middle + p / 2)).sum(axis=1)
 
     def _nearest(self, z: np.ndarray) -> np.ndarray:
         return _core.nearest_centre(z, self.cluster_centers_)

@@ -37,6 +37,8 @@ def everything(model, X, y):
     if hasattr(model, "get_encoder"):
         results["encoder"] = model.get_encoder()(torch.tensor(X)).detach().numpy()
     if hasattr(model, "get_network"):
+        results["network"] = model.get_network()(torch.tensor(X)).detach().numpy()
+    if isinstance(model, pmh.PMHRobustClassifier | pmh.PMHRobustRegressor):
         results["drift"] = pmh.drift(model, X, random_state=0)
     if getattr(model, "theta_stderr_", None) is not None:
         results["std"] = model.predict(X, return_std=True)[1]
