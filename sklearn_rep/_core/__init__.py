@@ -92,6 +92,7 @@ from ._table._target import Target
 from ._table._treatment import Treatment
 from ._team import data_parallel
 from ._tensors import CPU, from_tensor, identity_like, to_numpy, to_tensor
+from ._training._budget import Budget
 from ._training._cache import CachingEncoder
 from ._training._history import History
 from ._training._loop import Trainer
