@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 from .._network._layers import set_training_mode
 from .._network._sharing import average_gradients, take_first_ranks_weights
 from .._team import Team, current_team
+from ._budget import Budget, Pace
 from ._callbacks import Callbacks, SchedulerState
 from ._held_out import BestState
 from ._history import History, diverged, joined_histories, warn_if_exploded
@@ -47,7 +48,8 @@ class Trainer:
 
     The rate warms up and then falls along a cosine, unless a callback schedules it. A
     `stream` has one phase at a constant rate, and Adam goes on from any `moments`. If
-    `schedulers` is a list, the callbacks go on from it, and from phase to phase.
+    `schedulers` is a list, the callbacks go on from it, and from phase to phase. If a
+    phase's schedule is a `Budget`, a `Pace` sets its rate and ends it.
     """
 
     device: torch.device
@@ -112,13 +114,14 @@ class Trainer:
             objective, phase.held_out, self._row_weights
         )
         is_shown = self.verbose and (team is None or team.rank == 0)
+        pace = Pace(phase.schedule) if isinstance(phase.schedule, Budget) else None
         epochs, openings = [], []
         numbers = range(phase.schedule.n_epochs)
         with tqdm(numbers, unit="epoch", disable=not is_shown) as bar:
             for epoch in bar:
                 callbacks.begin_epoch()
                 opening, means = self._run_steps(
-                    phase, epoch, optimizer, callbacks, best
+                    phase, epoch, optimizer, callbacks, best, pace
                 )
                 if team:
                     team.require_equal("their loss", [means["loss"]], _LOSS_TOLERANCE)
@@ -128,6 +131,8 @@ class Trainer:
                 epochs.append(means)
                 bar.set_postfix(loss=means["loss"], refresh=False)
                 if callbacks.end_epoch(means) or (best and best.is_out_of_patience):
+                    break
+                if pace and pace.is_over:
                     break
         callbacks.end_phase()
         if best:
@@ -142,6 +147,7 @@ class Trainer:
         optimizer: AdamW,
         callbacks: Callbacks,
         best: BestState | None,
+        pace: Pace | None,
     ) -> tuple[dict[str, float], dict[str, float]]:
         """Take an epoch's steps; return the terms of the first, and their means.
 
@@ -157,6 +163,8 @@ class Trainer:
             share = _cosine(step, n_steps)
             if best and best.held_out.averages:
                 share = min(1.0, (step + 1) / min(_WARM_UP_STEPS, n_steps))
+            if pace:
+                objective.progress, share = pace.begin_step(batch)
             if decays:
                 optimizer.set_rate(callbacks.peak_rate * share)
             callbacks.begin_step(batch)
@@ -184,6 +192,8 @@ class Trainer:
         opening, means = (dict(zip(terms, row, strict=True)) for row in table)
         if not math.isfinite(means["loss"]):
             raise diverged(epoch + 1, callbacks.peak_rate)
+        if pace:
+            pace.end_epoch(steps[:, list(terms).index("loss")].tolist())
         return opening, means
 
     def _require_same_plan(self, phase: Phase, team: Team) -> None:
