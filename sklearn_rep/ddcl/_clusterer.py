@@ -94,8 +94,8 @@ class DDCLClusterer(FittedClusterer):
         What marks a missing cell besides NaN and None. "auto" is a run of nines, such
         as -9999, far from the rest of its column. See :doc:`/guide/tables`.
     max_epochs : int or "auto", default="auto"
-        The passes over the rows. "auto" is a number of steps that grows with the
-        rows, up to a bound. With views, two thirds go to learning the features.
+        The passes over the rows. With views, two thirds go to learning the features.
+        "auto" trains for as long as a pass clearly lowers the loss; see :ref:`budget`.
     batch_size : int, default=256
         The rows of a step. Each brings one neighbour along. With views a step takes
         a quarter as many.
@@ -128,6 +128,8 @@ class DDCLClusterer(FittedClusterer):
         such as "loss", "L_q", "L_OLS", "V", "separation" and "concentration", and of
         "neighbors" and "start" where those terms are used. With views, "start" is NaN
         while the features are learned.
+    n_iter_ : int
+        The number of epochs that were run.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)

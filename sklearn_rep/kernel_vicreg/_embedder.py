@@ -40,17 +40,18 @@ _MLP_HIDDEN = (256, 256)
 _GRAPH_WHITENING = 0.4
 # Neighbours are sought among at least this many rows, or they would not be near.
 _MIN_GRAPH_ROWS = 20_000
+# A fit of unknown length links at most this many, which bounds the cost of the search.
+_AUTO_GRAPH_ROWS = 200_000
 # Samples that bound the cost of `effective_rank_` and of `score`.
 _RANK_ROWS = 1000
 _SCORE_ROWS = 3000
 _MIN_SCORED_ROWS = 3  # one to learn from, and two groups
 # The default of `n_neighbors`, fixed here so that all settings meet one graph.
 _SCORE_NEIGHBORS = 8
-# "auto" trains for the least of these numbers of steps. They trade accuracy for a fit
-# that is quicker than UMAP's; a step of the cnn costs ten of the mlp.
-_STEPS_PER_ROW = 0.6
-_STEPS_PER_ROOT_OF_ROWS = {"cnn": 6, "other": 12}
-_MAX_STEPS = 3000
+# What a pass over the rows must take off the loss for "auto" to go on; see `Budget`.
+# A deep network on views of images gains for long, at ten times the cost of a step.
+_TOLERANCE = 0.08
+_IMAGE_TOLERANCE = 0.35
 _RATE = 3e-3
 
 
@@ -135,13 +136,12 @@ class KernelVICRegEmbedder(
         What marks a missing cell besides NaN and None. "auto" is a run of nines, such
         as -9999, far from the rest of its column. See :doc:`/guide/tables`.
     max_epochs : int or "auto", default="auto"
-        The number of passes over the rows. "auto" is a number of steps that grows with
-        the rows, up to 3,000.
+        The number of passes over the rows. "auto" trains for as long as a pass clearly
+        lowers the loss, up to 10,000 steps. See :ref:`budget`.
     batch_size : int, default=64
         The number of rows in a step, each seen in two views.
     learning_rate : float or "auto", default=0.003
-        The peak of Adam's rate, which warms up and then falls along a cosine. "auto" is
-        the default.
+        The peak of Adam's rate, which warms up and later falls. "auto" is the default.
     warm_start : bool, default=False
         Whether `fit` continues from the last fit.
     callbacks : list of skorch callbacks, default=None
@@ -163,6 +163,8 @@ class KernelVICRegEmbedder(
         "euclidean" or "cosine".
     history_ : dict of str to ndarray of shape (n_epochs,)
         "loss", and the unweighted "invariance", "variance" and "covariance".
+    n_iter_ : int
+        The number of epochs that were run.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
@@ -434,16 +436,17 @@ class KernelVICRegEmbedder(
     def _plan(
         self, n_epochs: int | str, n_rows: int, batch_size: int
     ) -> _core.Schedule:
-        n_steps = _auto_steps(n_rows, self.encoder == "cnn")
-        return _core.Schedule.plan(
-            n_epochs, max(n_rows, batch_size), batch_size, n_steps
-        )
+        is_deep = self.encoder != "mlp" and _core.changes_images(self._augmentations())
+        tolerance = _IMAGE_TOLERANCE if is_deep else _TOLERANCE
+        return _core.Budget.of(n_epochs, max(n_rows, batch_size), batch_size, tolerance)
 
     def _graph(
         self, rows: _core.Rows, schedule: _core.Schedule, random: _core.Random
     ) -> _core.NeighborGraph:
         # Rows that a short run on large data will never visit need no neighbours.
         n_visits = schedule.n_steps * schedule.batch_size
+        if isinstance(schedule, _core.Budget):
+            n_visits = min(n_visits, _AUTO_GRAPH_ROWS)
         return _core.NeighborGraph.build(
             rows,
             self.n_neighbors,
@@ -519,9 +522,3 @@ class KernelVICRegEmbedder(
     @property
     def _n_features_out(self) -> int:
         return self._n_outputs_
-
-
-def _auto_steps(n_rows: int, is_cnn: bool) -> int:
-    """Return the default number of steps: few on small data, and bounded."""
-    rate = _STEPS_PER_ROOT_OF_ROWS["cnn" if is_cnn else "other"]
-    return math.ceil(min(_STEPS_PER_ROW * n_rows, rate * math.sqrt(n_rows), _MAX_STEPS))

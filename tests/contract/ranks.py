@@ -119,6 +119,8 @@ def main(rank, size, folder):
     with rep.data_parallel():
         results = {name: trained(estimator) for name, estimator in CASES.items()}
         results |= {name: validated(model) for name, model in HELD_OUT.items()}
+        paced = rep.DDCLClusterer(3)
+        results["paced"] = trained(paced, max_epochs="auto")
         unseeded = rep.PMHRobustClassifier("D7", encoder=module(rank, dropout=0.3))
         results["unseeded"] = trained(unseeded, random_state=None)
 

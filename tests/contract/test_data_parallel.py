@@ -42,7 +42,7 @@ def test_ranks_take_the_steps_of_one_process_and_fail_together(
                     rank[name][0], gradient, atol=2e-4 * abs(gradient).max()
                 )
                 assert_allclose(rank[name][2]["loss"][0], history["loss"][0], rtol=1e-3)
-    for name in [*CASES, "unseeded"]:
+    for name in [*CASES, "paced", "unseeded"]:
         with subtests.test(f"the ranks end equal for {name}"):
             for rank in ranks[1:]:
                 assert_same(rank[name][1], ranks[0][name][1], tolerance=0)

@@ -13,23 +13,18 @@ _MLP_RATE = 0.02
 _DEEP_RATE = 0.003
 # With views a built-in network normalises its batches, and can take a little more.
 _NORMALISED_RATE = 0.005
-# The network only has to learn a partition, so its steps grow slowly with the rows.
-_STEPS_PER_ROOT_OF_ROWS = 5
-_MIN_STEPS = 30
-_MAX_STEPS = 1500
+# What a pass over the rows must take off the loss for "auto" to go on; see `Budget`.
+# It is high, as the clusters change little once the network has learned a partition.
+_TOLERANCE = 0.35
 
 # Features are learned from many cheap steps: a CNN has half its channels, and a batch
 # a quarter of its rows. Stronger views cost accuracy on garments, whose details matter.
 VIEW_CHANNEL_DIVISOR = 2
 VIEW_STRENGTH = 0.4
 VIEW_BATCH_DIVISOR = 4
-_FEATURE_SHARE = 2 / 3
-_VIEW_STEPS_PER_ROOT_OF_ROWS = 10
-# Images of fewer pixels than this have less to learn from, and get fewer steps.
-_FULL_IMAGE = 28 * 28
-_IMAGE_SIZE_POWER = 0.25
+_FEATURE_SHARE = 2 / 3  # of a given `max_epochs`
 
-# Few steps are left to learn the partition, so its pull is strong. The encoder can tell
+# Views make the partition slow to learn, so its pull is strong. The encoder can tell
 # the anchors from views, and would drive them outward for ever if separation outweighed
 # the quadratic term.
 _VIEW_WEIGHTS = {"start": 10.0, "separation": 0.003}
@@ -60,44 +55,27 @@ def feature_schedule(
     """Plan the training on views that comes before the partition."""
     if not isinstance(max_epochs, str):
         max_epochs = int(_FEATURE_SHARE * max_epochs)
-    n_steps = _FEATURE_SHARE * _n_view_steps(data)
-    return _schedule(max_epochs, batch_size, data, n_steps)
+    return _schedule(max_epochs, batch_size, data)
 
 
 def full_schedule(
     max_epochs: int | str, batch_size: int, data: TrainingSet
 ) -> _core.Schedule:
     """Plan the training on a partition. With views it gets what the features left."""
-    if data.views is None:
-        return _schedule(
-            max_epochs, batch_size, data, _n_steps(data, _STEPS_PER_ROOT_OF_ROWS)
-        )
-    if not isinstance(max_epochs, str):
+    if data.views is not None and not isinstance(max_epochs, str):
         max_epochs -= int(_FEATURE_SHARE * max_epochs)
-    n_steps = (1 - _FEATURE_SHARE) * _n_view_steps(data)
-    return _schedule(max_epochs, batch_size, data, n_steps)
+    return _schedule(max_epochs, batch_size, data)
 
 
 def update_schedule(n_new: int, batch_size: int, data: TrainingSet) -> _core.Schedule:
     """Plan the update with `n_new` rows of a stream."""
-    size = _schedule(1, batch_size, data, 0).batch_size
+    size = _schedule(1, batch_size, data).batch_size
     return _core.Schedule(1, math.ceil(_STREAM_PASSES * n_new / size), size)
 
 
-def _n_steps(data: TrainingSet, per_root_of_rows: float) -> int:
-    n = data.epoch_rows
-    return int(min(n, per_root_of_rows * math.sqrt(n), _MAX_STEPS))
-
-
-def _n_view_steps(data: TrainingSet) -> float:
-    size = min(data.rows.width / _FULL_IMAGE, 1) ** _IMAGE_SIZE_POWER
-    return size * _n_steps(data, _VIEW_STEPS_PER_ROOT_OF_ROWS)
-
-
 def _schedule(
-    max_epochs: int | str, batch_size: int, data: TrainingSet, n_steps: float
+    max_epochs: int | str, batch_size: int, data: TrainingSet
 ) -> _core.Schedule:
     if data.views is not None:
         batch_size = max(batch_size // VIEW_BATCH_DIVISOR, 2)
-    at_least = max(int(n_steps), _MIN_STEPS)
-    return _core.Schedule.plan(max_epochs, data.epoch_rows, batch_size, at_least)
+    return _core.Budget.of(max_epochs, data.epoch_rows, batch_size, _TOLERANCE)
