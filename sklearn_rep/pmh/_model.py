@@ -312,20 +312,30 @@ class PMHModel(
             is_built_in=self._kind != "module",
         )
         self._resume(objective)
-        is_penalised = self.strength_ > 0 and not is_guess
-        # A linear model cannot follow changes that differ by row, and through a Sigma
-        # that ties the rows it would read the labels of those that are held out.
-        is_tied = is_penalised and self.sigma_._ties_rows(data.X, data.known)
+        is_penalised = bool(objective.active or objective.changes) and not is_guess
         phases = self._phases(
             objective,
             self._split(task, rows.source, objective.n_members, random),
             random,
             effort=_EFFORT_FOR_CHANGES if objective.changes else 1,
             warm_up=0.0 if self._continuing or not self.strength_ else self.warmup,
-            has_linear=not (objective.changes or is_tied),
+            has_linear=not is_penalised or self._can_judge_linear(data, nuisance),
             penalty=nuisance.on_linear_model(self.strength_) if is_penalised else None,
         )
         self._train(phases, random, weights=task.weights)
+
+    def _can_judge_linear(self, data: Sample, nuisance: Nuisance) -> bool:
+        """Tell whether held-out rows show what a penalised linear model is worth.
+
+        It cannot follow changes that differ by row. A Sigma that ties the rows gives it
+        their labels. And it relies on weak directions, in which an unlabelled domain
+        may differ unseen, unless there are pairs.
+        """
+        known = data.known
+        is_unseen = len(known.labelled) < known.labelled.n_rows and known.group is None
+        return not (
+            nuisance.changes or is_unseen or self.sigma_._ties_rows(data.X, known)
+        )
 
     def _head(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the weights and bias from features to logits or predictions."""

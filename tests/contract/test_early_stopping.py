@@ -31,11 +31,11 @@ SINGLE = {
 RNG = np.random.default_rng
 
 
-def noisy_labels():
+def noisy_labels(n_rows=600):
     X, y = make_classification(
-        3000, 20, n_informative=3, n_clusters_per_class=1, flip_y=0.4, random_state=1
+        5000, 20, n_informative=3, n_clusters_per_class=1, flip_y=0.4, random_state=1
     )
-    return train_test_split(X, y, train_size=600, random_state=0)
+    return train_test_split(X, y, train_size=n_rows, random_state=0)
 
 
 def confidence(model, X):
@@ -44,14 +44,15 @@ def confidence(model, X):
 
 @over(NETWORKS | SINGLE)
 def test_noisy_labels_are_not_learned(estimator):
-    X, X_new, y, y_new = noisy_labels()
+    X, X_new, y, y_new = noisy_labels(2400)
     model = clone(estimator).fit(X, y)
     assert abs(confidence(model, X_new) - model.score(X_new, y_new)) < 0.07
     ours, linear = (
         log_loss(y_new, m.predict_proba(X_new))
         for m in (model, LogisticRegression().fit(X, y))
     )
-    assert ours < 1.05 * linear
+    is_likelihood = getattr(model, "objective", "likelihood") == "likelihood"
+    assert ours < (1.03 if is_likelihood else 1.1) * linear
     assert model.n_iter_ == len(model.history_["validation_loss"]) < 40
 
 

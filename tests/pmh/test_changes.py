@@ -58,7 +58,7 @@ def test_auto_is_adaptive_where_the_change_depends_on_the_row(augmentations, exp
     "params",
     [
         {},
-        {"penalty_on": "layers"},
+        {"penalty_on": "layers", "max_epochs": 200},
         {"encoder": nn.Sequential(nn.LazyLinear(32), nn.BatchNorm1d(32), nn.ReLU())},
     ],
 )
@@ -93,7 +93,7 @@ def test_a_regressor_follows_it_too():
 def test_it_adds_to_a_fixed_sigma():
     hint = np.outer(2 * Y - 1, [0, 0, 0, 1])
     sigma = D3Augmentation(turn) + D5Compositional([3]) + D2Isotropic(0.01)
-    model = classifier(sigma, input_scaling="shared")
+    model = classifier(sigma, input_scaling="shared", max_epochs=200)
     model.fit(sparse.csr_array(X + hint), Y)
     assert model.score(TURNED - hint, Y) > 0.95
 

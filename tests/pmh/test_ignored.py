@@ -109,7 +109,7 @@ def test_a_parameter_that_pairs_leave_unused_is_named(model, params):
     ("model", "params"),
     [
         (classifier("D6"), PENALTY | NETWORK | STEPS | {"control": "wrong"}),
-        (classifier(encoder="linear"), STEPS | {"warmup": 0.9, "cap": 1e-6}),
+        (classifier("D6", encoder="linear"), STEPS | {"warmup": 0.9, "cap": 1e-6}),
         (classifier(D3Augmentation("shift"), **SHAPE), LAST),
         (classifier(D2Isotropic() + D3Augmentation("shift"), **SHAPE), LAST),
         (classifier(input_scaling=([0, 1], 1), **SHAPE), LAST),

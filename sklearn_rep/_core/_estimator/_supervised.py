@@ -32,8 +32,9 @@ VALIDATION_FRACTION = 0.125
 _MAX_MEMBERS = 8
 # A smaller share of the held-out loss is no gain to wait for.
 _TOLERANCE = 0.005
-# An earlier state must be better by this over the number of held-out rows, as a share of
-# the loss. That is about a factor of e in likelihood: few rows can favour any by chance.
+# Few rows can favour any state by chance, so an earlier one must be better by this over
+# their number, as a share of the loss. A model with a penalty is meant for other rows,
+# on which it gains for longer, so there it is over the root of their number.
 _SLACK = 2
 # It keeps a network from chasing ever larger margins. Calibration undoes the doubt.
 _LABEL_SMOOTHING = 0.1
@@ -179,7 +180,8 @@ class SupervisedEstimator(NeuralEstimator):
         parts = to_tensor(index, CPU, torch.int64).split(schedule.batch_size)
         held_out = None
         if stops:
-            slack = _SLACK / len(np.unique(objective.task.units[index]))
+            n_units = len(np.unique(objective.task.units[index]))
+            slack = _SLACK / (n_units if penalty is None else n_units**0.5)
             held_out = HeldOut(parts, plan.patience, _TOLERANCE, slack, averages=True)
         objective.hold_out(split)
         if self.early_stopping and self._kind != "identity":
@@ -291,4 +293,6 @@ def _size_of_logits(
         return 1.0
     objective.rows.keep(rows)
     batches = to_tensor(rows, CPU, torch.int64).split(batch_size)
-    return float(torch.cat([objective.outputs(b) for b in batches]).std(dim=2).mean()) or 1
+    return (
+        float(torch.cat([objective.outputs(b) for b in batches]).std(dim=2).mean()) or 1
+    )

@@ -193,8 +193,8 @@ class PMHObjective(SupervisedObjective):
         if not (is_due and (self.active or self.changes)):
             task = super().forward(batch, weights)["loss"]
             return {"loss": task, "task": task, "penalty": torch.zeros_like(task)}
-        outputs, energies, of_layers = self._with_energies(batch)
         shares = self.shares(batch, weights)
+        outputs, energies, of_layers = self._with_energies(batch, shares)
         task = (
             _mean([self.losses(part, batch, self.smoothing) for part in outputs])
             * shares
@@ -211,9 +211,10 @@ class PMHObjective(SupervisedObjective):
     def judged(self, batch: Tensor) -> Judged:
         if self.penalty.is_guess or not (self.active or self.changes):
             return super().judged(batch)
+        is_own = (self.shares(batch, None) == 0) | (self.n_members == 1)
         # The same directions in every epoch. Some are found by differentiating.
         with self.random.replaying(self.seed + int(batch[0])), torch.enable_grad():
-            outputs, energies, of_layers = self._with_energies(batch)
+            outputs, energies, of_layers = self._with_energies(batch, is_own.float())
         own = torch.cat([self.of_own_member(o.detach(), batch) for o in outputs], dim=1)
         penalties = self.of_own_member(energies.detach()[..., None], batch).flatten()
         of_layers = of_layers.detach()
@@ -224,7 +225,9 @@ class PMHObjective(SupervisedObjective):
             strength = strength * (limit / total.maximum(limit)).nan_to_num()
         return Judged(own, strength * penalties, strength * of_layers)
 
-    def _with_energies(self, batch: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
+    def _with_energies(
+        self, batch: Tensor, shares: Tensor
+    ) -> tuple[list[Tensor], Tensor, Tensor]:
         """Return the outputs of the rows and of any changed copies, and mean squared
         drifts: of each row's output by member, and of the hidden layers.
         """
@@ -232,7 +235,7 @@ class PMHObjective(SupervisedObjective):
         y = self.of_batch(self.targets, batch)
         if self.changes:
             x, y = torch.cat([x, self._changed(batch)]), torch.cat([y, y])
-        x, tangent, energies = self._through_layers(x, y)
+        x, tangent, energies = self._through_layers(x, y, shares)
         shape = -1, len(batch), self.n_members, self.task.n_outputs
         drifts = [drift.reshape(shape) for drift in self._drifts(x, tangent)]
         if self.task.are_classes:
@@ -247,7 +250,9 @@ class PMHObjective(SupervisedObjective):
     def _predict(self, x: Tensor) -> Tensor:
         return self.head(shared(self.encoder, x)) + self.baseline
 
-    def _through_layers(self, x: Any, y: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
+    def _through_layers(
+        self, x: Any, y: Tensor, shares: Tensor
+    ) -> tuple[Tensor, Tensor, list[Tensor]]:
         """Return the output, its drift along Sigma, and any hidden layers' energies."""
         shifts, part, energies = self._hidden_shifts(x), Part(len(y)), []
         first: Any = self.layers[0]
@@ -261,6 +266,10 @@ class PMHObjective(SupervisedObjective):
         def whole() -> tuple[Tensor, Tensor]:
             return part.joined(x), part.joined(tangent) if self.active else tangent
 
+        def weighted(values: Tensor) -> Tensor:
+            by_member = values.flatten(1).unflatten(1, (self.n_members, -1))
+            return by_member.unflatten(0, (-1, len(shares))) * shares.sqrt()[..., None]
+
         with part:
             for position, layer in enumerate(self.layers):
                 if not self.active:
@@ -271,9 +280,9 @@ class PMHObjective(SupervisedObjective):
                     tangent = tangent + part.of(shifts[position])
                 if self.penalty.on_layers and position in self.hidden:
                     features, moved = whole()
-                    drifts = self._drifts(features, moved)
+                    drifts, size = self._drifts(features, moved), weighted(features)
                     energies.append(
-                        _total([relative_energy(d, features) for d in drifts])
+                        _total([relative_energy(weighted(d), size) for d in drifts])
                     )
         return *whole(), energies
 
