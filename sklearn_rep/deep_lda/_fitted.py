@@ -36,6 +36,8 @@ from ._lda._head import Head, project
 from ._unlabelled._marker import find_labelled
 
 LINEAR_ENCODERS = ("gated", "diagonal", "linear")
+# Stands for minus infinity, at a prior of 0, in an exported network.
+_LEAST_LOGIT = -1e30
 # The attributes that have an entry for each column of X, and along which axis.
 _BY_COLUMN = {
     "feature_names_in_": 0,
@@ -261,21 +263,40 @@ class FittedDiscriminant(
             (n_samples, n_features), in the units of X.
         """
         check_is_fitted(self)
+        weight = self._head_["directions"][:, : self._n_components_]
+        return self._exported(weight, np.zeros(self._n_components_))
+
+    @on_device
+    def get_network(self) -> nn.Sequential:
+        """Return the whole trained model: preprocessing, encoder and discriminant.
+
+        Returns
+        -------
+        network : torch.nn.Module
+            A copy on the CPU, in evaluation mode. It maps rows in the units of X to
+            logits, whose softmax is :meth:`predict_proba`.
+        """
+        check_is_fitted(self)
+        head = self._head_
+        bias = head["bias"].clip(min=_LEAST_LOGIT)
+        return self._exported(head["directions"] @ head["slopes"], bias)
+
+    def _exported(self, weight: np.ndarray, bias: np.ndarray) -> nn.Sequential:
+        """Return the encoder, with a last layer on the head's centred features."""
+        head = self._head_
         if self._columns_ is not None and len(self._support_) < self.n_features_in_:
-            panel = self.get_panel().get_encoder()
+            panel = self.get_panel()._exported(weight, bias)
             return nn.Sequential(SelectingLayer(self._support_), *panel).eval()
         if hasattr(self, "_encoder_"):
             layers = super().get_encoder()
-            weight = self._head_["directions"][:, : self._n_components_]
-            bias = -self._head_["center"] @ weight
+            bias = bias - head["center"] @ weight
         else:
-            head, width = self._head_, self._table.width
-            centre, weight = np.zeros(width), np.zeros((width, self._n_components_))
-            centre[head["features"]] = head["center"]
-            weight[head["features"]] = head["directions"][:, : self._n_components_]
+            width = self._table.width
+            centre, whole = np.zeros(width), np.zeros((width, len(bias)))
+            centre[head["features"]], whole[head["features"]] = head["center"], weight
             layers = nn.Sequential(self._input_layer(Preprocessor(centre)))
-            bias = np.zeros(self._n_components_)
-        last = linear(len(weight), self._n_components_, Random(0))
+            weight = whole
+        last = linear(*weight.shape, Random(0))
         set_weights(last, {"weight": weight.T, "bias": bias})
         return layers.append(last).eval()
 

@@ -74,6 +74,22 @@ def test_the_panel_and_the_model_read_only_the_selected_columns(params):
         panel.predict(frame)
 
 
+@pytest.mark.parametrize(
+    "params",
+    [{"k": 4} | params for params in SELECTING.values()]
+    + [{"encoder": "linear"}, SELECTING["mlp"]],
+    ids=[*SELECTING, "linear", "mlp on all"],
+)
+@shares_settings
+def test_the_network_gives_finite_logits_of_the_probabilities(params):
+    X, y = gaussian_classes([20, 20, 20], 12, 3, 2.0)
+    X[::7, 1] = np.nan
+    model = lda(priors=[0.7, 0, 0.3], **params).fit(100 + X, y)
+    logits = model.get_network()(torch.tensor(100 + X)).detach()
+    assert logits.isfinite().all()
+    assert_allclose(logits.softmax(1), model.predict_proba(100 + X), atol=1e-4)
+
+
 def one_hot_problem():
     """A variable of 4 levels and a number matter; one of 30 levels and noise do not."""
     rng = np.random.default_rng(0)
