@@ -434,7 +434,15 @@ default="gated"
     ) -> tuple[Head, np.ndarray]:
         """Return the head, and the factors that standardise the columns."""
         table = selection.table
-        problem = LinearProblem(X, examples, table, self._random(X), self.verbose)
+        problem = LinearProblem(
+            X,
+            examples,
+            table,
+            self._random(X),
+            self.verbose,
+            # Its steps magnify rounding, so a sparse X would not give the dense fit.
+            may_stay_sparse=self.encoder != "diagonal",
+        )
         deviations = problem.deviations
         shrinkage = None if self.shrinkage == "auto" else float(self.shrinkage or 0)
         rate = _checks.or_auto(self.learning_rate, None)

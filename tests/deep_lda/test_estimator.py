@@ -7,6 +7,7 @@ from sklearn.datasets import load_breast_cancer, load_wine, make_circles
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import RFE, SelectFromModel, SelectKBest, f_classif
+from sklearn.linear_model import RidgeClassifierCV
 from sklearn.metrics import log_loss, recall_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -16,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 from sklearn_rep import DeepLDATransformer
 from sklearn_rep._core import Random
 from sklearn_rep._core._data import _chunks
+from sklearn_rep.deep_lda._lda._sparse_scatter import is_sparse_enough
 from sklearn_rep.deep_lda._networks._batches import stratified_batches
 
 from .data import gaussian_classes
@@ -244,3 +246,27 @@ def test_boundaries_follow_classes_of_unequal_spread():
     X = (2 * y + np.where(y, 1, 0.1) * rng.normal(size=4000))[:, None]
     gated, plain = (lda(e).fit(X[:2000], y[:2000]) for e in ("gated", "linear"))
     assert gated.score(X[2000:], y[2000:]) > plain.score(X[2000:], y[2000:]) + 0.01
+
+
+def test_a_faint_band_under_smooth_spectra_is_found_as_by_a_ridge_classifier():
+    rng = np.random.default_rng(0)
+    y, grid = np.arange(390) % 3, np.linspace(0, np.pi, 120)
+    orders = np.arange(1, 41)
+    amounts = rng.normal(size=(390, 40))
+    amounts[:, 27:30] += 5 * np.eye(3)[y]
+    X = amounts * 0.75**orders @ np.cos(np.outer(orders, grid))
+    peer = RidgeClassifierCV(np.logspace(-9, 1, 11)).fit(X[:90], y[:90])
+    ours = DeepLDATransformer(random_state=0).fit(X[:90], y[:90])
+    assert ours.score(X[90:], y[90:]) > peer.score(X[90:], y[90:]) - 0.01 > 0.95
+
+
+@pytest.mark.slow
+def test_conjugate_gradients_give_the_model_of_the_dense_rows():
+    rng = np.random.default_rng(0)
+    y = np.arange(600) % 2
+    X = rng.random((600, 1500)) < 0.008 + 0.1 * np.outer(y, np.arange(1500) < 20)
+    X = sparse.csr_array(X * rng.random(X.shape))
+    assert is_sparse_enough(X[:480], 2)
+    model = DeepLDATransformer(random_state=0)
+    expected = model.fit(X.toarray(), y).predict_proba(X)
+    assert_allclose(model.fit(X, y).predict_proba(X), expected, atol=1e-6)

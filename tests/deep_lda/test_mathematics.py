@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,10 +7,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import linalg, optimize, special
+from scipy import linalg, optimize, sparse, special
+from sklearn.linear_model import Ridge
 
 from sklearn_rep._core import CPU
 from sklearn_rep.deep_lda import eigenvalue_loss
+from sklearn_rep.deep_lda._lda import _sparse_scatter
 from sklearn_rep.deep_lda._lda._calibration import calibrate, fit_sharpness
 from sklearn_rep.deep_lda._lda._columns import Columns
 from sklearn_rep.deep_lda._lda._discriminant import all_features, gated_discriminant
@@ -32,8 +35,14 @@ def sample(rows):
     return Sample(X_t[rows], y_t[rows], torch.tensor(1.0 * REPEATS)[rows])
 
 
-@pytest.fixture(params=["tall", "wide"])
-def scatter(request):
+@pytest.fixture(params=["tall", "wide", "sparse", "sparse, solved directly"])
+def scatter(request, monkeypatch):
+    if "sparse" in request.param:
+        n_steps = 200 if request.param == "sparse" else 2
+        monkeypatch.setattr(_sparse_scatter, "affordable_steps", lambda *_: n_steps)
+        columns, shift = sparse.csr_array(X.T + 2), np.full(25, 2.0)
+        kind = _sparse_scatter.SparseScatter
+        return kind.from_columns(columns, shift, y, 1.0 * REPEATS)
     if request.param == "wide":
         return WideScatter.from_rows(sample(slice(None)), 3)
     return TallScatter.from_chunks(map(sample, torch.arange(len(y)).split(4)), 3)
@@ -79,6 +88,13 @@ def test_loss_is_the_residual_of_optimal_scoring(scatter):
     kernel = gated @ gated.T + ridge * np.eye(len(rows))
     expected = ridge * np.trace(scores.T @ np.linalg.inv(kernel) @ scores)
     assert solve(scatter, GATE).loss() == pytest.approx(expected)
+
+
+def test_the_scores_of_a_regression_are_those_of_ridge_on_the_indicators(scatter):
+    model = replace(solve(scatter, torch.ones_like(GATE)), is_regression=True)
+    peer = Ridge(0.7 * REPEATS.sum()).fit(X, np.eye(3)[y], REPEATS)
+    difference = (model.scores(X_t) + model.priors.log()).numpy() - peer.predict(X)
+    assert_allclose(np.ptp(difference, axis=1), 0, atol=1e-8)
 
 
 def test_pair_loss_sums_the_closeness_of_the_class_means(scatter):

@@ -20,6 +20,10 @@ class Discriminant:
     """A linear discriminant on some of the features.
 
     ``weights`` is ``Sigma^-1 (means - center)``, for the regularised covariance Sigma.
+
+    Under little shrinkage the training rows pile up on their class means, whose
+    distances then say little about new rows. With ``is_regression`` the classes are
+    scored by the ridge regression of their indicators, which has the same directions.
     """
 
     features: Tensor  # (k,)
@@ -27,11 +31,29 @@ class Discriminant:
     offsets: Tensor  # (k, C)
     center: Tensor  # (k,)
     priors: Tensor  # (C,)
+    is_regression: bool = False
 
     def scores(self, X: Tensor) -> Tensor:
-        """Return each class's Gaussian log-likelihood, up to a constant per row."""
-        bias = self.center @ self.weights + (self.offsets * self.weights).sum(0) / 2
-        return X.index_select(1, self.features) @ self.weights - bias
+        """Return each class's score, to which its log prior is still to be added."""
+        weights = self.mixed(self.weights)
+        bias = self.intercepts() - self.center @ weights
+        return X.T.index_select(0, self.features).T @ weights + bias
+
+    def mixed(self, slopes: Tensor) -> Tensor:
+        """Turn the slopes of the Gaussian log-likelihoods into those of the scores."""
+        if not self.is_regression:
+            return slopes
+        root, separation = self.priors.sqrt(), self.separation()
+        # Along `root` it is 0 but for rounding, which must not outweigh the rest.
+        separation = separation + separation.diagonal().sum() * root[:, None] * root
+        slopes = solve_ridge(separation, 1.0, (slopes * root).T).T * root
+        return slopes - (slopes * self.priors).sum(1, keepdim=True)
+
+    def intercepts(self) -> Tensor:
+        """Return the scores at the centre."""
+        if self.is_regression:
+            return self.priors - self.priors.log()
+        return -(self.offsets * self.weights).sum(0) / 2
 
     def separation(self) -> Tensor:
         """Return a C x C matrix with the generalised eigenvalues of (S_b, Sigma)."""

@@ -41,12 +41,14 @@ def make_head(
 ) -> Head:
     """Express a discriminant of standardised columns in the columns' own units."""
     n_features, n_classes = discriminant.weights.shape
-    directions = to_numpy(discriminant.directions(min(n_classes - 1, n_features)))
-    centroids = directions.T @ to_numpy(discriminant.offsets)
+    axes = discriminant.directions(min(n_classes - 1, n_features))
+    centroids = axes.T @ discriminant.offsets
+    slopes = to_numpy(discriminant.mixed(centroids))
+    intercepts = to_numpy(discriminant.intercepts())
     log_priors = np.log(to_numpy(discriminant.priors))
     features = to_numpy(discriminant.features)
     inverse_scale = preprocessor.factors
-    directions = directions * inverse_scale[features, None]
+    directions = to_numpy(axes) * inverse_scale[features, None]
     # Rows that were left out of the scatter move its centre away from the mean.
     scale = 1 / np.where(inverse_scale > 0, inverse_scale, np.inf)[features]
     center = preprocessor.offset[features] + to_numpy(discriminant.center) * scale
@@ -55,14 +57,15 @@ def make_head(
         features=features[order],
         center=center[order],
         directions=directions[order],
-        slopes=sharpness * centroids,
-        bias=prior_weight * log_priors - sharpness * (centroids**2).sum(axis=0) / 2,
-        centroids=centroids,
+        slopes=sharpness * slopes,
+        bias=prior_weight * log_priors + sharpness * intercepts,
+        centroids=to_numpy(centroids),
     )
 
 
 def refined(
     head: Head,
+    scorer: Head,
     scores: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
@@ -71,15 +74,18 @@ def refined(
     """Move the boundaries by a logistic regression on held-out rows' class scores.
 
     LDA's are best for Gaussian classes of one covariance. The directions stay.
+    `scorer` is the head whose logits are such scores.
     """
     if weights.sum() < _MIN_REFINING_ROWS:
         return head
-    centroids = head["centroids"]
-    products = scores + np.square(centroids).sum(axis=0) / 2
+    products = scores - scorer["bias"]
     products -= (products @ priors)[:, None]
-    points = products @ np.linalg.pinv(centroids, rcond=_RANK_TOLERANCE)
+    points = products @ np.linalg.pinv(scorer["slopes"], rcond=_RANK_TOLERANCE)
     start = points @ head["slopes"] + head["bias"]
-    design = np.column_stack([points, np.ones(len(points))])
+    # New rows can spread far wider than those that the directions were fitted to.
+    residuals = points - head["centroids"].T[labels]
+    spread = np.sqrt(np.average(np.square(residuals), 0, weights)).clip(min=1)
+    design = np.column_stack([points / spread, np.ones(len(points))])
     rows = np.arange(len(labels))
 
     def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -96,7 +102,7 @@ def refined(
     change -= (change @ priors)[:, None]
     return {
         **head,
-        "slopes": head["slopes"] + change[:-1],
+        "slopes": head["slopes"] + change[:-1] / spread[:, None],
         "bias": head["bias"] + change[-1],
     }
 

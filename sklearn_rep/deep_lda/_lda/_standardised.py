@@ -11,10 +11,13 @@ from scipy import sparse
 from ..._core import Preprocessor, row_slices, to_tensor
 from ._examples import Examples
 from ._scatter import Sample, Scatter, TallScatter, WideScatter
+from ._sparse_scatter import SparseScatter, is_sparse_enough
 
 # In float64, a system of this side takes 0.8 GB, and so many cells 2 GB.
 MAX_SYSTEM_SIZE = 10_000
 MAX_DENSIFIED_CELLS = 250_000_000
+# Sparse rows are not centred, so a larger mean would cost the variances their digits.
+_MAX_UNCENTRED_MEAN = 100
 
 
 class Standardised:
@@ -37,8 +40,19 @@ class Standardised:
         weights = to_tensor(self.weights[rows], self.device, torch.float64)
         return Sample(torch.from_numpy(values).to(self.device), labels, weights)
 
-    def scatter(self) -> Scatter:
+    def scatter(self, may_stay_sparse: bool = False) -> Scatter:
         n_rows, n_features = self.X.shape
+        factors = self.preprocessor.factors
+        shift = self.preprocessor.offset * factors
+        if (
+            may_stay_sparse
+            and sparse.issparse(self.X)
+            and self.device.type == "cpu"
+            and is_sparse_enough(self.X, self.n_classes)
+            and np.abs(shift).max() < _MAX_UNCENTRED_MEAN
+        ):
+            columns = sparse.csr_array(sparse.diags_array(factors) @ self.X.T)
+            return SparseScatter.from_columns(columns, shift, self.labels, self.weights)
         if n_features > n_rows:
             return WideScatter.from_rows(self[:], self.n_classes)
         chunks = row_slices(n_rows, max(n_features, self.n_classes))

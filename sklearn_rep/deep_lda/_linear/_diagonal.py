@@ -193,7 +193,7 @@ def fit_diagonal(
     step_size: float | None,
 ) -> LinearFit:
     """Train the published network, on all rows and again in each fold."""
-    best = problem.dense_shrinkage(shrinkage)
+    best, _ = problem.dense_choice(shrinkage)
     columns = problem.columns(groups)
     # A weight's effect grows with its column's deviation.
     effects = columns.trust * columns.trust.new_tensor(problem.deviations)

@@ -1,7 +1,6 @@
 """The "gated" encoder: the point on the gate's path that the inner folds prefer."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,13 +8,13 @@ import numpy as np
 import torch
 
 from ..._core import to_numpy
-from .._lda._head import refined
+from .._lda._head import make_head, refined
 from ._path import gate_path, path_sizes
 from ._problem import (
     RIDGE_EVIDENCE,
-    RIDGES,
     LinearFit,
     LinearProblem,
+    Rule,
     from_odds,
     history_of,
 )
@@ -63,19 +62,21 @@ def fit_gated(
         n_steps=math.ceil((n_steps or 1) / len(sizes)),
         freeze_at=n_rows if is_wide else None,
     )
-    # A rule gives the shrinkages for a number of features. Each has its own path.
-    rules: list[Callable[[int], list[float]]]
-    if shrinkage is None:
-        # What suits all features can be too little for few, so both compete.
-        ridges = dict.fromkeys([RIDGES[0], problem.best_ridge()])
-        rules = [partial(gate_and_usual_shrinkage, ridge, n_rows) for ridge in ridges]
-    else:
-        rules = [lambda _: [shrinkage]]
+    # What suits all features can be too little for few, so both have their paths.
+    rules = [Rule()]
+    if shrinkage is None and (suited := problem.best_rule()) not in rules:
+        rules.append(suited)
+
+    def shrinkages(rule: Rule, n_features: int) -> list[float]:
+        if shrinkage is not None:
+            return [shrinkage]
+        return gate_and_usual_shrinkage(rule.ridge, n_rows, n_features)
+
     cv = problem.cross_validate(
         lambda rest: (
-            classifier
+            rule.scoring(classifier)
             for rule in rules
-            for point in trace(rest, shrinkages=rule)
+            for point in trace(rest, shrinkages=partial(shrinkages, rule))
             for classifier in point.classifiers
         )
     )
@@ -89,7 +90,7 @@ def fit_gated(
     prior_loss = float(torch.special.entr(problem.scatter.priors).sum()) * cv.n_rows
     index = choose_point(sizes, allowed, nats, prior_loss, n_rows)
     rule, chosen, level = np.unravel_index(index, losses.shape)
-    points = trace(problem.scatter, shrinkages=rules[rule])
+    points = trace(problem.scatter, shrinkages=partial(shrinkages, rules[rule]))
     path: dict[str, Any] = {
         "n_features": sizes,
         "log_loss": losses[rule, :, level].copy(),
@@ -102,14 +103,15 @@ def fit_gated(
         steps.append((point.loss, point.quasi_norm))
         kept.append((classifier.features, classifier.importances()))
         if position == chosen:
-            best = classifier
+            best = rules[rule].scoring(classifier)
     path["features"] = [to_numpy(features) for features, _ in kept]
     path["importances"] = [to_numpy(importances) for _, importances in kept]
-    levels = rules[rule](len(best.features))
+    levels = shrinkages(rules[rule], len(best.features))
     used = levels[level % len(levels)]
     head, importances = problem.finish(best, cv, index)
     held_out = cv.scores[index].T, cv.labels, cv.weights, best.priors
-    head = refined(head, *map(to_numpy, held_out))
+    scorer = make_head(best, problem.data.preprocessor, prior_weight=0)
+    head = refined(head, scorer, *map(to_numpy, held_out))
     return LinearFit(head, importances, used, history_of(steps), path)
 
 
@@ -138,5 +140,5 @@ def choose_point(
     default = min(math.log(FEATURES_PER_ROW * n_rows), logs.max())
     stake = np.minimum(nats, max(prior_loss - nats.min(), 0))
     cost = nats + PARSIMONY * stake * logs + SIZE_EVIDENCE * np.abs(logs - default)
-    cost[1:] += RIDGE_EVIDENCE * math.log(RIDGES[0] / RIDGES[1])
+    cost[1:] += RIDGE_EVIDENCE
     return int(np.where(allowed[:, None], cost, np.inf).argmin())

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -35,12 +36,24 @@ N_FOLDS = 5  # scikit-learn's default
 MAX_HELD_OUT_ROWS = 3_000
 MAX_HELD_OUT_SCORES = 200_000
 
-# Inner cross-validation on few rows is noisy, so each choice has a default value, and
-# leaving it costs so many nats of held-out likelihood for each factor of e.
-RIDGES = (1.0, 0.1, 0.01, 0.001, 10.0)
-RIDGE_EVIDENCE = 1.5
+# The ridge is this multiple of d / n. The first is the default. The search goes on to
+# the next group while the least so far does best, as it does on smooth spectra.
+RIDGES = ((1.0, 10.0, 0.1), (1e-2, 1e-3, 1e-4), (1e-5, 1e-6, 1e-7))
+# Inner cross-validation on few rows is noisy, so leaving the default by a factor of 10
+# costs so many nats of held-out likelihood. Each further factor costs less.
+RIDGE_EVIDENCE = 3.5
 # A column that varies by less than this share of its scale is not magnified.
 _DEAD = 1e-3
+
+
+class Rule(NamedTuple):
+    """One of `RIDGES`, and the way in which its discriminant scores the classes."""
+
+    ridge: float = RIDGES[0][0]
+    is_regression: bool = False
+
+    def scoring(self, discriminant: Discriminant) -> Discriminant:
+        return replace(discriminant, is_regression=self.is_regression)
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,8 @@ class LinearProblem:
         table: Table,
         random: Random,
         verbose: int = 0,
+        *,
+        may_stay_sparse: bool = True,
     ) -> None:
         labels, weights, _ = examples
         self.n_rows = examples.n_units
@@ -78,7 +93,7 @@ class LinearProblem:
         self.data = Standardised(X, examples, scaling, random.device)
         # Of each column in `data`: about 1, unless the columns share a scale.
         self.deviations = scaling.factors / np.where(gains > 0, gains, np.inf)
-        self.scatter = self.data.scatter()
+        self.scatter = self.data.scatter(may_stay_sparse)
         max_rows = min(MAX_HELD_OUT_ROWS, MAX_HELD_OUT_SCORES // self.data.n_classes)
         self.folds = held_out_folds(
             labels, examples.units, N_FOLDS, max_rows, random.numpy
@@ -95,6 +110,7 @@ class LinearProblem:
         scores = []
         known = []
         for rest, (X, *others) in self._splits():
+            X = X.T.contiguous().T  # The candidates take columns of it.
             scores.append(torch.stack([c.scores(X) for c in candidates(rest)]))
             known.append(others)
         labels, weights = map(torch.cat, zip(*known, strict=True))
@@ -114,19 +130,41 @@ class LinearProblem:
         trust = column_trust(self.data.X, self.standardising, self.examples)
         return Columns.of(groups, trust, self.data.device)
 
-    def best_ridge(self) -> float:
-        """Return the one of `RIDGES` that suits the discriminant of all features."""
-        ratio = self.scatter.n_features / self.n_rows
-        grid = [from_odds(ridge * ratio) for ridge in RIDGES]
-        cv = self.cross_validate(partial(shrinkage_discriminants, shrinkages=grid))
-        cost = cv.log_loss * cv.n_rows + RIDGE_EVIDENCE * np.abs(np.log(RIDGES))
-        return RIDGES[cost.argmin()]
+    def best_rule(self) -> Rule:
+        """Return the rule that suits the discriminant of all features."""
+        n_classes = self.data.n_classes
+        nats: dict[Rule, float] = {}
+        for group in RIDGES:
+            # With more features than rows, a small ridge piles each class on its mean.
+            is_piled = group != RIDGES[0] and self.scatter.n_features >= self.n_rows
+            rules = [Rule(ridge, is_piled and n_classes > 2) for ridge in group]
+            cv = self.cross_validate(partial(self._dense_discriminants, rules))
+            nats.update(zip(rules, cv.log_loss * cv.n_rows, strict=True))
+            if min(nats, key=nats.__getitem__).ridge != group[-1]:
+                break
 
-    def dense_shrinkage(self, shrinkage: float | None) -> float:
-        """Return the shrinkage given, or else the best for all features."""
+        def cost(rule: Rule) -> float:
+            steps = abs(math.log10(rule.ridge))
+            return nats[rule] + RIDGE_EVIDENCE * math.log2(1 + steps)
+
+        return min(nats, key=cost)
+
+    def _dense_discriminants(
+        self, rules: list[Rule], scatter: Scatter
+    ) -> list[Discriminant]:
+        solved = shrinkage_discriminants(scatter, map(self.shrinkage_of, rules))
+        return list(map(Rule.scoring, rules, solved))
+
+    def shrinkage_of(self, rule: Rule) -> float:
+        """Return a rule's shrinkage for all features."""
+        return from_odds(rule.ridge * self.scatter.n_features / self.n_rows)
+
+    def dense_choice(self, shrinkage: float | None) -> tuple[float, Rule]:
+        """Return the shrinkage given, or else the best, and its rule."""
         if shrinkage is not None:
-            return shrinkage
-        return from_odds(self.best_ridge() * self.scatter.n_features / self.n_rows)
+            return shrinkage, Rule()
+        rule = self.best_rule()
+        return self.shrinkage_of(rule), rule
 
     def finish(
         self, discriminant: Discriminant, cv: Calibration | None = None, index: int = 0
