@@ -17,8 +17,12 @@ def held_out_folds(
     """Return the rows of as many folds as hold about ``max_rows`` together.
 
     No fold holds a whole class, so there is none if each class is a single unit.
+    Small classes get fewer folds, each of which takes a unit of every class: a class
+    that alone had lost one would have the noisiest mean, and lose its held-out rows.
     """
-    n_folds = max(n_folds, math.ceil(len(labels) / max_rows))
+    sizes = np.bincount(labels[np.unique(units, return_index=True)[1]])
+    usual = int(np.median(sizes[labels]))
+    n_folds = max(min(n_folds, usual), 2, math.ceil(len(labels) / max_rows))
     folds = deal_folds(units, labels, n_folds, rng)
     n_dealt = int((folds >= 0).sum())
     n_used = min(folds.max() + 1, max_rows * n_folds // max(n_dealt, 1))

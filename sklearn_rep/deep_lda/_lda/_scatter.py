@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -60,6 +60,8 @@ class Scatter(ABC):
 
     counts: Tensor  # (C,)
     means: Tensor  # (d, C)
+    # A fold shrinks toward the variance of all rows: alone it may have none.
+    given_variance: Tensor | None = field(default=None, kw_only=True)
 
     @property
     def n_features(self) -> int:
@@ -79,13 +81,15 @@ class Scatter(ABC):
         return self.means - self.center[:, None]
 
     @cached_property
-    def _mean_variance(self) -> Tensor:
+    def mean_variance(self) -> Tensor:
+        if self.given_variance is not None:
+            return self.given_variance
         return self.variances().mean().clamp(min=MIN_VARIANCE)
 
     def shrink(self, shrinkage: float) -> tuple[float, Tensor]:
         """Return a and b of the shrunk covariance ``a S_w + b I``."""
         share = max(1 - shrinkage, MIN_SHRINKAGE)
-        return share, max(shrinkage, MIN_SHRINKAGE) * self._mean_variance
+        return share, max(shrinkage, MIN_SHRINKAGE) * self.mean_variance
 
     @abstractmethod
     def variances(self) -> Tensor:

@@ -123,7 +123,8 @@ class LinearProblem:
         for rows in tqdm(self.folds, unit="fold", disable=not self.verbose):
             sample = self.data[rows]
             index = to_tensor(rows, self.data.device, torch.int64)
-            yield self.scatter.without(index, sample), sample
+            rest = self.scatter.without(index, sample)
+            yield replace(rest, given_variance=self.scatter.mean_variance), sample
 
     def columns(self, groups: np.ndarray) -> Columns:
         """Describe the columns for a selection."""
