@@ -52,21 +52,6 @@ def check_priors(priors: Any, n_classes: int) -> np.ndarray | None:
     return priors / priors.sum()
 
 
-def learnt_classes(
-    labels: np.ndarray, weights: np.ndarray, priors: np.ndarray | None
-) -> np.ndarray:
-    """Return a mask of the classes that have any weight. -1 is no class."""
-    is_learnt = np.bincount(labels + 1, weights)[1:] > 0
-    if is_learnt.sum() < 2:
-        raise ValueError(
-            "sample_weight and class_weight leave only 1 class with a weight above "
-            "zero; at least 2 classes are needed."
-        )
-    if priors is not None and not priors[is_learnt].any():
-        raise ValueError("priors is zero for every class that has any weight.")
-    return is_learnt
-
-
 def count_directions(
     n_classes: int,
     n_features: int,

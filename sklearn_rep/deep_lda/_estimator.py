@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -13,7 +12,7 @@ from sklearn.base import clone
 from torch import nn
 
 from .. import _core
-from .._core import Interval, NeuralEstimator, Random, StrOptions, fitting
+from .._core import Interval, NeuralEstimator, StrOptions, fitting
 from . import _checks
 from ._fitted import LINEAR_ENCODERS
 from ._lda._examples import Examples
@@ -34,10 +33,8 @@ from ._network_fit import NetworkDiscriminant
 from ._networks import _plan
 from ._selection import Selection
 from ._unlabelled._marker import find_labelled, warn_of_minus_one
-from ._unlabelled._pseudo_labels import TrainingLabels, add_pseudo_labels
-
-# These rows give the mean confidence of a model to about 0.01.
-CONFIDENCE_ROWS = 1000
+from ._unlabelled._pseudo_labels import PseudoLabels, find_pseudo_labels
+from ._weights import ClassWeights, observed
 
 
 class DeepLDATransformer(NetworkDiscriminant):
@@ -82,8 +79,8 @@ default="gated"
     unlabeled : int, float or str, default=None
         The value of y that marks a row without a label, such as -1 or NaN. The labels
         are spread to such rows over the neighbour graph, and all rows are trained on.
-        One label a class is enough, and ``encoder="mlp"`` gains the most. Where
-        held-out labels show that this does worse, only the labels are used.
+        One label a class is enough. Unless held-out labels and the clusters of X point
+        to a gain, the fit uses the labelled rows alone.
     depth : int, default=2
         The number of diagonal layers of a gate, and of "diagonal".
     shrinkage : "auto", float in [0, 1] or None, default="auto"
@@ -269,30 +266,22 @@ default="gated"
         priors = _checks.check_priors(self.priors, len(classes))
         labels = labelled.spread(labels[labelled.index], -1)
         weights = _core.check_weights(sample_weight, X)
-        factors = self._class_factors(classes, labels, weights)
-        is_learnt = _checks.learnt_classes(labels, weights * factors[labels], priors)
-        rows = np.flatnonzero(weights * factors[labels])
-        if len(rows) < len(labels):
-            X, labels, weights = X[rows], labels[rows], weights[rows]
-        target = np.append(is_learnt.cumsum() - 1, -1)[labels]
-        X, known = self._observe(X, target, weights, factors[labels])
-        self._set_classes(classes[is_learnt])
+        by_class = ClassWeights.of(self.class_weight, classes, labels, weights)
+        priors = by_class.learnt_priors(priors)
+        X, labels, weights = by_class.counted(X, labels, weights)
+        total = by_class.times(labels, weights)
+        target = _core.Target.of(labels, are_classes=True)
+        X = self._fit_table(X, target, None if (total == 1).all() else total)
+        self._set_classes(classes[by_class.is_learnt])
         self._unlabeled_ = self.unlabeled
 
-        training = TrainingLabels(np.arange(X.shape[0]), known.labels)
-        if known.labels.min() < 0:
-            fit_predict = partial(self._fit_predict_copy, X, known)
-            units, random = self._table.units, self._random(X)
-            training = add_pseudo_labels(X, units, known, fit_predict, random)
-        X, examples = training.of(X, known)
-        labels = np.flatnonzero(is_learnt)[examples.labels]
-        factors = self._class_factors(classes, labels, examples.weights)
-        weights = examples.weights * factors[labels]
-        examples = Examples.of(examples.labels, weights, examples.units)
-        if priors is not None:
-            priors = priors[is_learnt] / priors[is_learnt].sum()
-        self._fit_discriminant(X, examples, training, priors)
-        self._restore_classes(classes, is_learnt)
+        training, examples, pseudo = self._training_rows(X, labels, weights, by_class)
+        gains = self._fit_discriminant(training, by_class.on(examples), pseudo.spacing)
+        if pseudo.accuracy is not None:  # the fit had no true label to calibrate on
+            logits = self._logits(pseudo.sample)
+            self._head_ = tempered(self._head_, logits, pseudo.accuracy)
+        self._describe(priors, gains)
+        self._restore_classes(classes, by_class.is_learnt)
         if self.encoder == "gated":
             n_points = len(self.path_["n_features"])
             if _checks.or_auto(self.max_epochs, 0) <= n_points:
@@ -323,32 +312,6 @@ default="gated"
         given = labelled.labels(y)
         X, y = _core.check_fit_input(self, X, labelled.spread(given, given[0]))
         return X, labelled, y
-
-    def _class_factors(
-        self, classes: np.ndarray, labels: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        """Return the weight of each class, and at -1 that of a row without a label."""
-        has_label = labels >= 0
-        if not weights[has_label].any():
-            raise ValueError("sample_weight is zero for every row that has a class.")
-        factors = _core.class_factors(
-            self.class_weight, classes, labels[has_label], weights[has_label]
-        )
-        usual = np.average(factors[labels[has_label]], weights=weights[has_label])
-        return np.append(factors, usual)
-
-    def _observe(
-        self, X: Any, labels: np.ndarray, weights: np.ndarray, factors: np.ndarray
-    ) -> tuple[Any, Examples]:
-        """Fit the table; return the matrix, with copies merged, and what its rows are.
-
-        Their weights lack the classes' `factors`, which must wait for pseudo-labels.
-        """
-        total = weights * factors
-        target = _core.Target.of(labels, are_classes=True)
-        X = self._fit_table(X, target, None if (total == 1).all() else total)
-        seen = _core.Observations.of(X, labels, weights)
-        return seen.take(X), Examples.of(seen.take(labels), seen.weights, seen.units)
 
     def _restore_classes(self, classes: np.ndarray, is_learnt: np.ndarray) -> None:
         """Give the classes that had no weight their place in the results."""
@@ -383,45 +346,62 @@ default="gated"
             is_linear=self._is_linear,
         )
 
-    def _fit_predict_copy(
-        self, X: Any, known: Examples, training: TrainingLabels, rows: np.ndarray
-    ) -> np.ndarray:
-        """Fit a quiet copy, and return the class numbers that it gives some rows."""
+    def _training_rows(
+        self, X: Any, labels: np.ndarray, weights: np.ndarray, by_class: ClassWeights
+    ) -> tuple[Any, Examples, PseudoLabels]:
+        """Return the rows with labels, and any that are given pseudo-labels."""
+        matrix, examples = observed(X, labels, weights)
+        if labels.min() >= 0:
+            return matrix, examples, PseudoLabels()
+        pseudo = find_pseudo_labels(
+            matrix,
+            by_class.on(examples),
+            self._table,
+            self._random(X),
+            fit_predict=self._fit_predict_copy,
+            is_linear=self._is_linear,
+            is_perceptron=self.encoder == "mlp",
+        )
+        if pseudo.labels is None:  # in the order that a fit without the others has
+            rows = np.flatnonzero(labels >= 0)
+            return *observed(X[rows], labels[rows], weights[rows]), pseudo
+        rows = np.flatnonzero(pseudo.labels >= 0)
+        matrix = matrix if len(rows) == matrix.shape[0] else matrix[rows]
+        return matrix, examples._replace(labels=pseudo.labels).take(rows), pseudo
+
+    def _fit_predict_copy(self, X: Any, examples: Examples, new: Any) -> np.ndarray:
+        """Fit a quiet copy, and return the class numbers that it gives `new` rows."""
         copy = clone(self).set_params(callbacks=None, verbose=0)
         copy._table_ = self._table_
         copy._set_classes(self.classes_)
-        copy._fit_discriminant(*training.of(X, known), training)
-        return copy._logits(X[rows]).argmax(axis=1)
+        copy._fit_discriminant(X, examples)
+        return copy._logits(new).argmax(axis=1)
 
     def _fit_discriminant(
-        self,
-        X: Any,
-        examples: Examples,
-        training: TrainingLabels,
-        priors: np.ndarray | None = None,
-    ) -> None:
-        """Fit the encoder with its LDA, and adjust the probabilities."""
+        self, X: Any, examples: Examples, noise: float = 0.0
+    ) -> np.ndarray | None:
+        """Fit the encoder with its LDA. If linear, return the columns' factors."""
         labels, weights, units = examples
-        selection = self._selection
+        selection, gains = self._selection, None
         if self._is_linear:
-            head, gains = self._fit_linear(X, examples, selection)
+            self._head_, gains = self._fit_linear(X, examples, selection)
         else:
             unequal = weights if np.ptp(weights) else None
-            head = self._fit_network(
-                X, labels, selection, training.spacing, unequal, units
-            )
-        self._head_ = head
-        if training.accuracy is not None:  # calibration took pseudo-labels for true
-            sample = X[Random(0).subset(len(labels), CONFIDENCE_ROWS)]
-            head = tempered(head, self._logits(sample), training.accuracy)
-        shares = examples.shares
-        self._head_ = head if priors is None else with_priors(head, priors, shares)
-        self.priors_ = shares if priors is None else priors
-        ratios = explained_variance_ratio(self._head_, self.priors_)
+            self._head_ = self._fit_network(X, labels, selection, noise, unequal, units)
+        self.priors_ = examples.shares
+        return gains
+
+    def _describe(self, priors: np.ndarray | None, gains: np.ndarray | None) -> None:
+        """Move the head to any priors, and store what it says about the columns."""
+        if priors is not None:
+            self._head_ = with_priors(self._head_, priors, self.priors_)
+            self.priors_ = priors
+        head, selection = self._head_, self._selection
+        ratios = explained_variance_ratio(head, self.priors_)
         self.explained_variance_ratio_ = ratios[: self._n_components_]
         table = selection.table
-        if self._is_linear:
-            scalings, markers = column_weights(self._head_, gains)
+        if gains is not None:
+            scalings, markers = column_weights(head, gains)
             self.scalings_ = table.weights(scalings.T[: self._n_components_]).T.copy()
             self.markers_ = table.weights(markers)
         if self._selects:

@@ -296,7 +296,7 @@ class FittedDiscriminant(
             centre[head["features"]], whole[head["features"]] = head["center"], weight
             layers = nn.Sequential(self._input_layer(Preprocessor(centre)))
             weight = whole
-        last = linear(*weight.shape, Random(0))
+        last = linear(len(weight), len(bias), Random(0))
         set_weights(last, {"weight": weight.T, "bias": bias})
         return layers.append(last).eval()
 

@@ -39,6 +39,7 @@ class Calibration:
     labels: Tensor
     weights: Tensor
     n_rows: float  # the weight of all
+    spreads: np.ndarray | None = None  # of the folds' scores, if a model's may differ
 
 
 def fit_sharpness(

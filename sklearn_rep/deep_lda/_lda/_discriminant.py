@@ -55,6 +55,10 @@ class Discriminant:
             return self.priors - self.priors.log()
         return -(self.offsets * self.weights).sum(0) / 2
 
+    def spread(self) -> Tensor:
+        """Return how far apart the classes' own scores lie: the scale of all scores."""
+        return (self.offsets * self.mixed(self.weights) * self.priors).sum()
+
     def separation(self) -> Tensor:
         """Return a C x C matrix with the generalised eigenvalues of (S_b, Sigma)."""
         root = self.priors.sqrt()

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._core import Random
+
 # A fold's scatter is a difference of sums, in which a lighter row would be lost.
 _LEAST_WEIGHT = 1e-10
 
@@ -29,6 +31,11 @@ class Examples(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Examples:
         return self.of(self.labels[rows], self.weights[rows], self.units[rows])
+
+    def sample(self, size: int, random: Random) -> np.ndarray:
+        """Draw about `size` rows that hold every class, in ascending order."""
+        firsts = np.unique(self.labels, return_index=True)[1]
+        return np.union1d(firsts, random.subset(len(self.labels), size))
 
     @property
     def n_units(self) -> int:

@@ -59,9 +59,14 @@ class Standardised:
         return TallScatter.from_chunks((self[rows] for rows in chunks), self.n_classes)
 
 
-def _check_size(X: Any) -> None:
+def is_too_large(X: Any) -> bool:
+    """Tell whether the scatter of X would not fit in memory."""
     too_dense = sparse.issparse(X) and min(X.shape) * X.shape[1] > MAX_DENSIFIED_CELLS
-    if min(X.shape) > MAX_SYSTEM_SIZE or too_dense:
+    return min(X.shape) > MAX_SYSTEM_SIZE or too_dense
+
+
+def _check_size(X: Any) -> None:
+    if is_too_large(X):
         raise ValueError(
             f"X of shape {X.shape} is too large for the linear encoders, which take at "
             f"most {MAX_SYSTEM_SIZE:,} rows or at most {MAX_SYSTEM_SIZE:,} features, "

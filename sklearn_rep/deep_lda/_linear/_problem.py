@@ -28,7 +28,7 @@ from .._lda._discriminant import Discriminant, shrinkage_discriminants
 from .._lda._examples import Examples
 from .._lda._folds import held_out_folds
 from .._lda._head import Head, make_head
-from .._lda._scatter import Sample, Scatter
+from .._lda._scatter import TINY, Sample, Scatter
 from .._lda._standardised import Standardised
 
 N_FOLDS = 5  # scikit-learn's default
@@ -107,14 +107,24 @@ class LinearProblem:
         self, candidates: Callable[[Scatter], Iterable[Discriminant]]
     ) -> Calibration:
         """Fit the candidates without each fold in turn, and calibrate them on all."""
-        scores = []
-        known = []
+        scores, spreads, known = [], [], []
+        # A fold takes so much from a small class that its scores have another scale.
+        is_small = self.n_rows < N_FOLDS * self.data.n_classes
         for rest, (X, *others) in self._splits():
             X = X.T.contiguous().T  # The candidates take columns of it.
-            scores.append(torch.stack([c.scores(X) for c in candidates(rest)]))
+            found = [
+                (each.scores(X), each.spread() if is_small else None)
+                for each in candidates(rest)
+            ]
+            scores.append(torch.stack([values for values, _ in found]))
+            spreads += [spread for _, spread in found if spread is not None]
             known.append(others)
         labels, weights = map(torch.cat, zip(*known, strict=True))
-        return calibrate(torch.cat(scores, 1), labels, weights, self.scatter.priors)
+        cv = calibrate(torch.cat(scores, 1), labels, weights, self.scatter.priors)
+        if not is_small:
+            return cv
+        by_fold = to_numpy(torch.stack(spreads)).reshape(len(scores), -1)
+        return replace(cv, spreads=by_fold.mean(axis=0))
 
     def _splits(self) -> Iterator[tuple[Scatter, Sample]]:
         """Yield the scatter without each fold, and that fold."""
@@ -171,8 +181,12 @@ class LinearProblem:
         self, discriminant: Discriminant, cv: Calibration | None = None, index: int = 0
     ) -> tuple[Head, np.ndarray]:
         """Return the head, calibrated as candidate `index`, and the importances."""
-        factors = () if cv is None else (cv.sharpness[index], cv.prior_weight[index])
-        head = make_head(discriminant, self.data.preprocessor, *factors)
+        sharpness = prior_weight = 1.0
+        if cv is not None:
+            sharpness, prior_weight = cv.sharpness[index], cv.prior_weight[index]
+            if cv.spreads is not None:
+                sharpness *= cv.spreads[index] / max(float(discriminant.spread()), TINY)
+        head = make_head(discriminant, self.data.preprocessor, sharpness, prior_weight)
         importances = np.zeros(self.scatter.n_features)
         importances[to_numpy(discriminant.features)] = to_numpy(
             discriminant.importances()

@@ -23,6 +23,7 @@ _STAY = 0.25  # the odds that a walk stays in place, without which it can swing 
 _SMOOTHING_STEPS = 3
 _INVERSE_PENALTY = 30  # for rows of total variance 1: weak, as labels are few
 _MAX_ITERATIONS = 2000  # so that the weak penalty brings no warning
+_STABILITY_DRAWS = 8
 
 
 def spread(edges: Edges, seeds: np.ndarray) -> np.ndarray:
@@ -68,7 +69,7 @@ def candidate_labels(
     edges: Edges,
     rows: np.ndarray,
     labels: np.ndarray,
-    n_classes: int,
+    weights: np.ndarray,
 ) -> list[np.ndarray]:
     """Return a class for each point from the `labels` of some `rows`, in three ways.
 
@@ -76,12 +77,14 @@ def candidate_labels(
     """
     from sklearn.linear_model import LogisticRegression  # slow to import
 
+    n_classes = labels.max() + 1
     seeds = np.zeros((len(points), n_classes), dtype=np.float32)
-    np.add.at(seeds, (rows, labels), 1)
+    usual = np.bincount(labels, weights) / np.bincount(labels)
+    np.add.at(seeds, (rows, labels), weights / usual[labels])
     # scikit-learn warns where most labels differ, so few rows are given several times.
     copies = 1 + 2 * n_classes // len(rows)
     # Weights set the penalty, whose parameter scikit-learn 1.10 has renamed.
-    weights = np.full(len(rows) * copies, _INVERSE_PENALTY / copies)
+    weights = weights.repeat(copies) * _INVERSE_PENALTY / copies
     model = LogisticRegression(max_iter=_MAX_ITERATIONS)
     model.fit(points[rows.repeat(copies)], labels.repeat(copies), weights)
     linear = model.predict_proba(points).astype(np.float32)
@@ -95,3 +98,36 @@ def candidate_labels(
         (shares * diffuse(steps, linear, _SMOOTHING_STEPS, _STAY)).argmax(axis=1),
         linear.argmax(axis=1),
     ]
+
+
+def stability(
+    edges: Edges,
+    candidates: list[np.ndarray],
+    rows: np.ndarray,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+) -> float:
+    """Return how far other labels would give the first candidate again, from 0 to 1.
+
+    Each draw labels one row of each class, among `rows` and those on which the
+    candidates agree. Classes that are clusters come back from any of their rows. The
+    agreement above chance is lessened by its standard error.
+    """
+    n_classes = labels.max() + 1
+    agreed = np.where(
+        np.equal(candidates, candidates[0]).all(axis=0), candidates[0], -1
+    )
+    pools = [
+        np.union1d(np.flatnonzero(agreed == label), rows[labels == label])
+        for label in range(n_classes)
+    ]
+    steps, agreements = transitions(edges), []
+    for _ in range(_STABILITY_DRAWS):
+        seeds = np.zeros((len(agreed), n_classes), dtype=np.float32)
+        seeds[[rng.choice(pool) for pool in pools], np.arange(n_classes)] = 1
+        shares = spread(edges, seeds)
+        cut_off = np.flatnonzero(~shares.any(axis=1))  # No seed reaches these.
+        is_same = majority_vote(steps, shares, seeds) == candidates[0]
+        agreements.append(np.delete(is_same, cut_off).mean())
+    least = np.mean(agreements) - np.std(agreements) / math.sqrt(_STABILITY_DRAWS)
+    return max(float(least * n_classes - 1) / (n_classes - 1), 0.0)
