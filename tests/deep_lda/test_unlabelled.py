@@ -14,7 +14,7 @@ from torch import nn
 
 from sklearn_rep import DeepLDATransformer
 from sklearn_rep._core import NeighborGraph, Random, Rows
-from sklearn_rep.deep_lda._unlabelled import _pseudo_labels, _spreading
+from sklearn_rep.deep_lda._unlabelled import _choice, _pseudo_labels, _spreading
 
 X, y = make_blobs(120, centers=6 * np.eye(3, 4), random_state=0)
 
@@ -133,8 +133,35 @@ def test_misleading_neighbours_are_not_trusted():
     assert lda().fit(X[:600], few).score(X[600:], y[600:]) > alone - 0.01 > 0.85
 
 
-def test_probabilities_are_no_surer_than_the_pseudo_labels_are_right():
+@pytest.mark.parametrize("per_class", [1, 2, 3, 10])
+def test_rows_without_clusters_leave_the_fit_on_the_labels_alone(per_class):
+    X = np.random.default_rng(0).standard_normal((300, 20))
+    few = keeping(X[:, :3].argmax(axis=1), per_class)
+    rows = np.flatnonzero(few >= 0).repeat(2)  # A single row of each class is refused.
+    model = lda(input_scaling="shared")
+    expected = model.fit(X[rows], few[rows]).scalings_
+    assert_allclose(model.fit(X, few).scalings_, expected)
+
+
+@pytest.mark.parametrize(("gap", "least", "most"), [(1.5, 0.5, 0.7), (12, 0.8, 0.9)])
+def test_one_label_a_class_is_trusted_as_far_as_clusters_are_clear(gap, least, most):
+    X, y = make_blobs(300, centers=[[0, 0], [gap, 0]], random_state=0)
+    confidence = lda().fit(X, keeping(y, 1)).predict_proba(X).max(axis=1).mean()
+    assert least <= confidence < most
+
+
+def test_two_labels_a_class_give_probabilities_that_say_something():
+    X, y = load_digits(return_X_y=True)
+    order = np.random.default_rng(0).permutation(len(y))
+    rows = order[keeping(y[order], 2) >= 0]
+    model = lda().fit(X[rows], y[rows])
+    confidence = model.predict_proba(X).max(axis=1).mean()
+    assert confidence == pytest.approx(model.score(X, y), abs=0.25)
+
+
+def test_probabilities_are_no_surer_than_the_pseudo_labels_are_right(monkeypatch):
     X, y = make_blobs(900, centers=[[0, 0], [1.5, 0]], random_state=0)
+    monkeypatch.setattr(_choice.Evidence, "shows_gain", lambda *_: True)
     model = lda(encoder="mlp", hidden_layer_sizes=(16,), max_epochs=10)
     model.fit(X, keeping(y, 40))
     confidence = model.predict_proba(X).max(axis=1).mean()
