@@ -5,16 +5,10 @@ Run ``python -m benchmarks.varpro_tables [case ...]``. The cases on the suite ne
 """
 
 import pickle
-import runpy
 import warnings
-from types import SimpleNamespace
 
 import numpy as np
 from sklearn import datasets
-from sklearn.ensemble import (
-    HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
-)
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
@@ -23,34 +17,16 @@ from sklearn.svm import SVC
 
 from sklearn_rep import CRVarProClassifier, CRVarProRegressor
 
-from ._common import DATA, load, main, table, tfidf, timed
+from ._common import load, main, table, tfidf, timed
+from ._tables import MAX_TIMED_CLASSES, boosting, error, smooth, the_suite
 from .scale import in_new_process, peak_gb
 
 MAX_ROWS = 1400  # as in the suite
-MAX_TIMED_CLASSES = 12  # CatBoost takes minutes on more
-
-
-def _suite():
-    return SimpleNamespace(**runpy.run_path(str(DATA.parent / "suite.py")))
 
 
 def _ours(are_classes, **params):
     kind = CRVarProClassifier if are_classes else CRVarProRegressor
     return kind(random_state=0, **params)
-
-
-def _boosting(are_classes, **params):
-    kinds = HistGradientBoostingRegressor, HistGradientBoostingClassifier
-    return kinds[are_classes](random_state=0, **params)
-
-
-def _error(model, X, y):
-    """Return the RMSE, or for classes the root of the Brier score."""
-    if hasattr(model, "classes_"):
-        residual = model.predict_proba(X) - (y[:, None] == model.classes_)
-    else:
-        residual = model.predict(X) - y
-    return np.sqrt(np.square(residual).sum() / len(y))
 
 
 def _split(X, y, most=MAX_ROWS, share=0.7):
@@ -60,7 +36,7 @@ def _split(X, y, most=MAX_ROWS, share=0.7):
 
 def errors():
     """Errors over the best peer's and CatBoost's, with a learned and a fixed kernel."""
-    suite = _suite()
+    suite = the_suite()
     learned, fixed = (
         suite.summary(
             suite.compare(lambda e, p=p: _ours(e.task == "classification", **p))
@@ -73,7 +49,7 @@ def errors():
 
 def speed():
     """Fit and predict on each table's first split, as a share of CatBoost's time."""
-    suite, seconds = _suite(), {"classification": [], "regression": []}
+    suite, seconds = the_suite(), {"classification": [], "regression": []}
     for entry in suite.entries(suite.FOLDER, ["table"]):
         if entry.classes > MAX_TIMED_CLASSES:
             continue
@@ -100,7 +76,7 @@ def speed():
 
 def intervals():
     """90% intervals, against split conformal ones around boosting."""
-    suite, rows = _suite(), []
+    suite, rows = the_suite(), []
     for entry in suite.entries(suite.FOLDER, ["table"]):
         if entry.task != "regression":
             continue
@@ -109,7 +85,7 @@ def intervals():
         for train, test in suite.splits(len(y), groups):
             low, high = _ours(False).fit(X[train], y[train]).predict_interval(X[test]).T
             known, fitted = np.split(train, [len(train) // 4])
-            peer = _boosting(False).fit(X[fitted], y[fitted])
+            peer = boosting(False).fit(X[fitted], y[fitted])
             sizes = np.sort(np.abs(peer.predict(X[known]) - y[known]))
             half = sizes[int(np.ceil(0.9 * (len(sizes) + 1))) - 1]
             is_inside = (low <= y[test]) & (y[test] <= high)
@@ -147,14 +123,14 @@ def other_sets():
         model = _ours(are_classes)
         row = {"data": name, "s": timed(model.fit, X, y)[1]}
         peers = {
-            "boosting": _boosting(are_classes, max_bins=63),
+            "boosting": boosting(are_classes, max_bins=63),
             "linear": make_pipeline(StandardScaler(), linear),
             "hidden layer": _ours(are_classes, n_hidden=64),
         }
         for label, peer in peers.items():
             if label != "hidden layer" or X.shape[1] <= 100 or len(y) < 500:
-                theirs = _error(peer.fit(X, y), X_test, y_test)
-                row[f"over {label}"] = _error(model, X_test, y_test) / theirs
+                theirs = error(peer.fit(X, y), X_test, y_test)
+                row[f"over {label}"] = error(model, X_test, y_test) / theirs
         rows.append(row)
     table(rows)
 
@@ -172,22 +148,9 @@ def words():
     )
 
 
-def _smooth(n_rows, seed):
-    """Eight columns that interact, two idle ones, and noise of 0.1."""
-    rng = np.random.default_rng(seed)
-    X = rng.uniform(-1, 1, (n_rows, 10))
-    a, b, c, d, e, f, g, h = X.T[:8]
-    y = (
-        np.sin(4 * a * b + 2 * c)
-        + np.cos(3 * (d + e * f)) * g
-        + np.exp(-4 * (h - a) ** 2)
-    )
-    return X, y + rng.normal(0, 0.1, n_rows)
-
-
 def _large(name):
     if isinstance(name, int):
-        (X, y), (X_test, y_test) = _smooth(name, 0), _smooth(10_000, 1)
+        (X, y), (X_test, y_test) = smooth(name, 0), smooth(10_000, 1)
     else:
         data = load(name)
         X, X_test, y, y_test = _split(data["X"], data["y"], 10**6, 0.8)
@@ -199,9 +162,9 @@ def _large(name):
         "peak GB": peak_gb(),
         "saved MB": len(pickle.dumps(model)) / 1e6,
     }
-    peer = _boosting(are_classes, max_iter=500, early_stopping=False)
+    peer = boosting(are_classes, max_iter=500, early_stopping=False)
     peer_seconds = timed(peer.fit, X, y)[1]
-    ours, theirs = (_error(m, X_test, y_test) for m in (model, peer))
+    ours, theirs = (error(m, X_test, y_test) for m in (model, peer))
     return row | {"error": ours, "boosting": theirs, "boosting s": peer_seconds}
 
 

@@ -242,7 +242,7 @@ class PMHModel(
     def _fit_targets(
         self, y: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return the class codes or standardised columns of y, and any class weights."""
+        """Return the class codes or standardised columns, and any class weights."""
         raise NotImplementedError
 
     @property

@@ -99,8 +99,8 @@ class SupervisedEstimator(NeuralEstimator):
         fraction = self.validation_fraction
         if isinstance(fraction, Integral) and fraction >= len(task):
             raise ValueError(
-                f"validation_fraction={fraction} leaves none of the {len(task)} distinct "
-                "rows to train on."
+                f"validation_fraction={fraction} leaves none of the {len(task)} "
+                "distinct rows to train on."
             )
         return fraction / len(task) if isinstance(fraction, Integral) else fraction
 

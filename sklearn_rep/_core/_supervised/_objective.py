@@ -101,7 +101,7 @@ class SupervisedObjective(Objective):
         return {"loss": (losses * self.shares(batch, weights)).mean()}
 
     def of_own_member(self, values: Tensor, batch: Tensor) -> Tensor:
-        """From (n_rows, n_members, n), take each row's of the member that left it out."""
+        """From (n_rows, n_members, n), take those of the member that left a row out."""
         members = self.of_batch(self.left_out_by, batch).clamp(min=0)
         index = members[:, None, None].expand(-1, 1, values.shape[2])
         return values.gather(1, index)

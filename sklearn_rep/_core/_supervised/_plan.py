@@ -77,7 +77,7 @@ class Plan:
         )
 
     def warm_up(self, share: float) -> float:
-        """Turn a share of the fit into one of the schedule, which may be a mere bound."""
+        """Turn a share of the fit into one of the schedule, which may be a bound."""
         if not self.is_automatic:
             return share
         return share * min(1, 2 * self.patience / self.schedule.n_epochs)

@@ -35,7 +35,7 @@ def smoothing_noise(rows: Rows, labels: np.ndarray, random: Random) -> float:
 def jittered(
     rows: Rows, size: float, random: Random, network: nn.Module
 ) -> Callable[[Tensor], Tensor]:
-    """Return a function from row indices to those rows, noisy while `network` trains."""
+    """Return a function from row indices to rows, noisy while `network` trains."""
 
     def inputs(index: Tensor) -> Tensor:
         if not network.training:
