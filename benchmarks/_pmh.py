@@ -1,5 +1,6 @@
 """What the benchmarks of PMH share: tables, and the peers that do not adapt."""
 
+import os
 import warnings
 from collections import defaultdict
 
@@ -12,7 +13,7 @@ from sklearn_rep import PMHRobustClassifier
 
 from ._common import table
 
-SEEDS = range(3)
+SEEDS = range(int(os.environ.get("SEEDS", "3")))
 LINEAR = "best linear"
 
 

@@ -64,7 +64,7 @@ def suite():
 
 
 def many_rows():
-    """The RMSE on a smooth function with noise of 0.1, beside 500 rounds of boosting."""
+    """The RMSE on a smooth function with noise of 0.1, and that of boosting."""
     X_test, y_test = smooth(10_000, 1)
     rows = []
     for n_rows in (30_000, 300_000):

@@ -75,9 +75,8 @@ def _on_images(nuisance, models):
         X_shifted = nuisance(X_test, rng)
         fits = {"plain": plain_on_mnist(seed)}
         fits |= {name: timed(m.fit, X, y) for name, m in models(seed).items()}
-        # Two changed copies of each row, and twice the steps of the other networks.
         copies = np.vstack([X, nuisance(X, rng), nuisance(X, rng)]), np.tile(y, 3)
-        fits["augmented rows"] = timed(plain(seed, max_epochs=22).fit, *copies)
+        fits["augmented rows"] = timed(plain(seed).fit, *copies)
         for name, (model, seconds) in fits.items():
             clean, shifted = (model.score(Z, y_test) for Z in (X_test, X_shifted))
             results.add(name, clean=clean, shifted=shifted, seconds=seconds)
@@ -221,8 +220,8 @@ def attack(network, x, y, steps, generator):
 
 
 def _adversarial_training(X, y, seed, n_steps=1550):
-    """Train the same network, for as many steps, on 5-step attacks of each batch."""
-    network = plain(seed, max_epochs=1).fit(X, y).get_network()
+    """Train the same network on 5-step attacks of each batch."""
+    network = plain(seed, max_epochs=1, early_stopping=False).fit(X, y).get_network()
     x, y = torch.tensor(X, dtype=torch.float32), torch.tensor(y).long()
     generator = torch.Generator().manual_seed(seed)
     optimizer = torch.optim.AdamW(
@@ -282,6 +281,7 @@ def cost():
 
     def step_time(X, y, **params):
         """Return the time of 6 more epochs, which leaves out what a fit does once."""
+        params = {"strength": 1, "early_stopping": False} | params
         models = (PMHRobustClassifier(max_epochs=n, **params) for n in (1, 7))
         short, long = (timed(model.fit, X, y)[1] for model in models)
         return long - short

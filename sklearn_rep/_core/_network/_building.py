@@ -156,7 +156,7 @@ def _ensemble(architecture: Architecture, random: Random) -> nn.Sequential:
     if "embedded" in architecture:
         first = NumberLayer(cast(nn.Linear, first), n_inputs, n_members)
     layers = nn.Sequential(first)
-    for before, after in itertools.pairwise([*hidden, n_outputs]):
+    for before, after in zip(hidden, [*hidden[1:], n_outputs], strict=True):
         layers.append(activation())
         if after is not None:
             dense = linear(before, n_members * after, random)

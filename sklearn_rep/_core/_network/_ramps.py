@@ -1,6 +1,6 @@
 """Where the ramps of a table's columns lie."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -44,7 +44,7 @@ class Ramps(NamedTuple):
         ordered = np.sort(sample.T)
         numbers = np.flatnonzero(np.count_nonzero(np.diff(ordered), axis=1) > 1)
         count = min(_RAMPS, _ALL_RAMPS // max(len(numbers), 1))
-        parts = [np.empty((4, 0))]
+        parts: list[Any] = [np.empty((4, 0))]
         for j in numbers if count > 1 else ():
             knots = _knots(ordered[j], count, max(_MIN_WIDTH, 2 * total[j]))
             if len(knots) > 2:  # All ramps of a column vary as much as the column.

@@ -1,7 +1,7 @@
 """The linear model that competes with a network, on the same held-out rows."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,12 +49,12 @@ class RidgePath:
         n_axes = max(1, min(_AXES, _AXES_CELLS // rows.width))
         self.space = rows.preprocessor.with_pca(rows.source, n_axes, random)
         is_reduced = self.space is not rows.preprocessor
-        self.axes = self.space.projection if is_reduced else np.eye(rows.width)
+        self.axes: Any = self.space.projection if is_reduced else np.eye(rows.width)
         self.extra = np.zeros((self.space.width,) * 2)
         if penalty is not None:  # The loss is half of the squared error.
             factor, white = penalty.factor @ self.axes, penalty.white
             self.extra = 2 * (factor.T @ factor + self.axes.T * white @ self.axes)
-        self.moments = sum(
+        self.moments: Any = sum(
             self._moments(z, part) for part, z in self.space.chunks(rows.source)
         )
 

@@ -111,9 +111,9 @@ class Trainer:
     ) -> tuple[History, float]:
         """Train to the end of a phase; return its history and its first step's loss."""
         objective, team = phase.objective, current_team()
-        best = phase.held_out and BestState(
-            objective, phase.held_out, self._row_weights
-        )
+        best = None
+        if phase.held_out is not None:
+            best = BestState(objective, phase.held_out, self._row_weights)
         is_shown = self.verbose and (team is None or team.rank == 0)
         pace = Pace(phase.schedule) if isinstance(phase.schedule, Budget) else None
         epochs, openings = [], []

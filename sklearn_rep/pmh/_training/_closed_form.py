@@ -128,7 +128,7 @@ def fit_linear(
     n = problem.total
     if alpha is None:
         alphas = n * rows.preprocessor.scale**2 * _RIDGES
-        errors = [_Path(part, alphas).errors(*tested) for part, *tested in folds]
+        errors = [_Path(part, alphas).errors(X, y, w) for part, X, y, w in folds]
         path = _Path(problem, alphas)
         means = unit_means(rows.source, judged, units, problem.weights)
         errors = errors or [path.errors(X, y, size, True) for X, y, size in means]
