@@ -1,5 +1,6 @@
 """Deep LDA with unlabelled rows, and Kernel VICReg, against the raw columns."""
 
+import itertools
 import warnings
 
 import numpy as np
@@ -117,6 +118,24 @@ def text_and_cells():
     _semi_supervised(NOISY)
 
 
+def labels_alone():
+    """The accuracy that the default encoder gains from unlabelled rows; 1,000 rows."""
+    rows = []
+    for name in ("digits", "letter", "satimage", "gas_drift", "agnews"):
+        X_all, y_all = data(name)
+        some = np.random.default_rng(0).permutation(len(y_all))[:1000]
+        gains = {per_class: [] for per_class in (2, 5, 20)}
+        for per_class, seed in itertools.product(gains, DRAWS):
+            X, X_new, y, y_new = split(X_all[some], y_all[some], seed)
+            few = with_labels(y, per_class, seed)
+            model = DeepLDATransformer(unlabeled=-1, random_state=seed)
+            alone = model.fit(X[few >= 0], few[few >= 0]).score(X_new, y_new)
+            gains[per_class].append(model.fit(X, few).score(X_new, y_new) - alone)
+        means = {f"{size} a class": np.mean(each) for size, each in gains.items()}
+        rows.append({"data": name} | means)
+    table(rows)
+
+
 def _probes(X_all, y_all, peer):
     """Return the accuracy on our features and on a peer's, with 5 labels and all."""
     scores = []
@@ -150,4 +169,4 @@ def features():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main(pixels, text_and_cells, features)
+    main(pixels, text_and_cells, labels_alone, features)
