@@ -29,9 +29,12 @@ def best(function, *args, repeats=3):
 
 
 def plain(n_epochs, device="cpu"):
+    """Return a single network with nothing added to it."""
+    layers = [nn.LazyLinear(HIDDEN[0]), nn.ReLU(), nn.Linear(*HIDDEN), nn.ReLU()]
     return PMHRobustClassifier(
         strength=0,
-        hidden_layer_sizes=HIDDEN,
+        encoder=nn.Sequential(*layers),
+        early_stopping=False,
         batch_size=BATCH,
         max_epochs=n_epochs,
         device=device,
@@ -105,8 +108,8 @@ def wide_sparse():
     for dtype in (np.float64, np.float32):
         data = X.astype(dtype), y
         for ours in (PMHRobustClassifier(), DeepLDATransformer(encoder="mlp")):
-            ours.set_params(max_epochs=1, random_state=0)
-            sizes = ours.hidden_layer_sizes
+            sizes = (128, 128)
+            ours.set_params(hidden_layer_sizes=sizes, max_epochs=1, random_state=0)
             peer = MLPClassifier(sizes, batch_size=ours.batch_size, max_iter=1)
             own, theirs = (best(m.fit, *data, repeats=2) for m in (ours, peer))
             name = type(ours).__name__

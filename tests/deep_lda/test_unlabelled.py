@@ -59,7 +59,7 @@ def test_one_label_a_class_follows_curved_clusters_to_new_rows():
         {"encoder": "gated"},
         {"encoder": "diagonal", "n_features_to_select": 3, "max_epochs": 20},
         {"encoder": "mlp", **SMALL},
-        {"encoder": "cnn", "input_shape": (1, 2, 2), **SMALL},
+        {"encoder": "cnn", "input_shape": (1, 2, 2), **SMALL, "max_epochs": 40},
         {"encoder": nn.Tanh(), "max_epochs": 40, "learning_rate": 0.05},
     ],
     ids=lambda params: str(params["encoder"]),

@@ -1,7 +1,7 @@
 """The base of the estimators that train a network on targets."""
 
 from collections.abc import Callable, Iterable, Iterator
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, TypedDict
 
 import numpy as np
@@ -16,7 +16,7 @@ from .._network._design import Layers
 from .._network._members import BesideLinear
 from .._network._ramps import Blur
 from .._random import Random
-from .._sklearn import Interval, StrOptions
+from .._sklearn import Interval, RealNotInt, StrOptions
 from .._supervised._blend import Candidate, Evidence, best_gains
 from .._supervised._objective import SupervisedObjective, doubt
 from .._supervised._plan import Plan, auto_rate
@@ -69,7 +69,7 @@ class SupervisedEstimator(NeuralEstimator):
         **NeuralEstimator._parameter_constraints,
         "early_stopping": [StrOptions({"auto"}), "boolean"],
         "validation_fraction": [
-            Interval(Real, 0, 1, closed="neither"),
+            Interval(RealNotInt, 0, 1, closed="neither"),
             Interval(Integral, 1, None, closed="left"),
         ],
     }

@@ -163,7 +163,7 @@ class Trainer:
             objective.progress = step / max(n_steps - 1, 1)
             share = _cosine(step, n_steps)
             if best and best.held_out.averages:
-                share = min(1.0, (step + 1) / min(_WARM_UP_STEPS, n_steps))
+                share = min(1.0, (step + 1) / min(_WARM_UP_STEPS, n_steps / 5))
             if pace:
                 objective.progress, share = pace.begin_step(batch)
             if decays:

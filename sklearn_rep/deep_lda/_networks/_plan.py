@@ -19,12 +19,12 @@ GATE_RATE = 5e-3
 # prune before the network knows anything, so max_epochs cannot go below that.
 _GATE_STEPS_PER_ROW = 0.6
 _AUTO_GATE_STEPS = (500, 2_000)
-_MIN_GATE_STEPS = 100
+MIN_GATE_STEPS = 100
 
 
 def gate_schedule(max_epochs: int | str, batch_size: int, n_rows: int) -> Schedule:
     """Plan the training behind a gate."""
     steps = int(np.clip(_GATE_STEPS_PER_ROW * n_rows, *_AUTO_GATE_STEPS))
     schedule = Schedule.plan(max_epochs, n_rows, batch_size, steps)
-    n_epochs = math.ceil(_MIN_GATE_STEPS / schedule.steps_per_epoch)
+    n_epochs = math.ceil(MIN_GATE_STEPS / schedule.steps_per_epoch)
     return replace(schedule, n_epochs=max(schedule.n_epochs, n_epochs))
