@@ -17,7 +17,7 @@ _REACH = 3
 
 
 class Blur(NamedTuple):
-    """By how many deviations a nuisance moves each column: in all, and with others."""
+    """By how many deviations a nuisance moves each column: in all, and along axes."""
 
     total: np.ndarray
     joint: np.ndarray
@@ -36,13 +36,16 @@ class Ramps(NamedTuple):
     def between_quantiles(cls, sample: np.ndarray, blur: Blur | None) -> "Ramps":
         """Place them for some preprocessed rows.
 
-        A ramp narrower than a nuisance's reach could hide a step from a penalty on
-        slopes. And a shift of several columns cancels exactly only if none is clipped.
+        A ramp narrower than the reach of noise could hide a step from a penalty on
+        slopes. A shift along a direction cancels exactly only in a linear map, so the
+        columns that it moves get neither ramps nor a clip.
         """
         width = sample.shape[1]
         total, joint = blur or np.zeros((2, width))
         ordered = np.sort(sample.T)
-        numbers = np.flatnonzero(np.count_nonzero(np.diff(ordered), axis=1) > 1)
+        is_free = joint < _MIN_WIDTH
+        has_values = np.count_nonzero(np.diff(ordered), axis=1) > 1
+        numbers = np.flatnonzero(is_free & has_values)
         count = min(_RAMPS, _ALL_RAMPS // max(len(numbers), 1))
         parts: list[Any] = [np.empty((4, 0))]
         for j in numbers if count > 1 else ():
@@ -53,7 +56,7 @@ class Ramps(NamedTuple):
                 parts.append([owners, knots[:-1], heights / np.diff(knots), heights])
         owners, *others = np.hstack(parts)
         columns = np.append(np.arange(width), owners)
-        return cls((joint < _MIN_WIDTH) / _REACH, columns, *others)
+        return cls(is_free / _REACH, columns, *others)
 
     @torch.no_grad()
     def set_in(self, layer: NumberLayer, sample: np.ndarray) -> None:
