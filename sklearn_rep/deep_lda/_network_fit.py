@@ -99,7 +99,9 @@ class NetworkDiscriminant(FittedDiscriminant):
         )
         halves = _core.read_ahead(rows.source, halves, schedule.n_steps, np.concatenate)
         rate = self._rate(_plan.GATE_RATE)
-        yield _core.Phase(gate, halves, schedule, rate, runs_callbacks=False)
+        yield _core.Phase(
+            gate, halves, schedule, rate, runs_callbacks=False, is_weighted=False
+        )
         is_open, shares = gate.selection()
         self._columns_ = tried[is_open]
         self.feature_importances_ = selection.importances(

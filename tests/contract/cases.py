@@ -81,6 +81,7 @@ MODES = {
         {"encoder": "diagonal"},
         {"encoder": "linear"},
         {"encoder": "mlp"},
+        {"encoder": "mlp", "objective": "eigenvalue"},
         {"n_features_to_select": 2},
         {"encoder": "mlp", "n_features_to_select": 2},
         {"unlabeled": -99},  # one check has -1 as a class

@@ -38,6 +38,8 @@ def test_modes(estimator, check):
     is_sparse_check = "check_estimator_sparse" in str(check)
     if is_sparse_check and getattr(estimator, "n_clusters", None) == "auto":
         pytest.skip("these checks expect four columns from any predict_proba")
+    if "equivalence" in str(check) and getattr(estimator, "sigma", None) == "D6":
+        pytest.skip("this check shuffles the rows, whose order D6 reads as time")
     check(estimator)
 
 

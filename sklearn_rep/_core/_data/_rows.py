@@ -11,7 +11,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from .._random import Random
-from .._tensors import CPU
+from .._tensors import CPU, to_tensor
 from ._blocks import Blocks
 from ._chunks import by_chunks
 from ._preprocessor import Preprocessor
@@ -122,3 +122,8 @@ def shuffled_batches(n_rows: int, batch_size: int, random: Random) -> Iterator[T
     n_batches = count_batches(n_rows, batch_size)
     while True:
         yield from random.permutation(n_rows).tensor_split(n_batches)
+
+
+def in_batches(rows: np.ndarray, batch_size: int) -> tuple[Tensor, ...]:
+    """Return these row indices on the host, in order."""
+    return to_tensor(rows, CPU, torch.int64).split(batch_size)

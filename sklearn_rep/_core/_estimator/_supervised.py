@@ -1,8 +1,9 @@
 """The base of the estimators that train a network on targets."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, TypedDict
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,19 +11,26 @@ from torch import Tensor, nn
 
 from .._data._blocks import read_ahead
 from .._data._chunks import as_float64, by_chunks, most_rows, stored_width
-from .._data._rows import shuffled_batches
+from .._data._rows import in_batches, shuffled_batches
 from .._network._building import linear, set_weights
 from .._network._design import Layers
 from .._network._members import BesideLinear
 from .._network._ramps import Blur
 from .._random import Random
 from .._sklearn import Interval, RealNotInt, StrOptions
-from .._supervised._blend import Candidate, Evidence, best_gains
-from .._supervised._objective import SupervisedObjective, doubt
+from .._supervised._blend import (
+    Blend,
+    plain_blend,
+    refitted,
+    size_of_logits,
+    tempered_on_training_rows,
+    weighed,
+)
+from .._supervised._objective import SupervisedObjective
 from .._supervised._plan import Plan, auto_rate
 from .._supervised._ridge import LinearPenalty, RidgePath
 from .._supervised._task import Split, Task
-from .._tensors import CPU, to_numpy, to_tensor
+from .._tensors import CPU, to_tensor
 from .._training._callbacks import check_callbacks
 from .._training._held_out import HeldOut
 from .._training._phase import Phase, Schedule
@@ -40,22 +48,6 @@ _SLACK = 2
 _LABEL_SMOOTHING = 0.1
 # So many held-out rows tell two losses apart well enough, and are quick to read.
 _MAX_HELD_OUT_ROWS = 10_000
-
-
-class Blend(TypedDict):
-    """``outputs = baseline + gain * network(x) + x @ weight.T + bias``.
-
-    x is a preprocessed row. The last two terms are a ridge regression with this
-    `ridge` penalty, times its `share`; `weight` is None if there is none.
-    """
-
-    baseline: np.ndarray
-    gain: float
-    share: float
-    ridge: float
-    weight: np.ndarray | None
-    bias: np.ndarray | float
-    has_seen_all: bool  # whether no row is left that a warm start could hold out
 
 
 class SupervisedEstimator(NeuralEstimator):
@@ -177,11 +169,11 @@ class SupervisedEstimator(NeuralEstimator):
         has_last = stops and split.n_members == 1 and not self.warm_start
         schedule = plan.before_last() if has_last else plan.schedule
         rows.keep(index)
-        parts = to_tensor(index, CPU, torch.int64).split(schedule.batch_size)
         held_out = None
         if stops:
             n_units = len(np.unique(objective.task.units[index]))
             slack = _SLACK / (n_units if penalty is None else n_units**0.5)
+            parts = in_batches(index, schedule.batch_size)
             held_out = HeldOut(parts, plan.patience, _TOLERANCE, slack, averages=True)
         objective.hold_out(split)
         if self.early_stopping and self._kind != "identity":
@@ -189,62 +181,27 @@ class SupervisedEstimator(NeuralEstimator):
         objective.warm_up = plan.warm_up(warm_up)
         yield phase(split.training, schedule, held_out=held_out)
 
-        has_linear = has_linear and self._kind == "mlp" and RidgePath.takes(rows)
-        blend = self._weighed(objective, split, parts, has_linear, penalty)
-        self._blend_ = blend | {"has_seen_all": has_last or not len(index)}
+        path = None
+        if has_linear and self._kind == "mlp" and RidgePath.takes(rows):
+            seed = self._split_seed_
+            path = partial(RidgePath, rows, objective.task, penalty, Random(seed))
+        blend = self._blend_ or plain_blend(self._baseline(objective.task))
+        if len(index):
+            blend = weighed(blend, objective, split, schedule.batch_size, path)
+        elif self._blend_ is not None:
+            blend = refitted(blend, path)
+        elif self.early_stopping and objective.task.are_classes:
+            blend = tempered_on_training_rows(blend, objective, schedule.batch_size)
         if has_last and (last := plan.last(objective.n_kept_epochs)).n_epochs:
             sample = split.training[Random(0).subset(len(split.training), len(index))]
-            size = _size_of_logits(objective, sample, schedule.batch_size)
+            size = size_of_logits(objective, sample, schedule.batch_size)
             objective.hold_out(Split.none(len(rows), 1))
             objective.warm_up = 0
             yield phase(np.arange(len(rows)), last, is_epilogue=True)
             # No row is left to calibrate on, so the logits keep the size that they had.
-            size /= _size_of_logits(objective, sample, schedule.batch_size)
-            self._blend_ = self._blend_ | {"gain": blend["gain"] * size}
-
-    def _weighed(
-        self,
-        objective: SupervisedObjective,
-        split: Split,
-        batches: tuple[Tensor, ...],
-        has_linear: bool,
-        penalty: LinearPenalty | None,
-    ) -> Blend:
-        """Weigh the network and the linear model, or else keep their earlier shares."""
-        task, index, earlier = objective.task, split.held_out, self._blend_
-        baseline = self._baseline(task)
-        gain, share, ridge, path = 1.0, 0.0, 0.0, None
-        if earlier and not len(index):
-            gain, share, ridge = earlier["gain"], earlier["share"], earlier["ridge"]
-        if has_linear and (len(index) or share):
-            path = RidgePath(objective.rows, task, penalty, Random(self._split_seed_))
-        if len(index):
-            rival = None
-            if path is not None:
-                ridge, outputs = path.held_out(split)
-                cost = penalty.value(path.model(ridge).weight) if penalty else 0.0
-                rival = Candidate(outputs, cost)
-            n_units = len(np.unique(task.units[index]))
-            evidence = Evidence(task, index, baseline, n_units, doubt(len(index)))
-            gain, share = best_gains(_judged(objective, batches), rival, evidence)
-        elif self.early_stopping and task.are_classes and not earlier:
-            # With one row a class, the training rows vouch for no more than that.
-            index = np.flatnonzero(task.row_weights)
-            size = min(self.batch_size, len(index))
-            batches = to_tensor(index, CPU, torch.int64).split(size)
-            spread = doubt(1) / (1 - 1 / task.n_outputs)
-            evidence = Evidence(task, index, baseline, 100 * len(index), spread)
-            gain, _ = best_gains(_judged(objective, batches), None, evidence)
-        model = path and path.model(ridge)
-        return Blend(
-            baseline=baseline,
-            gain=gain,
-            share=share,
-            ridge=ridge,
-            weight=share * model.weight if model else None,
-            bias=share * model.bias if model else 0.0,
-            has_seen_all=True,
-        )
+            size /= size_of_logits(objective, sample, schedule.batch_size)
+            blend = blend | {"gain": blend["gain"] * size}
+        self._blend_ = blend | {"has_seen_all": has_last or not len(index)}
 
     def _linear_part(self, X: Any, weight: np.ndarray) -> np.ndarray:
         """Apply weights on the preprocessed columns to rows of the matrix."""
@@ -274,25 +231,3 @@ def beside_linear(
 def _shuffled(rows: np.ndarray, size: int, random: Random) -> Iterator[Tensor]:
     index = to_tensor(rows, CPU, torch.int64)
     return (index[batch] for batch in shuffled_batches(len(rows), size, random))
-
-
-@torch.no_grad()
-def _judged(objective: SupervisedObjective, batches: Iterable[Tensor]) -> Candidate:
-    """Return the outputs of a trained network for some rows, and its mean penalty."""
-    outputs, penalties, _ = zip(*map(objective.judged, batches), strict=True)
-    plain = to_numpy(torch.cat(outputs)[:, 0]).astype(np.float64)
-    return Candidate(plain, float(torch.cat(penalties).mean()))
-
-
-@torch.no_grad()
-def _size_of_logits(
-    objective: SupervisedObjective, rows: np.ndarray, batch_size: int
-) -> float:
-    """Return their mean spread over the classes, or 1 if the targets are numbers."""
-    if not objective.task.are_classes:
-        return 1.0
-    objective.rows.keep(rows)
-    batches = to_tensor(rows, CPU, torch.int64).split(batch_size)
-    return (
-        float(torch.cat([objective.outputs(b) for b in batches]).std(dim=2).mean()) or 1
-    )

@@ -1,113 +1,116 @@
-"""How much a network and the linear model each count, as held-out rows tell."""
+"""The predictor that a trained network and the linear model make together."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import NamedTuple
+from typing import TypedDict
 
 import numpy as np
-from scipy.special import expit, log_softmax
+import torch
 
-from ._task import Task
+from .._data._rows import in_batches
+from .._tensors import to_numpy
+from ._gains import Candidate, Evidence, best_gains
+from ._objective import SupervisedObjective, doubt
+from ._ridge import RidgePath
+from ._task import Split
 
-# The search takes steps of these sizes, in the logit of the linear model's share and in
-# the logarithm of the gain. Unlike a descent, it does not pass on rounding errors.
-_STEPS = 2.0 ** np.arange(1, -6, -1)
-# The deviations of the normal priors on those two.
-_PRIORS = np.array([2.0, 1.5])
-# The same rows have chosen an epoch and a ridge, so a lead over the constant model can
-# be luck. The logits shrink by the odds that it is not, whose logarithm is half of the
-# lead, less this.
-_SCEPTICISM = 1
-_LEAST_TRUST = 0.01
+# Training rows are fitted on purpose, so they count as so many times their number: the
+# doubt of their labels decides the temperature, and not its prior.
+_TRAINING_EVIDENCE = 100
 
-
-class Candidate(NamedTuple):
-    """A model's outputs for some rows, and its penalty."""
-
-    outputs: np.ndarray
-    penalty: float = 0.0
+# It builds the linear model when that is needed, and is None if there is none.
+Linear = Callable[[], RidgePath] | None
 
 
-class Evidence(NamedTuple):
-    """Some rows of a task, which count as `n_units` independent ones."""
+class Blend(TypedDict):
+    """``outputs = baseline + gain * network(x) + x @ weight.T + bias``.
 
-    task: Task
-    rows: np.ndarray
-    baseline: np.ndarray
-    n_units: int
-    doubt: float
-
-    def cost(self) -> Callable[[np.ndarray, float], float]:
-        """Return minus the log-likelihood, as a function of outputs and a penalty."""
-        targets, weights = (
-            self.task.columns(self.rows),
-            self.task.row_weights[self.rows],
-        )
-        weights = weights / weights.sum()
-
-        def of_numbers(outputs: np.ndarray, penalty: float) -> float:
-            error = weights @ np.square(outputs - targets).mean(axis=1) + 2 * penalty
-            return self.n_units * np.log(error + 1e-20) / 2
-
-        def of_classes(outputs: np.ndarray, penalty: float) -> float:
-            logs = log_softmax(outputs + self.baseline, axis=1)
-            return self.n_units * (penalty - np.vdot(labels, logs))
-
-        if not self.task.are_classes:
-            return of_numbers
-        labels = weights[:, None] * (
-            targets + self.doubt * (self.task.priors - targets)
-        )
-        return of_classes
-
-
-def best_gains(
-    network: Candidate, linear: Candidate | None, evidence: Evidence
-) -> tuple[float, float]:
-    """Return the factors on the outputs of the two.
-
-    Their shares have the least penalised loss. For numbers the factors add up to 1. For
-    classes their sum is a temperature, which calibrates the probabilities.
+    x is a preprocessed row. The last two terms are a ridge regression with this
+    `ridge` penalty, times its `share`; `weight` is None if there is none.
     """
-    cost, are_classes = evidence.cost(), evidence.task.are_classes
 
-    def gains(logit: float, log_gain: float) -> np.ndarray:
-        shares = [1.0, 0.0] if linear is None else expit([-logit, logit])
-        return np.exp(log_gain) * np.array(shares)
-
-    def total(point: tuple[float, float], is_penalised: bool) -> float:
-        own, other = gains(*point)
-        outputs, root = own * network.outputs, own * network.penalty**0.5
-        if linear is not None:  # The penalty of the sum is at most root ** 2.
-            outputs = outputs + other * linear.outputs
-            root += other * linear.penalty**0.5
-        prior = np.square(point / _PRIORS).sum() / 2
-        return cost(outputs, is_penalised * root**2) + prior
-
-    point = 0.0, 0.0
-    if linear is not None:
-        point = _least(lambda p: total(p, True), point, [0, 1] if are_classes else [0])
-    trust = 1.0
-    if are_classes:
-        point = _least(lambda p: total(p, False), point, [1])
-        lead = cost(0 * network.outputs, 0) - total(point, False)
-        trust = expit(lead / 2 - _SCEPTICISM)
-    own, other = max(trust, _LEAST_TRUST) * gains(*point)
-    return float(own), float(other)
+    baseline: np.ndarray
+    gain: float
+    share: float
+    ridge: float
+    weight: np.ndarray | None
+    bias: np.ndarray | float
+    has_seen_all: bool  # whether no row is left that a warm start could hold out
 
 
-def _least(
-    function: Callable[[tuple[float, float]], float],
-    point: tuple[float, float],
-    axes: list[int],
-) -> tuple[float, float]:
-    """Step along some axes for as long as the function falls."""
-    function = cache(function)
-    for size in _STEPS:
-        moves = [sign * size * np.eye(2)[axis] for axis in axes for sign in (-1, 1)]
-        while True:
-            best = min(((point[0] + a, point[1] + b) for a, b in moves), key=function)
-            if not function(best) < function(point):
-                break
-            point = best
-    return point
+def plain_blend(baseline: np.ndarray) -> Blend:
+    """Return that of a network alone."""
+    return Blend(
+        baseline=baseline,
+        gain=1.0,
+        share=0.0,
+        ridge=0.0,
+        weight=None,
+        bias=0.0,
+        has_seen_all=True,
+    )
+
+
+def weighed(
+    blend: Blend,
+    objective: SupervisedObjective,
+    split: Split,
+    batch_size: int,
+    linear: Linear,
+) -> Blend:
+    """Give the two models the factors that suit the held-out rows."""
+    task, rows, blend = objective.task, split.held_out, plain_blend(blend["baseline"])
+    n_units = len(np.unique(task.units[rows]))
+    evidence = Evidence(task, rows, blend["baseline"], n_units, doubt(len(rows)))
+    network = _judged(objective, rows, batch_size)
+    if linear is None:
+        return blend | {"gain": best_gains(network, None, evidence)[0]}
+    path = linear()
+    ridge, outputs = path.held_out(split)
+    rival = Candidate(outputs, path.penalty_at(ridge))
+    gain, share = best_gains(network, rival, evidence)
+    blend = blend | {"gain": gain, "share": share, "ridge": ridge}
+    return refitted(blend, lambda: path)
+
+
+def refitted(blend: Blend, linear: Linear) -> Blend:
+    """Fit any linear model to all rows, and keep the factors."""
+    if linear is None or not (share := blend["share"]):
+        return blend
+    model = linear().model(blend["ridge"])
+    return blend | {"weight": share * model.weight, "bias": share * model.bias}
+
+
+def tempered_on_training_rows(
+    blend: Blend, objective: SupervisedObjective, batch_size: int
+) -> Blend:
+    """Give the one row of each class a probability of 2/3, by Laplace's rule."""
+    task = objective.task
+    rows = np.flatnonzero(task.row_weights)
+    spread = doubt(1) / (1 - 1 / task.n_outputs)
+    n_units = _TRAINING_EVIDENCE * len(rows)
+    evidence = Evidence(task, rows, blend["baseline"], n_units, spread)
+    gain, _ = best_gains(_judged(objective, rows, batch_size), None, evidence)
+    return blend | {"gain": gain}
+
+
+@torch.no_grad()
+def size_of_logits(
+    objective: SupervisedObjective, rows: np.ndarray, batch_size: int
+) -> float:
+    """Return their mean spread over the classes, or 1 if the targets are numbers."""
+    if not objective.task.are_classes:
+        return 1.0
+    objective.rows.keep(rows)
+    logits = torch.cat([objective.outputs(b) for b in in_batches(rows, batch_size)])
+    return float(logits.std(dim=2).mean()) or 1.0
+
+
+@torch.no_grad()
+def _judged(
+    objective: SupervisedObjective, rows: np.ndarray, batch_size: int
+) -> Candidate:
+    """Return the outputs of a trained network for some rows, and its mean penalty."""
+    parts = [objective.judged(batch) for batch in in_batches(rows, batch_size)]
+    outputs = to_numpy(torch.cat([part.outputs[:, 0] for part in parts]))
+    penalty = torch.cat([part.penalties for part in parts]).mean()
+    return Candidate(outputs.astype(np.float64), float(penalty))

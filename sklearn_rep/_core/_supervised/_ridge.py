@@ -45,11 +45,12 @@ class RidgePath:
     def __init__(
         self, rows: Rows, task: Task, penalty: LinearPenalty | None, random: Random
     ) -> None:
-        self.rows, self.task = rows, task
+        self.rows, self.task, self.penalty = rows, task, penalty
         n_axes = max(1, min(_AXES, _AXES_CELLS // rows.width))
         self.space = rows.preprocessor.with_pca(rows.source, n_axes, random)
         is_reduced = self.space is not rows.preprocessor
-        self.axes: Any = self.space.projection if is_reduced else np.eye(rows.width)
+        axes: Any = self.space.projection if is_reduced else np.eye(rows.width)
+        self.axes: np.ndarray = axes
         self.extra = np.zeros((self.space.width,) * 2)
         if penalty is not None:  # The loss is half of the squared error.
             factor, white = penalty.factor @ self.axes, penalty.white
@@ -86,6 +87,10 @@ class RidgePath:
         """Return the fit on all rows."""
         w = self._as_outputs(self._path(self.moments)(ridge))
         return LinearModel((self.axes @ w[:-1]).T, w[-1])
+
+    def penalty_at(self, ridge: float) -> float:
+        """Return the method's penalty on that fit."""
+        return self.penalty.value(self.model(ridge).weight) if self.penalty else 0.0
 
     def _moments(self, Z: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
         """Return the products of Z and a constant with themselves and the targets."""

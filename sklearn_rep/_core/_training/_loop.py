@@ -170,7 +170,7 @@ class Trainer:
                 optimizer.set_rate(callbacks.peak_rate * share)
             callbacks.begin_step(batch)
             optimizer.zero_grad()
-            weights = self._row_weights.of(batch)
+            weights = self._row_weights.of(batch) if phase.is_weighted else ()
             try:
                 terms = objective(batch, *weights)
             except torch.linalg.LinAlgError as error:

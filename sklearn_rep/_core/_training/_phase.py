@@ -122,5 +122,6 @@ class Phase:
     weight_decay: float = 0.0
     trained: Mapping[nn.Module, float] | None = None
     runs_callbacks: bool = True
+    is_weighted: bool = True  # False if the batches are drawn by the rows' weights
     held_out: HeldOut | None = None
     is_epilogue: bool = False
