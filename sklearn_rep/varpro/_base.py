@@ -1,6 +1,6 @@
 """What the regressor and the classifier share: the fit, and the basis at prediction."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
 from numbers import Integral, Real
@@ -38,16 +38,17 @@ from ._bases._fitted import (
     FittedBasis,
     basis_state,
     copy_basis_from_parameters,
+    hidden_names,
 )
 from ._bases._models import Design
 from ._constraints import ConstraintSet
 from ._kernel._model import KernelModel, dual_coef
 from ._parameters._layout import Layout
 from ._pipeline._base import Pipeline, Settings
-from ._pipeline._built_in import BuiltInPipeline
 from ._pipeline._given import FunctionPipeline, ModulePipeline
 from ._pipeline._hidden import HiddenLayerPipeline
 from ._pipeline._kernel import KernelPipeline, suits_kernel
+from ._pipeline._shifted import ShiftedPipeline
 from ._problem._data import Data
 from ._result._result import Result
 from ._solvers import SOLVERS
@@ -58,7 +59,7 @@ def _pipeline_for(settings: Settings) -> type[Pipeline]:
         return KernelPipeline if suits_kernel(settings) else HiddenLayerPipeline
     if isinstance(basis, nn.Module):
         return ModulePipeline
-    return BuiltInPipeline if isinstance(basis, BuiltInBasis) else FunctionPipeline
+    return ShiftedPipeline if isinstance(basis, BuiltInBasis) else FunctionPipeline
 
 
 class SeparableEstimator(
@@ -93,6 +94,8 @@ class SeparableEstimator(
     _basis_: BasisState
     feature_importances_: Any = AddedLater()
     _is_shared_ = True
+    _hidden_: np.ndarray | None = None  # what each group has fitted beside theta
+    _causes_: Sequence[str] = ()  # of the fits that have not converged
     _members_: list[dict[str, Any]] | None = None  # those of a learned kernel
 
     @property
@@ -154,7 +157,7 @@ class SeparableEstimator(
         random = Random(self.random_state, device)
         pipeline = _pipeline_for(settings)(settings, data, random)
         result = pipeline.run(self.verbose)
-        is_good = pipeline.judge.verdict(result, pipeline.is_map)
+        is_good, self._causes_ = pipeline.judge.verdict(result, pipeline.is_map)
 
         self._is_shared_ = is_shared = settings.share_theta
         coef = np.nan_to_num(result.coef, posinf=0, neginf=0)
@@ -162,6 +165,8 @@ class SeparableEstimator(
         self.theta_ = pipeline.layout.unflatten(
             result.theta[0] if is_shared else result.theta
         )
+        if pipeline.layout.hidden:
+            self._hidden_ = result.theta[:, pipeline.layout.n_shown :].copy()
         if isinstance(pipeline, KernelPipeline):
             self._members_ = [member.state for member in pipeline.members]
             totals = self._table.totals(pipeline.importances)
@@ -183,6 +188,7 @@ class SeparableEstimator(
             settings.offset,
             settings.fit_intercept,
             pipeline.preprocessor,
+            pipeline.is_cut,
         )
         return pipeline, result, is_good
 
@@ -190,11 +196,20 @@ class SeparableEstimator(
         """Return `theta_` or its like as that of one group."""
         return theta if self._is_shared_ else of_target(theta, 0)
 
-    def _flat(self, theta: Any) -> tuple[Layout, np.ndarray]:
-        """Return the layout of one theta, and `theta_` or its like as rows."""
-        layout = Layout(self._one_theta(theta))
-        n_groups = 1 if self._is_shared_ else len(self.coef_)
-        return layout, layout.flatten(theta, (n_groups,))
+    @property
+    def _fitted_basis(self) -> Any:
+        frozen = self._basis_["function"]
+        return frozen and frozen.skeleton
+
+    @property
+    def _layout(self) -> Layout:
+        names = self._basis_["theta_name"], hidden_names(self._fitted_basis)
+        return Layout(self._one_theta(self.theta_), *names)
+
+    def _flat(self, theta: Any, hidden: np.ndarray | None) -> np.ndarray:
+        """Return `theta_` and `_hidden_`, or their like, as a row for each group."""
+        rows = self._layout.flatten(theta, (1 if self._is_shared_ else len(self.coef_),))
+        return rows if hidden is None else np.hstack([rows, hidden])
 
     @on_device
     def _with_kernel(
@@ -233,12 +248,13 @@ class SeparableEstimator(
         width = (n_targets // n_groups + m) * (1 + for_errors * (basis.layout.size + m))
 
         def of_rows(rows: Any) -> np.ndarray:
-            if self._is_shared_ and not for_errors:
+            if self._is_shared_ and not for_errors and self._hidden_ is None:
                 values = read(basis.at(rows, self.theta_), slice(None))
                 return values.numpy(force=True)[0].T
             with torch.inference_mode(False):
                 model, parts = basis.on(rows, for_errors), []
-                theta = to_tensor(self._flat(self.theta_)[1], device, torch.float64)
+                flat = self._flat(self.theta_, self._hidden_)
+                theta = to_tensor(flat, device, torch.float64)
                 for groups in row_slices(n_groups, rows.shape[0] * width):
                     targets = slice(None) if self._is_shared_ else groups
                     values = read(model(theta[groups]), targets)

@@ -68,8 +68,8 @@ class CRVarProRegressor(FittedRegressor):
     fit_intercept : bool, default=True
         Whether to add a constant to each target.
     noise : {"constant", "known", "poisson", "robust"}, default="constant"
-        "constant" estimates one variance from the residual. With "known", the weights
-        are 1 / variance, and errors are not rescaled. "poisson" is for counts: it
+        "constant" estimates each target's variance from its residual. With "known", the
+        weights are 1 / variance, and errors are not rescaled. "poisson" is for counts: it
         weighs each cell by 1 / its fitted value. "robust" ignores spikes.
     share_theta : bool, default=True
         If False, each column of y has a theta of its own. ``theta_``, its errors,
@@ -126,14 +126,18 @@ class CRVarProRegressor(FittedRegressor):
     theta_stderr_, coef_stderr_, intercept_stderr_ : like the values, or None
         Standard errors; NaN for a value on a bound or not identified. They are None for
         a network, the kernel or more than 100 parameters, and with `validation_mask`.
+    params_, params_stderr_ : dict
+        Every parameter and its error, by the name that `summary` prints, such as
+        ``"center[0]"``, ``"shift"``, ``"coef[1]"`` or ``"intercept"``. A value is a
+        float, or an array where each target has its own. The errors are None as above.
     theta_covariance_ : ndarray of shape (n_parameters, n_parameters) or None
         The covariance of theta, with its blocks flattened in order.
     statistics_ : dict or None
         ``"chi2"``, ``"reduced_chi2"``, ``"deviance"``, ``"aic"``, ``"bic"`` and
         ``"dof"``, where there are standard errors.
     converged_ : bool or ndarray of shape (n_targets,)
-        Whether the fit ended at a minimum that the data determine, and explains more
-        than a constant does.
+        Whether the fit ended at a minimum that the data determine, at which each
+        component explains more than noise would. If not, `summary` says why.
     origin_ : float
         What is subtracted from X first. Only
         :class:`~sklearn_rep.varpro.Exponentials` and
@@ -253,19 +257,30 @@ class CRVarProRegressor(FittedRegressor):
             The fitted estimator.
         """
         y, seen = split_mask(y)
-        X, y = check_fit_input(self, X, y, multi_output=True, y_numeric=True)
+        try:
+            X, y = check_fit_input(self, X, y, multi_output=True, y_numeric=True)
+        except ValueError as error:
+            if "Input y contains NaN" not in str(error):
+                raise
+            raise ValueError(
+                "Input y contains NaN. To leave those cells out, mask them: "
+                "np.ma.masked_invalid(y)."
+            ) from None
         if y.dtype.kind not in "biuf":
             raise ValueError(
                 "y must hold numbers. For classes, use CRVarProClassifier."
             )
         if not isinstance(y, np.ndarray):
             y = as_float64(y)
-        if self.noise == "poisson" and y.min() < 0:
-            raise ValueError("noise='poisson' needs counts, but y has negative values.")
         Y = y.reshape(len(y), -1)
         if not self.share_theta:
             self._check_map(validation_mask)
         weights = cell_weights(Y, seen, sample_weight)
+        if self.noise == "poisson" and Y.min() < 0:
+            if weights is None or ((Y < 0) & (weights > 0)).any():
+                raise ValueError(
+                    "noise='poisson' needs counts, but y has negative values."
+                )
         if self._is_network:  # in a curve, a spike may be a narrow peak
             known = Y if weights is None else np.where(weights > 0, Y, np.nan)
             if (is_code := missing_targets(known, self.missing_values)).any():
@@ -273,7 +288,7 @@ class CRVarProRegressor(FittedRegressor):
         data = Data.checked(X, Y, weights, validation_mask, not self.share_theta)
         pipeline, result, is_good = self._fit(data)
         self.converged_ = bool(is_good[0]) if self.share_theta else is_good
-        self._set_errors(result)
+        self._set_errors(pipeline.layout, result)
         self._set_intervals(pipeline, result)
         if y.ndim == 1:
             self._keep_target(0)
@@ -304,7 +319,7 @@ class CRVarProRegressor(FittedRegressor):
             errors = some.y[some.rows] - self._scores(some.X, np.float64)
             self._noise_ = noise_of_errors(errors, some.weights, n, self.coef_.shape[1])
 
-    def _set_errors(self, result: Result) -> None:
+    def _set_errors(self, layout: Layout, result: Result) -> None:
         """Set the errors and the statistics; for a shared theta, without its axis."""
         self.theta_stderr_ = self.coef_stderr_ = self.intercept_stderr_ = None
         self.theta_covariance_ = self.statistics_ = self._spread_ = None
@@ -320,13 +335,15 @@ class CRVarProRegressor(FittedRegressor):
         stderr, coef_stderr = (
             np.where(np.isinf(a), np.nan, a) for a in (errors.theta_error, coef_error)
         )
-        gaps = 0 * stderr
-        covariance = F @ F.transpose(0, 2, 1) + gaps[:, None] + gaps[:, :, None]
-        self.statistics_ = statistics(result.goodness, self.noise)
+        if layout.hidden:
+            self._hidden_stderr_ = stderr[:, layout.n_shown :].copy()
+        shown, gaps = F[:, : layout.n_shown], 0 * stderr[:, : layout.n_shown]
+        covariance = shown @ shown.swapaxes(1, 2) + gaps[:, None] + gaps[:, :, None]
+        self.statistics_ = statistics(result.goodness)
         if self._is_shared_:
             F, stderr, covariance = F[0], stderr[0], covariance[0]
             self.statistics_ = of_target(self.statistics_, 0, as_array=False)
-        self.theta_stderr_ = Layout(self._one_theta(self.theta_)).unflatten(stderr)
+        self.theta_stderr_ = layout.unflatten(stderr)
         self.theta_covariance_ = covariance
         self.coef_stderr_ = coef_stderr[:, :k].copy()
         self.intercept_stderr_ = coef_stderr[:, k:].sum(axis=1)

@@ -1,8 +1,12 @@
-"""Named tuples whose fields have a first axis over the groups, or are None."""
+"""Named tuples whose fields have a first axis over the groups, or are None.
+
+A field that runs along the rows is a tensor on the device. The others are arrays.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,20 +25,41 @@ def by_field(function: Callable[..., Any], *tables: Table) -> Table:
     return tuple.__new__(kind, map(apply, *tables))
 
 
-def take(table: Table, groups: Any) -> Table:
+def beside(values: np.ndarray, like: Tensor) -> Tensor:
+    """Return an array as a tensor on another's device. On a CPU they share memory."""
+    tensor = torch.from_numpy(values)
+    return tensor if like.is_cpu else tensor.to(like.device)
+
+
+def rows_of(values: Any, groups: Any) -> Any:
+    """Return the groups of a slice or of an array of indices."""
     if isinstance(groups, slice):
-        return by_field(lambda values: values[groups], table)
-    return by_field(lambda values: values.index_select(0, groups), table)
+        return values[groups]
+    if isinstance(values, Tensor):
+        return values.index_select(0, beside(groups, values))
+    return values.take(groups, 0)
 
 
-def joined(tables: Sequence[Table], cat: Callable[..., Any] = torch.cat) -> Table:
-    return tables[0] if len(tables) == 1 else by_field(lambda *a: cat(a), *tables)
+def take(table: Table, groups: Any) -> Table:
+    return by_field(lambda values: rows_of(values, groups), table)
 
 
-def where(mask: Tensor, table: Table, other: Table) -> Table:
+def joined(tables: Sequence[Table]) -> Table:
+    def join(*parts: Any) -> Any:
+        return (torch.cat if isinstance(parts[0], Tensor) else np.concatenate)(parts)
+
+    return tables[0] if len(tables) == 1 else by_field(join, *tables)
+
+
+def where(mask: np.ndarray, table: Table, other: Table) -> Table:
     """Return the groups in `mask` from the first table, and the rest from the other."""
-    if (count := int(mask.sum())) in (0, len(mask)):
+    if (count := np.count_nonzero(mask)) in (0, len(mask)):
         return table if count else other
-    return by_field(
-        lambda a, b: a.where(mask.view(-1, *[1] * (a.ndim - 1)), b), table, other
-    )
+
+    def choose(a: Any, b: Any) -> Any:
+        marks = mask.reshape(-1, *[1] * (a.ndim - 1))
+        if isinstance(a, Tensor):
+            return a.where(beside(marks, a), b)
+        return np.where(marks, a, b)
+
+    return by_field(choose, table, other)

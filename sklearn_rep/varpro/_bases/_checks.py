@@ -16,8 +16,11 @@ _TRIAL_ROWS = 16
 _SHARE_OF_DIGITS = 0.4
 
 
-def tried(function: Function, X: Tensor, theta: Any, name: str) -> Tensor:
-    """Return the basis or the offset at the start, once it is known to be usable."""
+def tried(function: Function, X: Tensor, theta: Any, name: str, seen: Any) -> Tensor:
+    """Return the basis or the offset at the start, once it is known to be usable.
+
+    It must be finite in the rows that are `seen`, or in all if that is None.
+    """
     try:
         values = function(X, theta)
     except Exception as error:
@@ -40,6 +43,7 @@ def tried(function: Function, X: Tensor, theta: Any, name: str) -> Tensor:
             f"{name} must return the shape {wanted}, got {tuple(values.shape)}."
         )
     bad = ~values.detach().isfinite().reshape(len(X), -1)
+    bad = bad if seen is None else bad & seen[:, None]
     if bad.any():
         row, column = bad.nonzero()[0].tolist()
         raise ValueError(
@@ -47,7 +51,7 @@ def tried(function: Function, X: Tensor, theta: Any, name: str) -> Tensor:
             f"where X is {X[row, :5].tolist()}. Choose another theta0, or rescale X."
         )
     if not isinstance(function, BuiltInBasis):
-        _check_rows_apart(function, X, theta, values.detach(), name)
+        _check_rows_apart(function, X, theta, values.detach().nan_to_num(0, 0, 0), name)
     return values.detach()
 
 
@@ -59,7 +63,7 @@ def _check_rows_apart(
     if not values.numel():
         return
     try:
-        alone = function(X[rows], theta).detach()
+        alone = function(X[rows], theta).detach().nan_to_num(0, 0, 0)
         allowed = torch.finfo(values.dtype).eps ** _SHARE_OF_DIGITS * values.abs().amax(
             dim=0
         )

@@ -15,8 +15,9 @@ from torch import Tensor
 
 from ..._core import Saved
 from .._parameters._layout import Layout, Theta
-from ._grid import Grid, near_origin
-from ._mixture import Mixture, Piece
+from .._tables import beside
+from ._grid import Grid, Vacancy, near_origin
+from ._mixture import Mixture
 
 
 class BuiltInBasis(Saved, ABC):
@@ -51,9 +52,18 @@ class BuiltInBasis(Saved, ABC):
         """Return the blocks of theta, in their order."""
         return _merged(
             dict.fromkeys(part._names, (part.n,))
-            | dict.fromkeys(part._shared_names, ())
+            | {name: () for name in part._shared_names if name not in part._hidden_names}
             for part in self._parts
         )
+
+    def _optional(self) -> Iterator[tuple[str, float, bool]]:
+        """Yield the name and default of what may be fitted beside theta, and if it is."""
+        parts = self._parts
+        for position, part in enumerate(parts):
+            for name, value in part._defaults.items():
+                count = sum(name in (*p._defaults, *p._shared_names) for p in parts)
+                unique = name if count == 1 else f"{name}_{position}"
+                yield unique, value, name in part._hidden_names
 
     def _blank(self, like: Theta | None = None) -> Theta:
         """Return zeros in the form of `theta_`: that of a whole start, or its own."""
@@ -65,15 +75,22 @@ class BuiltInBasis(Saved, ABC):
             return blocks
         return Layout(blocks).flatten(blocks)
 
-    def _quantities(self, theta: Any, coef: Tensor) -> dict[str, Tensor]:
-        """Return what users read from one curve's components, by unique names."""
-        mixture = Mixture(self._parts)
-        pieces = mixture.split(self._flat(theta, coef))
-        parts = zip(mixture.parts, pieces, mixture.columns, strict=True)
-        return _merged(part._derived(own, coef[at]) for part, own, at in parts)
+    def _quantities(self, theta: Any, coef: Any, origin: float) -> dict[str, Any]:
+        """Return what users read from the components, by unique names.
 
-    def _framed(self, x: np.ndarray) -> tuple[Self, float]:
-        """Return a checked copy for these x, and the origin to subtract from them."""
+        The flat theta and the coefficients are arrays with a row for each curve.
+        """
+        mixture = Mixture(self._parts)
+        parts = zip(mixture.parts, mixture.split(theta), mixture.columns, strict=True)
+        return _merged(
+            part._derived(piece.own, coef[:, at], origin) for part, piece, at in parts
+        )
+
+    def _framed(self, x: np.ndarray, may_add: bool) -> tuple[Self, float]:
+        """Return a checked copy for these x, and the origin to subtract from them.
+
+        With `may_add`, the copy can have hidden parameters.
+        """
         for part in self._parts:
             part._check()
         parts = tuple(map(copy.copy, self._parts))
@@ -82,6 +99,8 @@ class BuiltInBasis(Saved, ABC):
         origin = near_origin(x) if has_origin else 0.0
         for part in basis._parts:
             part._frame(x, origin)
+            if may_add and (names := part._worth_trying(x)):
+                part._hidden_names = names
         return basis, origin
 
 
@@ -108,10 +127,13 @@ class ComponentBasis(BuiltInBasis):
     _names: ClassVar[tuple[str, ...]]
     _scales: ClassVar[tuple[str, ...]] = ()  # those that change by factors
     _squares: ClassVar[tuple[str, ...]] = ()  # those that enter by their square
+    _sizes: ClassVar[tuple[str, ...]] = ()  # those that mean nothing at or below 0
     # The start search adds broad components first, or narrow ones would stand in.
     _narrowness: ClassVar[int] = 0
     _is_signed: ClassVar[bool] = False  # whether `positive` leaves it alone
     _zero = 0.0  # what a fitted part subtracts from the x that it is given
+    # The shared parameters that a fit has added, and that the user's theta lacks.
+    _hidden_names: tuple[str, ...] = ()
 
     def __init__(self, n: int = 1) -> None:
         self.n = n
@@ -123,27 +145,43 @@ class ComponentBasis(BuiltInBasis):
         A parameter has the shape (..., n_components or 1, 1).
         """
 
-    def _candidates(
-        self, grid: Grid, residual: Tensor, weights: Tensor, found: Tensor
-    ) -> Tensor:
-        """Propose components, (n_curves or 1, n_names, n_candidates).
-
-        `residual` is weighted already, and is (n_curves, n_targets, n_samples).
-        """
+    def _candidates(self, vacancy: Vacancy) -> Iterator[np.ndarray]:
+        """Yield pools of components, each (n_curves or 1, n_names, n_candidates)."""
         raise NotImplementedError
 
-    def _halves(self, component: Tensor) -> Tensor | None:
-        """Return two components that together resemble this one, if there are such."""
+    def _likeness(self, grid: Grid, pool: np.ndarray, one: np.ndarray) -> np.ndarray:
+        """Return roughly the cosine of each candidate's column with that of one."""
+        return (pool == one).all(1)
+
+    def _penalty(self, grid: Grid, own: np.ndarray) -> np.ndarray:
+        """Return by how much each component must lower chi2 more than a usual one."""
+        return np.zeros(own.shape[:-2] + own.shape[-1:])
+
+    def _n_places(self, value: np.ndarray, span: float, n_rows: np.ndarray) -> Any:
+        """Return in about how many ways a component of this size could fit noise."""
+        return n_rows
+
+    def _halves(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return for each component two that together resemble it, if there are."""
         return None
 
-    def _shared_start(self, grid: Grid, Y: Tensor, weights: Tensor) -> Tensor:
-        return Y.new_zeros(len(Y), len(self._shared_names))
+    def _shared_starts(self, grid: Grid, Y: Tensor, weights: Tensor) -> list[np.ndarray]:
+        return [np.zeros((len(Y), len(self._shared_names)))]
+
+    def _worth_trying(self, x: np.ndarray) -> tuple[str, ...]:
+        """Return those of `_defaults` that data at these x could tell."""
+        return ()
+
+    @property
+    def _defaults(self) -> dict[str, float]:
+        """The shared parameters that are fitted only where the data ask for it."""
+        return {}
 
     def _floors(self, x: np.ndarray) -> dict[str, float]:
         """Return the least values of parameters whose best may be 0."""
         return {}
 
-    def _derived(self, piece: Piece, coef: Tensor) -> dict[str, Tensor]:
+    def _derived(self, own: Any, coef: Any, origin: float) -> dict[str, np.ndarray]:
         """Return what users read from these components, for the summary."""
         return {}
 
@@ -184,11 +222,13 @@ class ComponentBasis(BuiltInBasis):
     def _own_x(self, x: Tensor) -> Tensor:
         return x - self._zero if self._zero else x
 
-    def _run(self, x: Tensor, own: Tensor, shared: Tensor) -> Iterator[Tensor]:
-        parameters = own.unsqueeze(-1).unbind(-3)
-        if self._shared_names:
-            parameters += shared[..., None, None].unbind(-3)
-        return self._curves(self._own_x(x), *parameters)
+    def _columns(self, x: Tensor, own: np.ndarray, shared: np.ndarray) -> Tensor:
+        """Return the columns of some candidates, (n_curves or 1, n_columns, n)."""
+        if shared.size:
+            own = np.broadcast_to(own, (len(shared), *own.shape[1:]))
+        blocks = [*own.swapaxes(0, 1), *shared.T[:, :, None]]
+        parameters = (beside(block[..., None].copy(), x) for block in blocks)
+        return next(self._curves(self._own_x(x), *parameters))
 
     def _check(self) -> None:
         if not (isinstance(self.n, Integral) and self.n >= 1):

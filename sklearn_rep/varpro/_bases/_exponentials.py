@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -14,8 +14,7 @@ from torch import Tensor
 
 from ..._core import plain, to_numpy
 from ._components import ComponentBasis, positive
-from ._grid import Grid
-from ._mixture import Piece
+from ._grid import Grid, Vacancy
 from ._response import (
     Response,
     gaussian_response,
@@ -31,6 +30,8 @@ _LONGEST_IN_RANGES = 3
 _FIRST_ROWS = 4
 # One decay is split into two whose lifetimes are far enough apart to be told apart.
 _SPLIT_FACTOR = 1.7
+# An amplitude is extrapolated to x = 0 over at most so many lifetimes.
+_MAX_FOLDS = 30
 # The rise is smoothed against noise over 1 / this of the rows.
 _RISE_RESOLUTION = 500
 # A normal distribution's mass up to its mean, and one deviation to each side.
@@ -42,11 +43,11 @@ class Exponentials(ComponentBasis):
 
     theta is the array of lifetimes. With ``irf="gaussian"`` it is a dict of
     ``"lifetime"`` and the response's ``"center"`` and ``"width"`` (standard deviation),
-    and with `shift` one of ``"lifetime"`` and ``"shift"``.
+    and with ``shift=True`` one of ``"lifetime"`` and ``"shift"``.
 
     Without `irf` and `period`, if the data start more than a tenth of their range away
     from 0, x is measured from its least value. The estimator's ``origin_`` says from
-    where.
+    where. The mean lifetimes of ``summary()`` always refer to x = 0.
 
     Parameters
     ----------
@@ -56,8 +57,10 @@ class Exponentials(ComponentBasis):
         The instrument response with which each decay is convolved. A measured one is
         joined by straight lines and scaled to an area of 1; its times need not be those
         of the data.
-    shift : bool, default=False
-        Whether to fit a delay of a measured response, in the units of x.
+    shift : "auto" or bool, default="auto"
+        Whether to fit a delay of a measured response, in the units of x. "auto" does
+        where the data cover the pulse and the delay lowers the BIC. Its value is then
+        in the estimator's ``params_["shift"]``, and theta stays the array of lifetimes.
     period : float, default=None
         The time from one pulse to the next. The tails of earlier pulses are added.
     growth : bool, default=False
@@ -77,13 +80,15 @@ class Exponentials(ComponentBasis):
 
     _names = ("lifetime",)
     _scales = ("lifetime", "width")
+    _sizes = _scales
+    _earlier_defaults: ClassVar = {"shift": False}
 
     def __init__(
         self,
         n: int = 1,
         irf: Any = None,
         *,
-        shift: bool = False,
+        shift: bool | str = "auto",
         period: float | None = None,
         growth: bool = False,
     ) -> None:
@@ -113,37 +118,83 @@ class Exponentials(ComponentBasis):
             response = partial(pulse_train, response, start=start, period=self.period)
         return islice(response(x, lifetime), 1 + len(parameters))
 
-    def _candidates(
-        self, grid: Grid, residual: Tensor, weights: Tensor, found: Tensor
-    ) -> Tensor:
-        shortest = min(grid.step, np.diff(grid.values[:_FIRST_ROWS]).mean())
-        longest = _LONGEST_IN_RANGES * np.ptp(grid.values)
-        count = math.ceil(_CANDIDATES_PER_FOLD * math.log(longest / shortest))
-        lifetimes = np.geomspace(shortest, longest, count)
-        lifetimes = np.append(lifetimes, -lifetimes) if self.growth else lifetimes
-        return residual.new_tensor(lifetimes)[None, None]
+    def _candidates(self, vacancy: Vacancy) -> Iterator[np.ndarray]:
+        grid, (lower, upper) = vacancy.grid, vacancy.bounds[:, 0].tolist()
+        first = grid.values[:_FIRST_ROWS]
+        shortest = min(grid.step, float(first[-1] - first[0]) / (len(first) - 1))
+        ladders = []
+        for sign in (1, -1)[: 1 + self.growth]:
+            least, most = sorted((sign * lower, sign * upper))
+            if most > 0:
+                low, high = (
+                    math.log(min(max(end, least), most))
+                    for end in (shortest, _LONGEST_IN_RANGES * grid.span)
+                )
+                count = max(self.n, math.ceil(_CANDIDATES_PER_FOLD * (high - low)))
+                places = np.arange(0.5, count) * ((high - low) / count) + low
+                ladders.append(sign * np.exp(places))
+        yield np.concatenate(ladders or [[upper]])[None, None]
 
-    def _halves(self, component: Tensor) -> Tensor:
-        return torch.cat([component / _SPLIT_FACTOR, component * _SPLIT_FACTOR], -1)
+    def _likeness(self, grid: Grid, pool: np.ndarray, one: np.ndarray) -> np.ndarray:
+        ratio = (pool / one)[:, 0]
+        return 2 * np.sqrt(ratio) / (1 + ratio)
 
-    def _shared_start(self, grid: Grid, Y: Tensor, weights: Tensor) -> Tensor:
-        if not isinstance(self.irf, str):
-            return super()._shared_start(grid, Y, weights)
+    def _n_places(self, value: np.ndarray, span: float, n_rows: np.ndarray) -> Any:
+        return 1 + np.log(n_rows)
+
+    def _halves(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return own / _SPLIT_FACTOR, own * _SPLIT_FACTOR
+
+    def _shared_starts(self, grid: Grid, Y: Tensor, weights: Tensor) -> list[np.ndarray]:
+        zeros = super()._shared_starts(grid, Y, weights)
+        if not self._shared_names:
+            return zeros
         x = to_numpy(grid.x)
         order = np.argsort(x)
         seen = to_numpy(weights.expand(len(Y), -1, -1)[:, 0] > 0)[:, order]
         rows = (order[own] if own.sum() > 1 else order for own in seen)
         curves = zip(to_numpy(Y), rows, strict=True)
-        return Y.new_tensor([_rise(x[own], y[:, own], grid.step) for y, own in curves])
+        rises = np.array([_rise(x[own], y[:, own], grid.step) for y, own in curves])
+        if isinstance(self.irf, str):
+            return [rises]
+        shifts = rises[:, :1] - np.mean(self._pulse())
+        if (period := self.period) is not None:
+            shifts = (shifts + period / 2) % period - period / 2
+        return [*zeros, shifts] if self._is_pulse_in(x) else zeros
 
-    def _derived(self, piece: Piece, coef: Tensor) -> dict[str, Tensor]:
+    def _worth_trying(self, x: np.ndarray) -> tuple[str, ...]:
+        return ("shift",) if self._defaults and self._is_pulse_in(x) else ()
+
+    @property
+    def _defaults(self) -> dict[str, float]:
+        is_measured = not (self.irf is None or isinstance(self.irf, str))
+        return {"shift": 0.0} if is_measured and isinstance(self.shift, str) else {}
+
+    def _is_pulse_in(self, x: np.ndarray) -> bool:
+        """Tell whether x covers the pulse. After it, a delay only scales the decays."""
+        first, last = self._pulse()
+        if self.period is not None:
+            x = (x - first + self.period / 2) % self.period + first - self.period / 2
+            x = x[x > 2 * first - last]
+        return bool((x <= 2 * last - first).any())
+
+    def _pulse(self) -> tuple[float, float]:
+        """Return the times of the samples just outside the response's upper half."""
+        times, values = self._response()
+        high = np.flatnonzero(values >= values.max() / 2)
+        return times[max(high[0] - 1, 0)], times[min(high[-1] + 1, len(times) - 1)]
+
+    def _derived(self, own: Any, coef: Any, origin: float) -> dict[str, np.ndarray]:
+        """Weigh the lifetimes by their amplitudes at x = 0, or after a pulse."""
         if self.n == 1 or self.growth:
             return {}
-        lifetime = piece.own[0]
+        lifetime = own[:, 0]
+        folds = origin * self._has_origin / lifetime
+        coef = coef * np.exp(np.where(abs(folds) < _MAX_FOLDS, folds, np.nan))
         areas = coef * lifetime
         return {
-            "mean by amplitude": areas.sum() / coef.sum(),
-            "mean by intensity": areas @ lifetime / areas.sum(),
+            "mean by amplitude": areas.sum(1) / coef.sum(1),
+            "mean by intensity": (areas * lifetime).sum(1) / areas.sum(1),
         }
 
     def _remedy(self) -> str:
@@ -165,7 +216,11 @@ class Exponentials(ComponentBasis):
     def _shared_names(self) -> tuple[str, ...]:
         if isinstance(self.irf, str):
             return "center", "width"
-        return ("shift",) if self.shift else ()
+        return self._hidden_names or ("shift",) * self._is_shifted
+
+    @property
+    def _is_shifted(self) -> bool:
+        return not isinstance(self.shift, str) and bool(self.shift)
 
     @property
     def _has_origin(self) -> bool:
@@ -184,14 +239,16 @@ class Exponentials(ComponentBasis):
     def _check(self) -> None:
         super()._check()
         period = self.period
-        if not all(isinstance(v, bool | np.bool_) for v in (self.shift, self.growth)):
-            raise ValueError(f"shift and growth of {self!r} must be True or False.")
+        if not isinstance(self.growth, bool | np.bool_):
+            raise ValueError(f"growth of {self!r} must be True or False.")
+        if not (isinstance(self.shift, bool | np.bool_) or str(self.shift) == "auto"):
+            raise ValueError(f"shift of {self!r} must be 'auto', True or False.")
         if not (period is None or (isinstance(period, Real) and 0 < period < np.inf)):
             raise ValueError(f"period must be a positive number; got {period!r}.")
         if self.growth and not self._has_origin:
             raise ValueError("growth=True cannot go with irf or period.")
         if self.irf is None or (isinstance(self.irf, str) and self.irf == "gaussian"):
-            if self.shift:
+            if self._is_shifted:
                 raise ValueError("shift=True needs a measured irf=(times, values).")
             return
         try:

@@ -1,6 +1,6 @@
 """A fitted basis as it is saved, and as functions of new rows."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +23,7 @@ class BasisState(TypedDict):
     offset: Frozen | None
     has_intercept: bool
     theta_name: str  # for a theta that is one array
+    is_cut: NotRequired[bool]  # whether derivatives must come from differences
 
 
 def theta_name(basis: Any) -> str:
@@ -31,12 +32,19 @@ def theta_name(basis: Any) -> str:
     return names[0] if len(names) == 1 else "theta"
 
 
+def hidden_names(basis: Any) -> list[str]:
+    """Return the names of what is fitted beside theta."""
+    optional = basis._optional() if isinstance(basis, BuiltInBasis) else ()
+    return [name for name, _, is_fitted in optional if is_fitted]
+
+
 def basis_state(
     basis: Any,
     theta: Theta,
     offset: Any,
     has_intercept: bool,
     preprocessor: Preprocessor | None,
+    is_cut: bool = False,
 ) -> BasisState:
     """Copy a basis and an offset, so that the user's own may change."""
     dtype = None
@@ -51,6 +59,7 @@ def basis_state(
         offset=None if offset is None else Frozen.of(offset),
         has_intercept=bool(has_intercept),
         theta_name=theta_name(basis),
+        is_cut=is_cut,
     )
 
 
@@ -104,7 +113,7 @@ class FittedBasis:
         self, state: BasisState, theta: Theta, origin: float, device: torch.device
     ) -> None:
         self.has_intercept = state["has_intercept"]
-        self.layout = Layout(theta)
+        self.is_cut = state.get("is_cut", False)
         self.origin = origin
         self.device = device
         self.preprocess: Any = as_float64
@@ -114,6 +123,7 @@ class FittedBasis:
         self.function: Function = hidden_layer
         if state["function"] is not None:
             self.function = state["function"].thaw(device)
+        self.layout = Layout(theta, hidden=hidden_names(self.function))
         if isinstance(self.function, nn.Module) and state["dtype"]:
             self.function = fixed_at(
                 self.function, theta, getattr(torch, state["dtype"])
@@ -122,8 +132,9 @@ class FittedBasis:
     def on(self, X: Any, for_errors: bool) -> Model:
         """Return the model on some validated rows. Only errors need its derivatives."""
         options = self.origin, self.layout, self.has_intercept and for_errors
+        has_graph = for_errors and not self.is_cut
         return model_of(
-            self.function, self.offset, self._inputs(X), *options, has_graph=for_errors
+            self.function, self.offset, self._inputs(X), *options, has_graph=has_graph
         )
 
     def at(self, X: Any, theta: Any) -> Design:

@@ -1,5 +1,9 @@
 """The sampling of x, from which a built-in basis proposes its components."""
 
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,19 +15,20 @@ _MAX_STEPS_PER_POINT = 4
 # many ranges of the others.
 _OUTER_SHARE = 0.02
 _FAR = 10
-# Points are replicates if closer than this share of a wide gap: the widest but for so
+# Points form a cluster if closer than this share of a wide gap: the widest but for so
 # many, which may be breaks in the recording.
-_REPLICATE_SHARE = 0.05
+_CLUSTER_SHARE = 0.05
 _N_BREAKS = 7
-# Replicates are one point if a cluster is narrower than this share of the finest step.
-_UNSEEN_SHARE = 0.2
+# A cluster that is narrower than this share of the range is one point, measured again.
+_REPLICATE_SHARE = 1e-6
 # Data that start farther from 0, as a share of their range, are measured from their
 # start: an amplitude or a phase at 0 would be a long extrapolation.
 _NEAR_ZERO = 0.1
 
 
-def without_far(values: np.ndarray) -> np.ndarray:
-    """Return sorted values without a few that lie far from all others."""
+def distinct(x: np.ndarray) -> np.ndarray:
+    """Return the sorted values of x, without a few that lie far from all others."""
+    values = x if (x[1:] > x[:-1]).all() else np.unique(x)
     outer = max(1, int(_OUTER_SHARE * len(values)))
     if len(values) <= 4 * outer:
         return values
@@ -34,33 +39,31 @@ def without_far(values: np.ndarray) -> np.ndarray:
 
 def near_origin(x: np.ndarray) -> float:
     """Return 0 if x starts within a tenth of its range from 0, and else the least x."""
-    values = without_far(np.unique(x))
+    values = distinct(x)
     is_near = abs(values[0]) <= _NEAR_ZERO * (values[-1] - values[0])
     return 0.0 if is_near else float(values[0])
 
 
 class Grid:
-    """The range and the step of x, which has two values at least."""
+    """The range and the steps of x, which has two values at least."""
 
     def __init__(self, x: Tensor) -> None:
         self.x = x
-        self.values = np.unique(x.numpy(force=True))
-        bulk = without_far(self.values)
-        self.low = float(bulk[0])
-        self.span = float(bulk[-1] - bulk[0])
-        self.gaps = np.diff(bulk)
-        most = max(_MAX_STEPS, _MAX_STEPS_PER_POINT * len(bulk))
-        self.step = max(float(np.median(self.gaps)), self.span / most)
-        step, spread = self.clusters()
-        if spread < _UNSEEN_SHARE * self.step:
-            self.step = max(self.step, step)
+        self.values = distinct(x.numpy(force=True))
+        self.low = float(self.values[0])
+        self.span = float(self.values[-1]) - self.low
+        gaps = np.sort(self.values[1:] - self.values[:-1])
+        n_within = gaps.searchsorted(_CLUSTER_SHARE * gaps[-1 - _N_BREAKS :][0])
+        within, between = gaps[:n_within], gaps[n_within:]
+        self.cluster_step = float(between[len(between) // 2])
+        are_replicates = within.sum() < _REPLICATE_SHARE * self.span * len(between)
+        self.gaps = between if are_replicates else gaps  # sorted
 
-    def clusters(self) -> tuple[float, float]:
-        """Return the step from one cluster of replicates to the next, and its width."""
-        wide = np.sort(self.gaps)[-min(_N_BREAKS + 1, len(self.gaps))]
-        between = self.gaps > _REPLICATE_SHARE * wide
-        width = self.gaps[~between].sum() / between.sum()
-        return float(np.median(self.gaps[between])), float(width)
+    @cached_property
+    def step(self) -> float:
+        """The median gap, or else the least step that a grid can have."""
+        most = max(_MAX_STEPS, _MAX_STEPS_PER_POINT * len(self.values))
+        return max(float(self.gaps[len(self.gaps) // 2]), self.span / most)
 
     def binned(self, values: Tensor, width: float) -> Tensor:
         """Sum the last axis by bins of x, which start at `low`."""
@@ -70,9 +73,21 @@ class Grid:
         return sums.index_add_(-1, bins, values)[..., 1:-1]
 
 
-def summits(values: Tensor, count: int) -> Tensor:
-    """Return the positions of each row's highest local maxima, ends included."""
+class Vacancy(NamedTuple):
+    """The place of one more component in each of some curves."""
+
+    grid: Grid
+    residual: Tensor  # times the weights, (n_curves, n_targets, n_samples)
+    weights: Tensor
+    found: np.ndarray  # the part's other components, (n_curves, n_names, count)
+    bounds: np.ndarray  # the widest of any curve, (2, n_names)
+    # The cost of each of some candidates, (n_curves or 1, n_names, n_candidates).
+    costs: Callable[[np.ndarray], np.ndarray]
+
+
+def summits(values: Tensor, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the heights and places of each row's highest local maxima, or its ends."""
     padded = torch.nn.functional.pad(values, (1, 1), value=-torch.inf)
     is_top = (values > padded[..., :-2]) & (values >= padded[..., 2:])
-    tops = torch.where(is_top, values, -torch.inf)
-    return tops.topk(min(count, values.shape[-1])).indices.to(values.dtype)
+    tops = values.where(is_top, -torch.inf).topk(min(count, values.shape[-1]))
+    return tops.values.numpy(force=True), tops.indices.numpy(force=True)

@@ -14,17 +14,18 @@ Part = Any  # a ComponentBasis, which is built on this module
 
 
 class Piece(NamedTuple):
-    """One part's share of theta, under any leading axes."""
+    """One part's share of theta, in arrays or tensors with any leading axes."""
 
-    own: Tensor  # (..., n_names, n_components)
-    shared: Tensor  # (..., n_shared)
+    own: Any  # (..., n_names, n_components)
+    shared: Any  # (..., n_shared)
 
 
 class Mixture:
     """Some parts, with a number of components each.
 
     theta runs through the parts. Within one, it holds all components' first parameter,
-    then their second, and at last the shared ones.
+    then their second, and at last the shared ones. Those that a part hides from the
+    user's theta come after all parts.
     """
 
     def __init__(
@@ -32,20 +33,30 @@ class Mixture:
     ) -> None:
         self.parts = tuple(parts)
         self.counts = tuple((p.n for p in self.parts) if counts is None else counts)
-        self.sizes = [
-            size
-            for part, count in zip(self.parts, self.counts, strict=True)
-            for size in (len(part._names) * count, len(part._shared_names))
-        ]
+        blocks = sorted(
+            (name in part._hidden_names, i, position, name)
+            for i, part in enumerate(self.parts)
+            for position, name in enumerate(part._names + part._shared_names)
+        )
+        self.names: list[tuple[Part, str]] = []  # of each entry of theta
+        self.sizes: list[int] = []  # of its blocks
+        self.blocks: list[list[int]] = [[] for _ in self.parts]  # each part's
+        for block, (_, i, _, name) in enumerate(blocks):
+            self.sizes.append(self.counts[i] if name in self.parts[i]._names else 1)
+            self.names += [(self.parts[i], name)] * self.sizes[-1]
+            self.blocks[i].append(block)
         widths = (p._n_columns(k) for p, k in zip(self.parts, self.counts, strict=True))
         edges = [0, *accumulate(widths)]
         self.columns = list(map(slice, edges, edges[1:]))
         self.n_columns = edges[-1]
-
-    @property
-    def has_one_valley(self) -> bool:
-        """Whether any fair start leads to the best fit."""
-        return all(part._has_one_valley for part in self.parts)
+        edges = [0, *accumulate(self.sizes)]
+        self.entries = [
+            [
+                slice(edges[own[0]], edges[own[-1] + 1]) if own else slice(0, 0)
+                for own in (blocks[: len(part._names)], blocks[len(part._names) :])
+            ]
+            for part, blocks in zip(self.parts, self.blocks, strict=True)
+        ]
 
     def changed(self, position: int, by: int) -> Mixture:
         """Return the mixture with more components in one part."""
@@ -53,43 +64,50 @@ class Mixture:
         counts[position] += by
         return Mixture(self.parts, counts)
 
-    def split(self, theta: Tensor) -> list[Piece]:
-        blocks = theta.split_with_sizes(self.sizes, -1)
+    def split(self, theta: Any) -> list[Piece]:
         return [
-            Piece(own.reshape(*own.shape[:-1], len(part._names), count), shared)
-            for part, count, own, shared in zip(
-                self.parts, self.counts, blocks[::2], blocks[1::2], strict=True
+            Piece(
+                theta[..., own].reshape(*theta.shape[:-1], len(part._names), count),
+                theta[..., shared],
+            )
+            for part, count, (own, shared) in zip(
+                self.parts, self.counts, self.entries, strict=True
             )
         ]
 
-    @staticmethod
-    def join(pieces: Iterable[Piece]) -> Tensor:
-        blocks = [
-            block for own, shared in pieces for block in (own.flatten(-2), shared)
-        ]
-        return torch.cat(blocks, -1)
+    def join(self, pieces: list[Piece]) -> np.ndarray:
+        """Return the theta of some pieces, whose leading axes are broadcast."""
+        leading = np.broadcast_shapes(*(piece.own.shape[:-2] for piece in pieces))
+        theta = np.empty((*leading, len(self.names)))
+        for (own, shared), piece in zip(self.entries, pieces, strict=True):
+            theta[..., own] = piece.own.reshape(*piece.own.shape[:-2], -1)
+            theta[..., shared] = piece.shared
+        return theta
 
-    def ordered(self, theta: Tensor) -> Tensor:
+    def ordered(self, theta: np.ndarray) -> np.ndarray:
         """Sort the components of each part by their first parameter."""
-        return self.join(
-            Piece(own.gather(-1, own[..., :1, :].argsort(-1).expand_as(own)), shared)
-            for own, shared in self.split(theta)
-        )
-
-    def names(self) -> list[tuple[Part, str]]:
-        """Return the part and the name of each entry of theta."""
-        return [
-            (part, name)
-            for part, count in zip(self.parts, self.counts, strict=True)
-            for name in (
-                *(n for n in part._names for _ in range(count)),
-                *part._shared_names,
-            )
-        ]
+        pieces = self.split(theta := theta.copy())
+        for (entries, _), (own, _) in zip(self.entries, pieces, strict=True):
+            if (own[..., :1, 1:] < own[..., :1, :-1]).any():
+                own = np.take_along_axis(own, own[..., :1, :].argsort(-1), -1)
+                theta[..., entries] = own.reshape(*theta.shape[:-1], -1)
+        return theta
 
     def marks(self, kind: str) -> np.ndarray:
         """Mark the entries of theta that their part lists in this attribute."""
-        return np.array([name in getattr(p, kind) for p, name in self.names()], bool)
+        return np.array([name in getattr(p, kind) for p, name in self.names], bool)
+
+    def reach(self) -> np.ndarray:
+        """Mark the columns of each entry's component. A shared entry has none."""
+        marks = np.zeros((len(self.names), self.n_columns), bool)
+        for part, count, (own, _), columns in zip(
+            self.parts, self.counts, self.entries, self.columns, strict=True
+        ):
+            if count:
+                of_entry = np.arange(own.stop - own.start) % count
+                of_column = np.arange(part._n_columns(count)) // part._n_columns(1)
+                marks[own, columns] = of_entry[:, None] == of_column
+        return marks
 
     def signed(self) -> tuple[int, ...]:
         """Return the columns whose coefficients may always be negative."""
@@ -98,14 +116,10 @@ class Mixture:
             j for p, c in parts if p._is_signed for j in range(c.start, c.stop)
         )
 
-    def steps(self, like: Tensor) -> dict[str, Any]:
+    def steps(self) -> dict[str, Any]:
         """Return those marks of `Parameters` that some entry has."""
         marks = {"scales": self.marks("_scales"), "squares": self.marks("_squares")}
-        return {
-            kind: like.new_tensor(own, dtype=torch.bool)
-            for kind, own in marks.items()
-            if any(own)
-        }
+        return {kind: own for kind, own in marks.items() if np.count_nonzero(own)}
 
     def __call__(
         self, x: Tensor, theta: Tensor
@@ -115,27 +129,32 @@ class Mixture:
         With them comes a function from k rows of coefficients, (..., k, n_columns), to
         the derivatives of those curves by theta, (..., k, n_parameters, n_samples).
         """
+        given = theta.unsqueeze(-1).split_with_sizes(self.sizes, -2)
         runs = [
-            part._run(x, *piece)
-            for part, piece in zip(self.parts, self.split(theta), strict=True)
+            part._curves(part._own_x(x), *[given[block] for block in blocks])
+            for part, blocks in zip(self.parts, self.blocks, strict=True)
         ]
-        values = [next(run).expand(*theta.shape[:-1], -1, -1) for run in runs]
+        values = [
+            next(run) if blocks else next(run).expand(*theta.shape[:-1], -1, -1)
+            for run, blocks in zip(runs, self.blocks, strict=True)
+        ]
         slopes: list[list[Tensor]] = []
 
         def effects(coef: Tensor) -> Tensor:
             slopes[:] = slopes or map(list, runs)
-            rows = []
-            for part, own, columns in zip(
-                self.parts, slopes, self.columns, strict=True
+            rows: list[Any] = [None] * len(given)
+            for part, own, blocks, columns in zip(
+                self.parts, slopes, self.blocks, self.columns, strict=True
             ):
-                weights = coef[..., columns, None]
+                weights = coef.narrow(-1, columns.start, columns.stop - columns.start)
+                weights = weights.unsqueeze(-1)
                 for position, slope in enumerate(own):
                     effect = slope.unsqueeze(-3) * weights
                     if position >= len(part._names):
                         effect = effect.sum(-2, keepdim=True)
                     elif (width := part._n_columns(1)) > 1:
                         effect = effect.unflatten(-2, (-1, width)).sum(-2)
-                    rows.append(effect)
+                    rows[blocks[position]] = effect
             rows = rows or [coef.new_empty(*coef.shape[:-1], 0, len(x))]
             return rows[0] if len(rows) == 1 else torch.cat(rows, -2)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,20 +13,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..._core import identity_like, to_numpy, warn
+from ..._core import identity_like, warn
 from ...exceptions import EfficiencyWarning
-from .._linear import combined
+from .._linear import combined, host
 from .._parameters._layout import Layout
 from ._mixture import Mixture
 
 MAX_JACOBIAN_ENTRIES = 200_000_000  # 1.6 GB in float64
 # About the root of float64's precision, which balances a difference's two errors.
 _DIFFERENCE_STEP = 1e-7
-# A parameter is far at this multiple of its start. For a lifetime or a width it is this
-# multiple of the range of x, or this share of its step.
-_STARTS = 100
-_RANGES = 5
-_STEPS = 0.25
+_STARTS = 100  # a function's parameter has run off at this multiple of its start
 
 
 class Design(NamedTuple):
@@ -56,6 +52,18 @@ class Design(NamedTuple):
             return self.pull_back(coef, curves)
         return torch.einsum("gkpn,gkn->gp", self.effects(coef), curves)
 
+    def is_finite(self) -> bool:
+        offset = 0.0 if self.offset is None else self.offset.sum()
+        return math.isfinite(self.columns.sum() + offset)
+
+    def only_at(self, seen: Tensor) -> Design:
+        """Return the design with zeros outside these cells, (n_groups, 1, n)."""
+        return Design(
+            self.columns.where(seen, 0.0),
+            lambda coef: self.effects(coef).where(seen.unsqueeze(2), 0.0),
+            offset=None if self.offset is None else self.offset.where(seen, 0.0),
+        )
+
     def plus(self, offset: Design) -> Design:
         """Return the design with the one column of another as its offset."""
         return Design(
@@ -80,9 +88,21 @@ class Model(ABC):
     @abstractmethod
     def _design(self, theta: Tensor) -> Design: ...
 
-    def is_far(self, theta: np.ndarray, start: np.ndarray) -> np.ndarray:
-        """Mark the entries of theta that lie far from where the data can tell them."""
-        return (np.abs(theta) > _STARTS * np.abs(start)) & (start != 0)
+    def by_differences(self) -> Model:
+        """Return the model with no derivative from autograd."""
+        return replace(self, offset=self.offset and self.offset.by_differences())
+
+    def is_lost(self, theta: Any, error: Any, start: Any, is_open: Any) -> np.ndarray:
+        """Mark the entries of theta that the data do not determine, by their errors."""
+        is_far = (abs(theta) > _STARTS * abs(start)) & (start != 0)
+        return is_far & (is_open | (error > abs(theta)))
+
+    def components(self, theta: np.ndarray, n_rows: np.ndarray) -> tuple[Any, Any]:
+        """Mark the columns that each entry of theta moves, if that is known.
+
+        With the marks comes the number of ways in which each could match noise.
+        """
+        return None, n_rows
 
     def remedy(self, entry: int) -> str:
         """Return what to try when this entry of theta runs off."""
@@ -105,17 +125,22 @@ class BuiltInModel(Model):
         columns = values[0] if len(values) == 1 else torch.cat(values, 1)
         return Design(_with_ones(columns) if self.intercept else columns, effects)
 
-    def is_far(self, theta: np.ndarray, start: np.ndarray) -> np.ndarray:
-        x, size = np.unique(to_numpy(self.x)), np.abs(theta)
-        step = np.diff(x).min(initial=np.ptp(x))
-        is_outside = (size > _RANGES * np.ptp(x)) | (size < _STEPS * step)
-        return is_outside & self.mixture.marks("_scales")
+    def is_lost(self, theta: Any, error: Any, start: Any, is_open: Any) -> np.ndarray:
+        """A size is lost within two errors of 0, and the rest beyond the range of x."""
+        is_size = self.mixture.marks("_sizes")
+        return 2 * error > np.where(is_size, abs(theta), np.ptp(host(self.x)))
+
+    def components(self, theta: np.ndarray, n_rows: np.ndarray) -> tuple[Any, Any]:
+        span, places = np.ptp(host(self.x)), np.ones(theta.shape)
+        for part, (own, _) in zip(self.mixture.parts, self.mixture.entries, strict=True):
+            places[:, own] = part._n_places(theta[:, own], span, n_rows)
+        return self.mixture.reach(), places
 
     def remedy(self, entry: int) -> str:
-        return self.mixture.names()[entry][0]._remedy()
+        return self.mixture.names[entry][0]._remedy()
 
     def resolution(self) -> Any:
-        return np.array([part._resolution() for part, _ in self.mixture.names()])
+        return np.array([part._resolution() for part, _ in self.mixture.names])
 
 
 @dataclass(frozen=True)
@@ -127,6 +152,7 @@ class FunctionModel(Model):
     # Without a graph, derivatives are differences: half the digits, at half the cost.
     has_graph: bool = True
     clip: Callable[[Tensor], Tensor] = torch.clone  # keeps those within the bounds
+    reach: np.ndarray | None = None  # marks the columns that each entry of theta moves
 
     @classmethod
     def of(
@@ -140,13 +166,20 @@ class FunctionModel(Model):
 
         return cls(Mapped(columns, name), **options)
 
-    def _values(self, theta: Tensor) -> Tensor:
+    def components(self, theta: np.ndarray, n_rows: np.ndarray) -> tuple[Any, Any]:
+        return self.reach, n_rows
+
+    def by_differences(self) -> Model:
+        offset = self.offset and self.offset.by_differences()
+        return replace(self, offset=offset, has_graph=False)
+
+    def values(self, theta: Tensor) -> Tensor:
         with torch.enable_grad():
             return self.function(theta.to(self.dtype)).to(self.dtype)
 
     def _design(self, theta: Tensor) -> Design:
         leaf = theta.detach().requires_grad_() if self.has_graph else theta
-        traced = self._values(leaf)
+        traced = self.values(leaf)
         values, (_, n, m) = traced.detach(), traced.shape
 
         def stacked(coef: Tensor, slopes: list[Tensor]) -> Tensor:
@@ -156,7 +189,7 @@ class FunctionModel(Model):
         def effects(coef: Tensor) -> Tensor:
             if not self.has_graph:
                 return stacked(coef, self._differences(theta, values))
-            rows = stacked(coef, _derivatives(traced, leaf))
+            rows = stacked(coef, derivatives(traced, leaf))
             if (rows.sum((1, 2, 3)).isfinite() | coef.sum((1, 2)).isnan()).all():
                 return rows
             # A finite basis can have a NaN derivative, as (x / a)^b has at x = 0.
@@ -173,9 +206,8 @@ class FunctionModel(Model):
             return self._design(theta)._replace(pull_back=None).pulled(coef, curves)
 
         columns = values.mT if theta.shape[0] == 1 else values.mT.contiguous()
-        return Design(
-            _with_ones(columns) if self.intercept else columns, effects, pulled
-        )
+        columns = _with_ones(columns) if self.intercept else columns
+        return Design(columns, effects, pulled if self.has_graph else None)
 
     def _differences(self, theta: Tensor, values: Tensor) -> list[Tensor]:
         length = _DIFFERENCE_STEP * torch.where(theta == 0, 1.0, theta)
@@ -184,13 +216,13 @@ class FunctionModel(Model):
         inverse = (1 / (ahead - theta)).nan_to_num(0, 0, 0).to(values.dtype)
         picks = identity_like(theta).bool()
         return [
-            (self._values(ahead.where(picks[j], theta)).detach() - values)
+            (self.values(ahead.where(picks[j], theta)).detach() - values)
             * inverse[:, j, None, None]
             for j in range(theta.shape[1])
         ]
 
 
-def _derivatives(traced: Tensor, leaf: Tensor) -> list[Tensor]:
+def derivatives(traced: Tensor, leaf: Tensor) -> list[Tensor]:
     """Use double backward, since forward mode is not safe under threads."""
     with torch.enable_grad():
         probe = torch.zeros_like(traced, requires_grad=True)

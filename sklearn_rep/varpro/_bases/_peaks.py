@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,13 +10,17 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 
 from ._components import ComponentBasis, positive
-from ._grid import Grid, summits
-from ._mixture import Piece
+from ._grid import Grid, Vacancy, summits
 
-# The ladder of widths. Its rungs need only be near enough for a few steps to refine,
-# and a peak wider than a third of the range is hardly told from a background.
+# The ladder of widths, up to the range of x. Its rungs, and the centres on each, need
+# only be near enough for a few steps to refine.
 _WIDTHS_PER_FOLD = 2  # for each factor of e
-_WIDTHS_IN_RANGE = 3
+_CENTERS_PER_WIDTH = 1.5
+_WIDTHS_BEYOND = 1.5  # how far a centre may lie outside the data
+# A rung's centres are all scored if they are this few, or have this few values in all.
+# Otherwise a filter proposes some.
+_FEW_CENTERS = 48
+_FEW_CELLS = 2**16
 _BINS_PER_WIDTH = 3
 # The square of a peak is narrower by the root of 2, which makes it this many bins.
 _SQUARED_BINS = 2.1
@@ -33,6 +37,7 @@ class Peaks(ComponentBasis):
 
     _names: ClassVar[tuple[str, ...]] = ("center", "width")
     _scales: ClassVar[tuple[str, ...]] = ("width",)
+    _sizes: ClassVar[tuple[str, ...]] = ("width",)
     _narrowness = 2
     # Each width of a peak that resembles a Gaussian of deviation 1.
     _width_shares: ClassVar[tuple[float, ...]] = (1.0,)
@@ -40,35 +45,56 @@ class Peaks(ComponentBasis):
     _area: ClassVar[float]
     _full_width: ClassVar[float]
 
-    def _candidates(
-        self, grid: Grid, residual: Tensor, weights: Tensor, found: Tensor
-    ) -> Tensor:
-        """Propose the strongest bumps of the residual at each of a ladder of widths."""
+    def _candidates(self, vacancy: Vacancy) -> Iterator[np.ndarray]:
+        """Propose centres within their bounds, at each of a ladder of widths."""
+        grid, (lower, upper) = vacancy.grid, vacancy.bounds[:, 0]
         n_widths = 2 + int(_WIDTHS_PER_FOLD * math.log(grid.span / grid.step + 1))
-        proposed = []
-        for width in np.geomspace(grid.step, grid.span / _WIDTHS_IN_RANGE, n_widths):
-            size = width / _BINS_PER_WIDTH
-            smooth = _smoothed(grid.binned(residual, size), _BINS_PER_WIDTH)
-            mass = _smoothed(grid.binned(weights, size), _SQUARED_BINS)
-            mass = mass + _LEAST_MASS * mass.amax(-1, keepdim=True)
-            signed = torch.stack([smooth.clamp(min=0), smooth.clamp(max=0)], 1)
-            tops = summits(signed.square().sum(2) / mass, _N_SUMMITS).flatten(1)
-            widths = [torch.full_like(tops, s * width) for s in self._width_shares]
-            proposed.append(torch.stack([grid.low + size * tops, *widths], 1))
-        return torch.cat(proposed, 2)
+        pools: tuple[list[np.ndarray], ...] = [], []  # for all curves, and for each
+        for width in np.geomspace(grid.step, grid.span, n_widths):
+            beyond = _WIDTHS_BEYOND * width
+            ends = grid.low - beyond, grid.low + grid.span + beyond
+            low, high = (min(max(end, lower), upper) for end in ends)
+            count = 1 + math.ceil(_CENTERS_PER_WIDTH * (high - low) / width)
+            if is_many := count > max(_FEW_CENTERS, _FEW_CELLS / len(grid.x)):
+                centers = _bumps(vacancy, width, low, high)
+            else:
+                centers = np.linspace(low, high, count)[None]
+            widths = (np.full(centers.shape, s * width) for s in self._width_shares)
+            pools[int(is_many)].append(np.stack([centers, *widths], 1))
+        return (np.concatenate(pool, 2) for pool in pools if pool)
 
-    def _halves(self, component: Tensor) -> Tensor:
-        center, widths = component[..., :1, :], component[..., 1:, :]
-        shift = _SPLIT_SHIFT * widths.sum(-2, keepdim=True)
-        centers = torch.cat([center - shift, center + shift], -1)
-        return torch.cat([centers, _SPLIT_WIDTH * torch.cat([widths, widths], -1)], -2)
+    def _likeness(self, grid: Grid, pool: np.ndarray, one: np.ndarray) -> np.ndarray:
+        a, b = pool[:, 1:].sum(1), one[:, 1:].sum(1)
+        squares, gap = a**2 + b**2, pool[:, 0] - one[:, 0]
+        return np.sqrt(2 * a * b / squares) * np.exp(-(gap**2) / (2 * squares))
 
-    def _derived(self, piece: Piece, coef: Tensor) -> dict[str, Tensor]:
-        width = piece.own[1]
+    def _halves(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        center, widths = own[:, :1], own[:, 1:]
+        shift = _SPLIT_SHIFT * widths.sum(1, keepdims=True)
+        left, right = (
+            np.hstack([center + side, _SPLIT_WIDTH * widths]) for side in (-shift, shift)
+        )
+        return left, right
+
+    def _derived(self, own: Any, coef: Any, origin: float) -> dict[str, np.ndarray]:
+        width = own[:, 1]
         return {"area": self._area * width * coef, "fwhm": self._full_width * width}
 
     def _remedy(self) -> str:
         return "Try fewer peaks, or add Polynomial(1) for a background."
+
+
+def _bumps(vacancy: Vacancy, width: float, low: float, high: float) -> np.ndarray:
+    """Return the centres of each residual's strongest bumps of either sign."""
+    grid, size = vacancy.grid, width / _BINS_PER_WIDTH
+    smooth = _smoothed(grid.binned(vacancy.residual, size), _BINS_PER_WIDTH)
+    mass = _smoothed(grid.binned(vacancy.weights, size), _SQUARED_BINS)
+    mass = mass + _LEAST_MASS * mass.amax(-1, keepdim=True)
+    signed = torch.stack([smooth.clamp(min=0), smooth.clamp(max=0)], 1)
+    first, last = (max(int((end - grid.low) / size), 0) for end in (low, high))
+    scores = (signed.square().sum(2) / mass)[..., first : last + 1]
+    places = summits(scores, _N_SUMMITS)[1].reshape(len(scores), -1)
+    return grid.low + size * (first + places)
 
 
 def _smoothed(values: Tensor, n_bins: float) -> Tensor:

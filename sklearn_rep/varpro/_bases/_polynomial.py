@@ -52,10 +52,6 @@ class Polynomial(ComponentBasis):
         self._zero = float(x.min() + x.max()) / 2 - origin
         self._unit = float(np.ptp(x)) / 2 or 1.0
 
-    @property
-    def _has_one_valley(self) -> bool:
-        return True
-
     def _check(self) -> None:
         if not (isinstance(self.degree, Integral) and self.degree >= 1):
             raise ValueError(f"degree of {self!r} must be a positive integer.")

@@ -2,34 +2,29 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
-from scipy.fft import next_fast_len
 from torch import Tensor
 
 from ._components import ComponentBasis, positive
-from ._grid import Grid, summits
-from ._mixture import Piece
+from ._grid import Grid, Vacancy
+from ._periodogram import bands, nyquist, strongest
 
-# A grid finer than the sampling takes uneven x with little error in phase.
-_BINS_PER_STEP = 4
-# Padding puts several frequencies on each of the periodogram's summits.
-_PADDING = 8
-_N_SUMMITS = 8  # aliases and side lobes may outrank the true one
 # A second tone can hide in a known one's lobe: these offsets, over the range of x.
 _NEAR = np.array([-0.6, -0.3, 0.3, 0.6])
-# Clustered x tell a tone from its slower alias only by this many cycles in a cluster.
-_TELLING_CYCLES = 0.1
+_PLACES_PER_CYCLE = 4  # at which a tone can match noise
 
 
 class Sinusoids(ComponentBasis):
     """A cosine and then a sine of ``2 pi frequency x``, in order of rising frequency.
 
-    theta is the array of frequencies, in cycles per unit of x. The start is sought up
-    to half the median sampling rate. If the data start more than a tenth of their range
-    away from 0, phases are measured from the least x, which is the estimator's
-    ``origin_``.
+    theta is the array of frequencies, in cycles per unit of x. The start is sought
+    within any bounds. Without them it is sought up to half the rate of even samples,
+    and up to four times the median rate of uneven ones. If the data start more than a
+    tenth of their range away from 0, phases are measured from the least x, which is the
+    estimator's ``origin_``.
 
     Parameters
     ----------
@@ -48,6 +43,7 @@ class Sinusoids(ComponentBasis):
     """
 
     _names = ("frequency",)
+    _sizes = ("frequency",)
     _narrowness = 1
 
     def _curves(self, x: Tensor, *parameters: Tensor) -> Iterator[Tensor]:
@@ -57,31 +53,29 @@ class Sinusoids(ComponentBasis):
         yield torch.stack([cos, sin], -2).flatten(-3, -2)
         yield torch.stack([-sin, cos], -2).flatten(-3, -2) * angle
 
-    def _candidates(
-        self, grid: Grid, residual: Tensor, weights: Tensor, found: Tensor
-    ) -> Tensor:
+    def _candidates(self, vacancy: Vacancy) -> Iterator[np.ndarray]:
         """Propose the periodogram's summits, and neighbours of known frequencies."""
-        width = grid.step / _BINS_PER_STEP
-        sums = grid.binned(residual, width)
-        size = next_fast_len(_PADDING * sums.shape[-1], real=True)
-        nyquist = size // (2 * _BINS_PER_STEP)
-        frequencies = np.arange(1, nyquist) / (size * width)
-        power = sum(
-            torch.view_as_real(torch.fft.rfft(target, size)[:, 1:nyquist])
-            .square()
-            .sum(-1)
-            for target in sums.unbind(1)
-        )
-        step, spread = grid.clusters()
-        is_alias = (frequencies > 0.5 / step) & (frequencies * spread < _TELLING_CYCLES)
-        power = power * residual.new_tensor(~is_alias | (step <= grid.step))
-        tops = (1 + summits(power, _N_SUMMITS)) / (size * width)
-        known = torch.nn.functional.pad(found, (0, 1))
-        near = (known.mT + found.new_tensor(_NEAR / grid.span)).flatten(1)
-        return torch.cat([tops, near.abs().clamp(max=frequencies[-1])], 1)[:, None]
+        grid, found = vacancy.grid, vacancy.found[:, 0]
+        ranges = bands(grid, *vacancy.bounds[:, 0])
+        for low, high in ranges:
+            yield strongest(vacancy, low, high)[:, None]
+        known = np.pad(found, [(0, 0), (0, 1)])
+        near = abs(known[:, :, None] + _NEAR / grid.span).clip(max=ranges[-1][1])
+        yield near.reshape(len(found), 1, -1)
 
-    def _derived(self, piece: Piece, coef: Tensor) -> dict[str, Tensor]:
-        return {"amplitude": coef.reshape(-1, 2).norm(dim=1)}
+    def _likeness(self, grid: Grid, pool: np.ndarray, one: np.ndarray) -> np.ndarray:
+        return 1 - abs(pool - one)[:, 0] * grid.span
+
+    def _penalty(self, grid: Grid, own: np.ndarray) -> np.ndarray:
+        """A tone above half the sampling rate must clearly beat its slower aliases."""
+        ratio = own[..., 0, :] / nyquist(grid)
+        return np.where(ratio > 1, 2 * np.log(len(grid.x) * ratio), 0.0)
+
+    def _n_places(self, value: np.ndarray, span: float, n_rows: np.ndarray) -> Any:
+        return np.maximum(n_rows, _PLACES_PER_CYCLE * value * span)
+
+    def _derived(self, own: Any, coef: Any, origin: float) -> dict[str, np.ndarray]:
+        return {"amplitude": np.hypot(coef[:, ::2], coef[:, 1::2])}
 
     def _remedy(self) -> str:
         return "Try fewer frequencies, or add Polynomial(2) for a trend."

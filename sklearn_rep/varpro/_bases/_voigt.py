@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ._components import positive
-from ._mixture import Piece
 from ._peaks import Peaks
 
 _N_TERMS = 32  # of Weideman's (1994) rational series: about 13 digits
@@ -50,6 +50,7 @@ class VoigtPeaks(Peaks):
 
     _names = ("center", "sigma", "gamma")
     _scales = ()
+    _sizes = ()
     _squares = ("sigma",)
     _width_shares = (0.7, 0.5)
 
@@ -71,10 +72,10 @@ class VoigtPeaks(Peaks):
         step = np.median(np.diff(np.unique(x))) if np.ptp(x) else 0.0
         return dict.fromkeys(self._names[1:], _FLOOR * float(step))
 
-    def _derived(self, piece: Piece, coef: Tensor) -> dict[str, Tensor]:
-        _, sigma, gamma = piece.own
+    def _derived(self, own: Any, coef: Any, origin: float) -> dict[str, np.ndarray]:
+        _, sigma, gamma = own.swapaxes(0, 1)
         a, b = _FULL_WIDTH
-        root = (b * (2 * gamma) ** 2 + 8 * math.log(2) * sigma**2).sqrt()
+        root = np.sqrt(b * (2 * gamma) ** 2 + 8 * math.log(2) * sigma**2)
         return {"area": coef, "fwhm": 2 * a * gamma + root}
 
 

@@ -1,6 +1,8 @@
 """The eliminated solve: by the Gram matrix where that is accurate, or else by QR."""
 
-from ._algebra import EPS, ROUNDINGS, cholesky, combined, jittered, squared
+from ._algebra import EPS, ROUNDINGS, combined, squared
 from ._gram import GramSolution, gram_solution
+from ._normal import NormalSolution
 from ._qr import QRSolution
+from ._small import dot, finite, host, products, whitening
 from ._solution import Linearisation, Rules, Solution

@@ -11,6 +11,7 @@ from ..._core import identity_like
 EPS = float(np.finfo(np.float64).eps)
 # The rounding error of a short chain of operations, in units of its precision.
 ROUNDINGS = 4
+_ROWS_PER_COLUMN = 16  # of a large batch
 
 
 def squared(values: Tensor, dim: Any = -1) -> Tensor:
@@ -20,14 +21,18 @@ def squared(values: Tensor, dim: Any = -1) -> Tensor:
     return values.square().sum(dim).double()
 
 
-def combined(coef: Tensor, columns: Tensor) -> Tensor:
-    """Return ``coef @ columns``. For a batch of single rows, BLAS is slower."""
+def combined(coef: Tensor, columns: Tensor, Y: Tensor | None = None) -> Tensor:
+    """Return ``coef @ columns``, or what that leaves of Y.
+
+    For a large batch of single rows, BLAS is slower than a loop over the columns.
+    """
     n_batches, k, m = coef.shape
-    if k > 1 or n_batches == 1 or not m:
-        return torch.bmm(coef, columns)
-    total = coef[:, :, :1] * columns[:, :1]
-    for j in range(1, m):
-        total.addcmul_(coef[:, :, j : j + 1], columns[:, j : j + 1])
+    if k > 1 or n_batches <= _ROWS_PER_COLUMN * m or not m:
+        return coef.bmm(columns) if Y is None else Y.baddbmm(coef, columns, alpha=-1)
+    (c, column), *others = zip(coef.split(1, 2), columns.split(1, 1), strict=True)
+    total = c * column if Y is None else Y.addcmul(c, column, value=-1)
+    for c, column in others:
+        total.addcmul_(c, column, value=1 if Y is None else -1)
     return total
 
 
@@ -58,7 +63,6 @@ def cholesky(gram: Tensor, free: Tensor | None = None) -> Tensor:
     return torch.linalg.cholesky_ex(gram).L
 
 
-def inverse_factor(L: Tensor, free: Tensor | None) -> Tensor:
-    """Return K, for which K K^T inverts L L^T on the unknowns that are `free`."""
-    K = torch.linalg.solve_triangular(L.mT, identity_like(L), upper=True)
-    return K if free is None else K * free[:, None]
+def inverse_factor(L: Tensor) -> Tensor:
+    """Return K, for which K K^T inverts L L^T."""
+    return torch.linalg.solve_triangular(L.mT, identity_like(L), upper=True)

@@ -1,11 +1,10 @@
-"""Least squares by the normal equations: quick, and good to half the digits."""
+"""The normal equations of a network's many columns, on the device."""
 
 import torch
 from torch import Tensor
 
 from ._algebra import ROUNDINGS, cholesky, combined, inverse_factor, jittered
-from ._nonnegative import by_pivoting
-from ._solution import Linearisation, Solution
+from ._solution import Solution
 
 # From this many rows a Gram matrix is summed in float32 blocks, for speed.
 _MIN_BLOCKED_ROWS = 4096
@@ -15,54 +14,21 @@ _DUAL_JITTER = 1e-10
 
 
 class GramSolution(Solution):
-    """It takes no equality, and keeps coefficients positive only for k = 1.
+    """It takes no constraint on the coefficients.
 
     The factor is float64; the products with Y keep the precision of A.
     """
 
     def _solve(self, A: Tensor, Y: Tensor) -> None:
-        self.A, self.support = A, None
         gram, right = _products(A, Y)
-        self.sizes = gram.diagonal(0, 1, 2)
-        ridge = self.rules.ridge(gram) if self.rules.alpha else None
-        gram = jittered(gram, self.sizes, ridge, A.dtype)
-        if self.rules.positive:
-            bounded = A.new_tensor(self.rules.bounded(A.shape[1]), dtype=torch.bool)
-            self.support = (by_pivoting(gram, right, bounded)[:, :, 0] > 0) | ~bounded
-            right = right * self.support[:, :, None]
-        self.cholesky = cholesky(gram, self.support)
+        ridge = gram.new_tensor(self.rules.ridge(A.shape[1]))
+        self.cholesky = cholesky(jittered(gram, gram.diagonal(0, 1, 2), ridge, A.dtype))
         self.coef = torch.cholesky_solve(right, self.cholesky).mT.to(A.dtype)
         self.residual = combined(-self.coef, A).add_(Y)
 
     @property
     def factor(self) -> Tensor:  # type: ignore[override]
-        return inverse_factor(self.cholesky, self.support)
-
-    def linearise(
-        self, effects: Tensor, mixing: Tensor | None, n_groups: int
-    ) -> Linearisation:
-        """Each group must have one design."""
-        (_, k, p, n), factor = effects.shape, self.factor
-        rows = torch.cat([effects, self.residual[:, :, None]], 2).view(-1, p + 1, n)
-        whole = torch.bmm(rows, rows.mT)
-        inner = torch.bmm(rows.view(n_groups, -1, n), self.A.mT)
-        if self.rules.alpha:
-            shrunk = self.rules.ridge(inner) * self.coef
-            inner[:, p :: p + 1] -= shrunk
-            whole[:, p, p] += (shrunk * self.coef).sum(2).flatten()
-        absorbed = torch.bmm(inner, factor).view(n_groups * k, p + 1, -1)
-        left = torch.baddbmm(whole, absorbed, absorbed.mT, alpha=-1)
-        if k > 1:
-            whole, left = (a.unflatten(0, (-1, k)).sum(1) for a in (whole, left))
-        return Linearisation(
-            left[:, :p, :p],
-            left[:, p, :p],
-            left[:, p, p].relu(),
-            whole.diagonal(0, 1, 2)[:, :p],
-            self.sizes[:, None],
-            factor[:, None],
-            absorbed.view(n_groups, k, p + 1, -1),
-        )
+        return inverse_factor(self.cholesky)
 
 
 class DualSolution(Solution):

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from ._algebra import EPS, ROUNDINGS, apply, squared
 from ._nonnegative import by_lawson_hanson, by_pivoting
+from ._small import host
 from ._solution import Linearisation, Solution
 
 # In the search for the support, an equality outweighs the data by this factor: enough
@@ -37,9 +38,8 @@ class QRSolution(Solution):
     def _solve(self, A: Tensor, Y: Tensor) -> None:
         rules, n, self.A = self.rules, A.shape[2], A
         if rules.alpha:
-            A = torch.cat(
-                [A, rules.ridge(A.mT).sqrt().diag().expand(len(A), -1, -1)], 2
-            )
+            ridge = A.new_tensor(rules.ridge(A.shape[1]))
+            A = torch.cat([A, ridge.sqrt().diag().expand(len(A), -1, -1)], 2)
             Y = pad(Y, (0, A.shape[1]))
         # The SVD refuses what is not finite. That shows in the residual all the same.
         finite = A.nan_to_num(0.0, 0.0, 0.0)
@@ -86,7 +86,7 @@ class QRSolution(Solution):
         # The residual is orthogonal to the basis only to rounding. Taking that rounding
         # out of the gradient gives the last digits when the fit is nearly exact.
         stray = apply(U.mT, torch.bmm(residual, Q).flatten(0, 1))[:, None]
-        return Linearisation(
+        fields = (
             root.mT @ root,
             pull - by_group(absorbed @ stray.mT).sum((1, 3)),
             squared(by_group(residual.flatten(0, 1)), (1, 2)),
@@ -97,6 +97,7 @@ class QRSolution(Solution):
             root,
             by_group(self.subspace.lost),
         )
+        return Linearisation(*map(host, fields))
 
     def _on_supports(self, marks: Tensor) -> Subspace:
         if len(self.R) > 1:

@@ -1,14 +1,13 @@
 """What every way of solving for the coefficients takes and gives."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from ._algebra import apply, cholesky, inverse_factor, jittered, squared
+from ._algebra import apply
+from ._small import dot, finite, identity, whitening
 
 # A combination of parameters with less than this share of its effect left over is not
 # identified: its step and its error would rest on the last digits of the Jacobian.
@@ -34,11 +33,9 @@ class Rules(NamedTuple):
     def unconstrained(self) -> bool:
         return not self.positive and self.equality is None
 
-    def ridge(self, like: Tensor) -> Tensor:
-        """Return the penalty of each entry on the last axis of `like`."""
-        ridge = like.new_full(like.shape[-1:], self.alpha)
-        ridge[len(ridge) - self.intercept :] = 0
-        return ridge
+    def ridge(self, n_columns: int) -> np.ndarray:
+        """Return the penalty of each coefficient."""
+        return float(self.alpha) * (np.arange(n_columns) < n_columns - self.intercept)
 
 
 class Linearisation(NamedTuple):
@@ -48,53 +45,49 @@ class Linearisation(NamedTuple):
     that the coefficients can undo. J^T J is the joint problem's Schur complement.
     """
 
-    normal: Tensor  # J^T J, (n_groups, p, p)
-    pull: Tensor  # J^T r, the negated gradient
-    squares: Tensor  # r^T r, with any penalties
-    effects: Tensor  # the squared norm of each parameter's whole effect on the fit
+    normal: np.ndarray  # J^T J, (n_groups, p, p)
+    pull: np.ndarray  # J^T r, the negated gradient
+    squares: np.ndarray  # r^T r, with any penalties
+    effects: np.ndarray  # the squared norm of each parameter's whole effect on the fit
     # These have a second axis over the targets, or of length 1.
-    sizes: Tensor  # the squared norm of each weighted column
-    factor: Tensor
+    sizes: np.ndarray  # the squared norm of each weighted column
+    factor: np.ndarray
     # Times K^T, the coefficients that undo each effect, and then their own rounding.
-    absorbed: Tensor
+    absorbed: np.ndarray
     # From QR come a factor of `normal` that has all its digits, and marks of the
     # coefficients that the data do not determine.
-    root: Tensor | None = None
-    lost: Tensor | None = None
+    root: Any = None
+    lost: Any = None
 
-    def inverted(
-        self, free: Tensor | None, added: Tensor | None = None
-    ) -> tuple[Tensor, Tensor | None]:
+    def inverted(self, free: Any, added: Any = None) -> tuple[np.ndarray, Any]:
         """Return F, for which F F^T inverts J^T J + diag(added) on the `free` entries.
 
         From QR there also come the directions that F leaves out, as columns, in units
         of each entry's whole effect.
         """
         if self.root is None:
-            L = cholesky(jittered(self.normal, self.effects, added), free)
-            return inverse_factor(L, free), None
-        units = self.effects.rsqrt().where(self.effects > 1e-280, 0.0)
+            added = 0.0 if added is None else added
+            return whitening(self.normal, self.effects, added, free), None
+        units = np.where(self.effects > 1e-280, self.effects**-0.5, 0.0)
         units = units if free is None else units * free
-        rows = pad(self.root * units[:, None], (0, 0, 0, units.shape[1]))
-        _, values, right = torch.linalg.svd(rows.nan_to_num(0, 0, 0), False)
-        kept = (values > _LEAST_EFFECT)[:, None]
-        factor = (right.mT / values[:, None]).where(kept, 0.0) * units[:, :, None]
+        rows = np.concatenate([self.root * units[:, None], 0 * self.normal], 1)
+        _, values, right = np.linalg.svd(finite(rows), False)
+        kept, right = (values > _LEAST_EFFECT)[:, None], right.swapaxes(1, 2)
+        factor = np.where(kept, right / values[:, None], 0.0) * units[:, :, None]
         if added is not None:  # It must not revive the directions that were left out.
-            rows = (added.sqrt()[:, :, None] * factor).nan_to_num(0, 0, 0)
-            _, values, turn = torch.linalg.svd(rows)
-            factor = factor @ turn.mT * (1 + values.square()).rsqrt()[:, None]
-        return factor, right.mT * ~kept
+            _, values, turn = np.linalg.svd(finite(np.sqrt(added)[:, :, None] * factor))
+            factor = factor @ turn.swapaxes(1, 2) / np.hypot(1, values)[:, None]
+        return factor, right * ~kept
 
-    def penalised(self, decay: float, theta: Tensor) -> "Linearisation":
+    def penalised(self, decay: float, theta: np.ndarray) -> "Linearisation":
         """Add ``decay |theta|^2 / 2`` to the loss."""
-        assert self.root is not None
-        rows = torch.full_like(theta, decay**0.5).diag_embed()
+        rows = np.broadcast_to(decay**0.5 * identity(theta.shape[1]), self.normal.shape)
         return self._replace(
-            normal=self.normal + rows.square(),
+            normal=self.normal + rows**2,
             pull=self.pull - decay * theta,
-            squares=self.squares + decay * squared(theta),
+            squares=self.squares + decay * dot(theta, theta),
             effects=self.effects + decay,
-            root=torch.cat([self.root, rows], 1),
+            root=np.concatenate([self.root, rows], 1),
         )
 
 

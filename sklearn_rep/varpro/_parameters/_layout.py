@@ -1,6 +1,6 @@
 """The user's blocks of theta, and their places and names in one flat vector."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,9 +31,16 @@ def as_theta(theta0: Any) -> Theta:
 
 
 class Layout:
-    """Where each block of theta lies in one flat vector."""
+    """Where each block of theta lies in one flat vector.
 
-    def __init__(self, theta: Theta, unnamed: str = "theta") -> None:
+    The vector ends with the `hidden` entries, which are fitted but are no part of the
+    user's theta.
+    """
+
+    def __init__(
+        self, theta: Theta, unnamed: str = "theta", hidden: Iterable[str] = ()
+    ) -> None:
+        self.hidden = tuple(hidden)
         self.unnamed = unnamed  # the label of a theta that is one array
         self.named = isinstance(theta, dict)
         blocks = theta if isinstance(theta, dict) else {"theta": theta}
@@ -45,8 +52,11 @@ class Layout:
         for name, block in blocks.items():
             self.slices[name] = slice(self.size, self.size + block.size)
             self.size += block.size
+        self.n_shown = self.size
+        self.size += len(self.hidden)
 
     def flatten(self, theta: Theta, leading: tuple[int, ...] = ()) -> np.ndarray:
+        """Return the entries that are shown, on one last axis."""
         blocks = theta if isinstance(theta, dict) else {"theta": theta}
         rows = [blocks[name].reshape(*leading, -1) for name in self.slices]
         return np.concatenate([np.empty((*leading, 0)), *rows], axis=-1)
@@ -65,6 +75,7 @@ class Layout:
         for name, shape in self.shapes.items():
             for index in np.ndindex(shape):
                 yield label(name if self.named else self.unnamed, index)
+        yield from self.hidden
 
 
 def label(name: str, index: tuple[int, ...]) -> str:

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from .._constraints import Box, ConstraintSet, unit
+from .._tables import rows_of
 from ._layout import Layout
+from ._moves import Moves
 
 # How near to a set's surface counts as on it: about the rounding of a float32 start.
 _SURFACE = 1e-6
-# In one step a scale changes by at most e to this power.
-_MAX_FOLDS = 1.0
 
 Block = tuple[slice, tuple[int, ...], ConstraintSet]
 
@@ -31,9 +31,10 @@ class Parameters(NamedTuple):
     lower: Tensor | None = None  # both bounds, or neither
     upper: Tensor | None = None
     sets: tuple[Block, ...] = ()  # those that are no boxes; only for one group
-    scales: Tensor | None = None  # marks the entries that change by factors
-    squares: Tensor | None = None  # and those that enter by their square
+    scales: np.ndarray | None = None  # marks the entries that change by factors
+    squares: np.ndarray | None = None  # and those that enter by their square
     ties: Tensor | None = None  # entry j moves by ties[i, j] times the step of entry i
+    device: torch.device | None = None  # where the sets work
 
     @classmethod
     def constrained(
@@ -59,9 +60,9 @@ class Parameters(NamedTuple):
         if floors is not None:
             bounds[0] = np.clip(floors, *bounds)
         if np.isinf(bounds).all():
-            return cls(sets=tuple(sets))
+            return cls(sets=tuple(sets), device=device)
         lower, upper = (torch.from_numpy(side).to(device) for side in bounds)
-        return cls(lower, upper, tuple(sets))
+        return cls(lower, upper, tuple(sets), device=device)
 
     @property
     def is_constrained(self) -> bool:
@@ -70,7 +71,7 @@ class Parameters(NamedTuple):
     def take(self, groups: Any) -> Parameters:
         """Return the parameters of some groups."""
         own = {
-            name: values[groups]
+            name: rows_of(values, groups)
             for name in ("lower", "upper", "scales")
             if (values := getattr(self, name)) is not None and values.ndim == 2
             if len(values) > 1
@@ -128,48 +129,35 @@ class Parameters(NamedTuple):
         slope = torch.linalg.vecdot(gradient, self.direction(theta, gradient))
         return (-slope).clamp(min=0)
 
-    def free(self, theta: Tensor) -> Tensor:
+    def moves(self) -> Moves:
+        """Return the view that Gauss-Newton and the errors work with."""
+        lower, upper, ties = (
+            a if a is None else a.numpy(force=True)
+            for a in (self.lower, self.upper, self.ties)
+        )
+        return Moves(lower, upper, self.scales, self.squares, ties)
+
+    def fixed(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Mark the entries whose bounds are equal, in a theta of this shape."""
+        marks, (lower, upper, *_) = np.zeros(shape, bool), self.moves()
+        return marks if lower is None else marks | (lower == upper)
+
+    def free(self, theta: np.ndarray) -> np.ndarray:
         """Mark the entries that are not tied, on a bound or on a set's surface."""
-        lower, upper = self.bounds(theta)
-        marks = (theta > lower) & (theta < upper)
+        marks, (lower, upper, *_, ties) = np.isfinite(theta), self.moves()
+        if lower is not None:
+            marks = (theta > lower) & (theta < upper)
         for where, shape, member in self.sets:
-            outward = theta[..., where].reshape(shape) * (1 + _SURFACE)
+            block = theta[..., where].reshape(shape) * (1 + _SURFACE)
+            outward = torch.from_numpy(block).to(self.device)
             marks[..., where] = bool((member.project(outward) == outward).all())
-        return marks if self.ties is None else marks & ~self.ties.any(0)
+        return marks if ties is None else marks & ~ties.any(0)
 
     def by_free(self, rows: Tensor) -> Tensor:
         """Turn rows of derivatives by theta into those by the free vector."""
         if self.ties is None:
             return rows
         return (rows + self.ties @ rows) * ~self.ties.any(0)[:, None]
-
-    def from_free(self, changes: Tensor) -> Tensor:
-        """Turn changes of the free vector, on the last axis, into those of theta."""
-        return changes if self.ties is None else changes + changes @ self.ties
-
-    def moved(self, theta: Tensor, step: Tensor) -> Tensor:
-        """Take a step: in the logarithm of a scale, or in a marked square."""
-        moved = theta + step
-        if self.squares is not None:
-            root = (1 + 2 * step / theta).clamp(min=0).sqrt()
-            moved = (theta * root).where(self.squares, moved)
-        if self.scales is not None:
-            folds = (step / theta).clamp(-_MAX_FOLDS, _MAX_FOLDS)
-            moved = (theta * folds.exp()).where(self.scales, moved)
-        return moved
-
-    def step_to(self, theta: Tensor, moved: Tensor) -> Tensor:
-        """Return the step that `moved` takes to these values."""
-        step, ratio = moved - theta, moved / theta
-        if self.scales is not None:
-            step = (theta * ratio.log()).where(self.scales, step)
-        if self.squares is not None:
-            step = (theta * (ratio.square() - 1) / 2).where(self.squares, step)
-        return step
-
-    def tied(self, theta: Tensor, moved: Tensor) -> Tensor:
-        """Let the tied entries follow a move of the free ones."""
-        return moved if self.ties is None else moved + (moved - theta) @ self.ties
 
 
 def _blocks(layout: Layout, constraint: Any) -> Iterator[Block]:
@@ -184,5 +172,5 @@ def _blocks(layout: Layout, constraint: Any) -> Iterator[Block]:
             yield layout.slices[name], layout.shapes[name], member
     elif constraint is not None:
         shapes = list(layout.shapes.values())
-        shape = shapes[0] if len(shapes) == 1 else (layout.size,)
-        yield slice(0, layout.size), shape, constraint
+        shape = shapes[0] if len(shapes) == 1 else (layout.n_shown,)
+        yield slice(0, layout.n_shown), shape, constraint

@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 
 from ..._core import Preprocessor, Random, Table, to_numpy, to_tensor
 from .._bases._models import Model, check_jacobian_size
-from .._linear import GramSolution, QRSolution, Rules, Solution, gram_solution
+from .._linear import NormalSolution, QRSolution, Rules, Solution, gram_solution, host
 from .._parameters._layout import Layout
 from .._parameters._parameters import Parameters
 from .._problem._data import Data
@@ -24,7 +24,7 @@ from .._problem._problem import Problem
 from .._result._result import Result, result_of
 from .._result._verdict import Judge
 from .._solvers import LOOSE_TOL, SOLVERS, GaussNewton, Run, Solver
-from .._tables import by_field, joined, where
+from .._tables import by_field, joined, rows_of, where
 from .._uncertainty._held_out import HeldOut, a_fifth, left_out
 
 # Up to here Gauss-Newton is the default and errors are estimated.
@@ -81,6 +81,7 @@ class Pipeline(ABC):
     basis: Any = None
     preprocessor: Preprocessor | None = None
     origin = 0.0
+    is_cut = False  # whether autograd misses a part of the derivative
 
     def __init__(self, settings: Settings, data: Data, random: Random) -> None:
         self.settings = settings
@@ -91,7 +92,10 @@ class Pipeline(ABC):
         self._set_up()
         self.solver = self._solver()
         self._check_size()
-        self.judge = Judge(self.model, self.layout, self.solver, self.noise.is_known)
+
+    @property
+    def judge(self) -> Judge:
+        return Judge(self.model, self.layout, self.solver, self.noise.is_known)
 
     @abstractmethod
     def _set_up(self) -> None:
@@ -123,12 +127,16 @@ class Pipeline(ABC):
             size = max(1, _CHUNK_CELLS[self.random.device.type == "cpu"] // width)
             total, unit = n_targets, "curve"
         results = []
-        with tqdm(total=total, unit=unit, disable=not verbose) as bar, torch.no_grad():
+        bar = tqdm(total=total, unit=unit, disable=not verbose)
+        with bar, torch.no_grad(), np.errstate(all="ignore"):
             self.solver.report = None if self.is_map else partial(_advance, bar)
             for first in range(0, n_targets, size):
                 results.append(self._fit_targets(slice(first, first + size)))
                 bar.update(len(results[-1].loss) * self.is_map)
-        return joined(results, np.concatenate)
+        result = joined(results)
+        if result.history is not None:
+            self.history = result.history[0]
+        return result
 
     def held_out(self, result: Result) -> HeldOut:
         """Predict some rows from the others.
@@ -149,7 +157,8 @@ class Pipeline(ABC):
                 problem = self._penalised(
                     self.posed(data._replace(weights=weights), self.model)
                 )
-                run = self.solver.run(problem, theta.new_tensor(result.start))
+                with np.errstate(all="ignore"):
+                    run = self.solver.run(problem, theta.new_tensor(result.start))
                 coef = theta.new_tensor(result_of(problem, run, False).coef)
                 predicted = to_numpy(self.model(run.theta).fitted(coef)[0].T)
                 return HeldOut.of(data.take(np.flatnonzero(is_out)), predicted[is_out])
@@ -186,16 +195,15 @@ class Pipeline(ABC):
 
         curves, root, upper = map(grouped, (Y, *data.roots(weights)))
         linear = self._linear(*curves.shape[1:])
-        return Problem(
-            model, curves, self.rules, linear, self.parameters, root, upper, self.noise
-        )
+        parts = self.rules, linear, self.parameters, root, upper, self.noise
+        return Problem(model, curves, *parts, has_gaps=self.is_map and data.has_gaps)
 
     def _linear(self, n_targets: int, n_rows: int) -> type[Solution]:
         """Choose the Gram matrix where it is quicker, and can be checked or trusted."""
         m = self.n_basis + self.rules.intercept
         if isinstance(self.solver, GaussNewton):
             is_checked = self.has_errors and self.rules.equality is None
-            return GramSolution if is_checked and n_targets == 1 else QRSolution
+            return NormalSolution if is_checked and n_targets == 1 else QRSolution
         is_narrow = self.n_basis <= _MAX_FEW_COLUMNS and self.basis is not None
         if is_narrow or not self.rules.unconstrained:
             return QRSolution
@@ -209,13 +217,13 @@ class Pipeline(ABC):
         project = problem.parameters.project
         restarts = (project(self._restart(problem, start)) for _ in range(n_init - 1))
         runs = (self.solver.run(problem, first) for first in chain([start], restarts))
-        run = reduce(lambda a, b: where(b.loss < a.loss, b, a), runs)
+        run = reduce(lambda a, b: where(host(b.loss < a.loss), b, a), runs)
         result = self._result(problem, run)
         errors = result.errors
         if errors and len(hard := np.flatnonzero(~errors.is_accurate)):
-            groups = start.new_tensor(hard, dtype=torch.int64)
-            precise = problem.take(groups)._replace(linear=QRSolution)
-            replace_groups(result, hard, self.fit_from(precise, run.start[groups]))
+            precise = problem.take(hard)._replace(linear=QRSolution)
+            again = self.fit_from(precise, rows_of(run.start, hard))
+            replace_groups(result, hard, again)
         elif not (self.is_map or np.isfinite(result.loss[0])):
             raise ValueError(
                 "The loss is not finite at the start. Rescale X and y, or change "
@@ -243,11 +251,13 @@ class Pipeline(ABC):
         if self.is_small and not isinstance(self.solver, GaussNewton):
             problem = problem._replace(linear=QRSolution)
         result = result_of(problem, run, self.has_errors)
-        if run.history is not None and run.history.size:
-            self.history = run.history
-            if self.has_errors:
-                self.history[0, -1] = result.loss[0]
-        return result
+        if run.history is None:
+            return result
+        if self.has_errors and run.history.size:
+            run.history[0, -1] = result.loss[0]
+        history = np.empty(1, object)
+        history[0] = run.history
+        return result._replace(history=history)
 
     def _solver(self) -> Solver:
         """Return the solver for these settings, if it can take this problem."""

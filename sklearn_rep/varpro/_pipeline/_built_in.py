@@ -9,11 +9,13 @@ from torch import Tensor
 
 from ..._core import to_numpy
 from .._bases._mixture import Mixture
+from .._linear import host
 from .._problem._problem import Problem
 from .._result._result import Result
 from .._solvers import Run
 from .._starts._search import StartSearch
-from ._given import N_EXAMPLES, FunctionPipeline
+from .._tables import beside
+from ._given import FunctionPipeline
 
 
 class BuiltInPipeline(FunctionPipeline):
@@ -26,48 +28,76 @@ class BuiltInPipeline(FunctionPipeline):
             raise ValueError(
                 f"{self.basis!r} needs X with one column, got {self.X.shape[1]}."
             )
-        x = to_numpy(self.X[:, 0])
-        self.basis, self.origin = self.basis._framed(x)
+        x, settings = host(self.X)[:, 0], self.settings
+        may_add = settings.max_iter != 0 and not settings.are_classes
+        self.basis, self.origin = self.basis._framed(x, may_add)
         self.function = self.basis
         self.mixture = mixture = Mixture(self.basis._parts)
         least = {part: part._floors(x) for part in mixture.parts}
         if any(least.values()):
-            names = mixture.names()
-            floors = np.array([least[part].get(name, -np.inf) for part, name in names])
+            floors = np.array([least[p].get(n, -np.inf) for p, n in mixture.names])
         super()._set_parameters(floors)
-        self.parameters = self.parameters._replace(**mixture.steps(self.X))
+        self.parameters = self.parameters._replace(**mixture.steps())
         self.rules = self.rules._replace(signed=mixture.signed())
-        self.is_searched = bool(self.given.isnan().any())
 
     def _tried(self, start: Tensor | None = None) -> int:
         is_plain = not self.is_map and self.settings.offset is None
         # A start that is searched, or a single one, shows its faults in the fit.
-        if start is None and (self.is_searched or is_plain):
+        if start is None and (is_plain or _is_open(self.given)):
             return self.mixture.n_columns
         return super()._tried(start)
 
+    def _is_too_large(self, n_free: int) -> bool:
+        """Many targets add no information on theta once the columns span the rows."""
+        n_rows, is_spanned = len(self.X), self.mixture.n_columns >= len(self.X)
+        return n_free > n_rows and (is_spanned or super()._is_too_large(n_free))
+
     def _fit_targets(self, targets: slice) -> Result:
+        if self.settings.offset is not None:
+            return super()._fit_targets(targets)
         # With no derivative from autograd, this saves a part of each operation's cost.
-        with torch.inference_mode(self.settings.offset is None), torch.no_grad():
+        with torch.inference_mode():
             return super()._fit_targets(targets)
 
-    def _start(self, problem: Problem, given: Tensor) -> Tensor:
-        if not self.is_searched:
-            return super()._start(problem, given)
-        if self._examples is not None:
-            return self._nearest(problem, self._examples)
-        return self._searched(problem, given)
+    def _solved(self, problem: Problem, given: Tensor) -> Result:
+        """Polish the best combination of candidates. Where that fails, search."""
+        if not _is_open(given):
+            return super()._solved(problem, given)
+        start = None
+        if self.model.offset is None:
+            start = self._search.by_combinations(self._to_search(problem, given))
+        if start is None:
+            return self._searched(problem, given, self.settings.n_init)
+        result = self._fit(problem, beside(start, self.X), self.settings.n_init)
+        self._search_again(problem, given, result, self._has_failed(result))
+        return result
 
-    def _second_start(self, problem: Problem, fits: np.ndarray) -> Tensor | None:
-        if not self.is_searched:
-            return super()._second_start(problem, fits)
-        return None if self._examples is None else self._searched(problem, self.given)
+    def _search_again(
+        self, problem: Problem, given: Tensor, result: Result, marks: np.ndarray
+    ) -> None:
+        """Search for the marked groups' starts, and keep the fits that are better."""
+        if len(again := np.flatnonzero(marks)):
+            own = given if len(given) == 1 else given[again]
+            self._improve(result, again, self._searched(problem.take(again), own))
+
+    def _searched(self, problem: Problem, given: Tensor, n_init: int = 1) -> Result:
+        """Fit from what is given, and from the best start for the rest."""
+        theta, rivals = self._search.best(self._to_search(problem, given))
+        if (offset := self.model.offset) is not None:
+            self._tried(beside(theta[0], self.X))
+            known = offset(beside(theta, self.X)).columns.nan_to_num(0.0, 0.0, 0.0)
+            rest = self._to_search(problem._replace(Y=problem.Y - known), given)
+            theta, rivals = self._search.best(rest)
+        start = problem.parameters.project(beside(theta, self.X))
+        result = self._fit(problem, start, n_init)
+        return result if result.rivals is None else result._replace(rivals=rivals)
 
     def _restart(self, problem: Problem, first: Tensor) -> Tensor:
-        return self._search.draw(self._to_search(problem), self.random.numpy)
+        curves = self._to_search(problem, first * torch.nan)
+        return beside(self._search.draw(curves, self.random.numpy), first)
 
     def _ordered(self, problem: Problem, run: Run) -> Tensor:
-        ordered = self.mixture.ordered(run.theta)
+        ordered = beside(self.mixture.ordered(host(run.theta)), run.theta)
         if not problem.parameters.is_constrained:
             return ordered
         return ordered.where(problem.parameters.contains(ordered)[:, None], run.theta)
@@ -76,24 +106,18 @@ class BuiltInPipeline(FunctionPipeline):
     def _search(self) -> StartSearch:
         return StartSearch(self.mixture, self.X[:, 0] - self.origin)
 
-    def _searched(self, problem: Problem, given: Tensor) -> Tensor:
-        """Return a start for each group: what is given, and the best for the rest."""
-        if not given.isnan().all():
-            problem = problem._replace(parameters=problem.parameters.fixed_at(given))
-        theta = self._search.best(self._to_search(problem))
-        if (offset := self.model.offset) is not None:
-            self._tried(theta[0])
-            problem = problem._replace(Y=problem.Y - offset(theta).columns)
-            theta = self._search.best(self._to_search(problem))
-        return self.parameters.project(theta)
-
-    def _to_search(self, problem: Problem) -> Problem:
+    def _to_search(self, problem: Problem, given: Tensor) -> Problem:
         """Return the curves to search in: of many targets, their leading directions."""
-        Y, weights = problem.Y, problem.weights
+        if not np.isnan(host(given)).all():
+            problem = problem._replace(parameters=problem.parameters.fixed_at(given))
+        Y, root = problem.Y, problem.root
+        if Y.shape[1] == 1 and not self.noise.follows_fit and problem.upper is None:
+            return problem
+        weights = problem.weights
         if Y.shape[1] > 1 and self.data.has_gaps:
             Y = Y.new_tensor(_bridged(to_numpy(self.X[:, 0]), Y[0], weights[0]))[None]
             weights = weights.amax(1, keepdim=True)
-        root = problem.root if problem.root is None else weights.sqrt()
+        root = root if root is None else weights.sqrt()
         if self.noise.follows_fit:
             first = self.noise.first_weights(Y, weights, self.order)
             root = (weights := weights * first.mean(1, keepdim=True)).sqrt()
@@ -106,23 +130,9 @@ class BuiltInPipeline(FunctionPipeline):
             Y = Y.new_tensor(values[:, None] * right / np.sqrt(own))[None]
         return problem._replace(Y=Y, root=root, upper=None)
 
-    @cached_property
-    def _examples(self) -> Tensor | None:
-        """Some curves' fitted thetas, if these can save the search for the others."""
-        n_targets = self.data.y.shape[1]
-        is_large = self.is_map and n_targets > 2 * N_EXAMPLES and self.solver.max_iter
-        is_plain = self.model.offset is None and self.given.isnan().all()
-        if not (is_large and is_plain and self.mixture.has_one_valley):
-            return None
-        # They come from all over y. Most vary much, as an image may be dark.
-        spaced = np.linspace(0, n_targets - 1, N_EXAMPLES**2).astype(int)
-        order = np.argsort(np.ptp(self.data.curves(spaced)[0], axis=1))
-        ranks = (len(order) - 1) * np.linspace(0, 1, N_EXAMPLES + 1)[1:] ** 0.25
-        chosen = np.unique(spaced[order[ranks.astype(int)]])
-        problem = self.posed(self.data, self.model, chosen)
-        result = self._fit(problem, self._searched(problem, self.given))
-        is_good = self.judge.are_good(result)
-        return self.X.new_tensor(result.theta[is_good]) if is_good.any() else None
+
+def _is_open(given: Tensor) -> bool:
+    return bool(np.isnan(host(given)).any())
 
 
 def _bridged(x: np.ndarray, Y: Tensor, weights: Tensor) -> np.ndarray:

@@ -1,5 +1,8 @@
 """The fit of a user's function or module, which gets all of X at once."""
 
+from dataclasses import replace
+from itertools import compress
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,8 +10,9 @@ from torch import Tensor
 from ..._core import as_float64, check_dense_size, warn
 from ...exceptions import BasisWarning
 from .._bases._checks import tried
+from .._bases._derivatives import compared, is_cut_somewhere
 from .._bases._fitted import model_of
-from .._bases._models import MAX_JACOBIAN_ENTRIES
+from .._bases._models import MAX_JACOBIAN_ENTRIES, FunctionModel
 from .._bases._module import ModuleBasis
 from .._linear import Rules
 from .._parameters._parameters import Parameters
@@ -19,6 +23,7 @@ from .._result._result import Result
 from .._solvers import Run
 from .._starts._given import check_inside, laid_out, of_network, random_start
 from .._starts._symmetry import parted, uncrossed
+from .._tables import beside
 from ._base import MAX_FEW_PARAMETERS, Pipeline, replace_groups
 
 MAX_DENSE_CELLS = 500_000_000  # 4 GB in float64
@@ -26,12 +31,17 @@ MAX_DENSE_CELLS = 500_000_000  # 4 GB in float64
 _COLUMNS_PER_PARAMETER = 10
 # A curve of a map may start from the best of the fits of so many others.
 N_EXAMPLES = 24
+_CUT = (
+    "The derivative of {} by {} from autograd disagrees with finite differences. "
+    "torch.tensor, math, float and detach cut it: use torch.stack and torch's functions."
+)
 
 
 class FunctionPipeline(Pipeline):
     """A function starts from theta0, and in a map from other curves' fits too."""
 
     given: Tensor  # the start of all groups, or of each; NaN where it is to be found
+    is_compared = False  # whether autograd has been held against differences
 
     def _set_up(self) -> None:
         settings, X = self.settings, self.data.X
@@ -49,6 +59,7 @@ class FunctionPipeline(Pipeline):
             settings.alpha or 0.0, settings.fit_intercept, settings.positive
         )
         self._set_parameters()
+        self._check_count()
         if self.is_map:
             self._check_map()
         self.n_basis = self._tried()
@@ -82,6 +93,26 @@ class FunctionPipeline(Pipeline):
         if floors is not None:
             self.parameters = Parameters.constrained(*arguments, floors)
 
+    def _check_count(self) -> None:
+        settings, size = self.settings, self.layout.size
+        if size <= len(self.X) or settings.max_iter == 0 or self.budget is not None:
+            return
+        n_free = size - int(self.parameters.fixed((size,)).sum())
+        if self._is_too_large(n_free):
+            raise ValueError(
+                f"theta has {n_free:,} parameters to fit, and the data cannot determine "
+                f"them from {len(self.X):,} sample(s). Use fewer components or more "
+                "points. A function that learns features needs alpha, or "
+                "solver='lbfgs'."
+            )
+
+    def _is_too_large(self, n_free: int) -> bool:
+        """Tell whether a plain curve fit has more parameters than cells."""
+        settings, n_targets = self.settings, 1 if self.is_map else self.data.y.shape[1]
+        is_learning = settings.alpha or settings.are_classes or self.data.upper.any()
+        is_plain = settings.solver in ("auto", "gauss-newton") and not is_learning
+        return is_plain and not self.parameters.sets and n_free > len(self.X) * n_targets
+
     def _check_map(self) -> None:
         if self.parameters.sets:
             raise ValueError("share_theta=False takes no constraint but Box.")
@@ -95,50 +126,87 @@ class FunctionPipeline(Pipeline):
     def _tried(self, start: Tensor | None = None) -> int:
         """Try the basis and any offset at a start, and count the basis's columns."""
         start = self.parameters.project(self.given[0]) if start is None else start
+        seen = None
+        if self.is_map and self.data.has_gaps:
+            seen = beside(np.all(self.data.weights, axis=1), self.X)  # type: ignore[arg-type]
         with torch.enable_grad():
-            theta = self.layout.unflatten(start.clone().requires_grad_())
+            flat = start.clone().requires_grad_()
+            theta = self.layout.unflatten(flat)
             inputs = self.X - self.origin if self.origin else self.X
-            columns = tried(self.function, inputs, theta, "basis")
+            own = flat if self.layout.hidden else theta
+            columns = tried(self.function, inputs, own, "basis", seen)
             if self.settings.offset is not None:
-                tried(self.settings.offset, self.X, theta, "offset")
+                tried(self.settings.offset, self.X, theta, "offset", seen)
         return columns.shape[1]
 
     def _fit_targets(self, targets: slice) -> Result:
         problem = self.posed(self.data, self.model, targets)
         given = self.given if len(self.given) == 1 else self.given[targets]
-        result = self._fit(problem, self._start(problem, given), self.settings.n_init)
-        if len(problem.Y) > 1 and self.solver.max_iter and len(self.given) == 1:
-            self._retry(problem, result)
+        result = self._solved(problem, given)
+        if self.solver.max_iter and self.budget is None and not self.is_compared:
+            self._compare(result)
+            if self.is_cut:
+                return self._fit_targets(targets)
         return result
 
-    def _retry(self, problem: Problem, result: Result) -> None:
-        """Give the curves that a common start has failed one of their own."""
-        is_good = self.judge.are_good(result)
-        if not len(again := np.flatnonzero(~is_good & result.goodness.has_signal)):
-            return
-        some = problem.take(self.X.new_tensor(again, dtype=torch.int64))
-        if (start := self._second_start(some, result.theta[is_good])) is not None:
-            other = self._fit(some, start)
-            replace_groups(
-                result, again, other, other.objective < result.objective[again]
-            )
+    def _compare(self, result: Result) -> None:
+        """Check the derivatives of the user's code at one fit, and learn their reach."""
+        is_usable = np.isfinite(result.loss)
+        if result.goodness is not None and (is_usable & result.goodness.has_signal).any():
+            is_usable &= result.goodness.has_signal
+        theta = beside(result.theta[[is_usable.argmax()]], self.X)
+        self.is_compared, model = bool(is_usable.any()), self.model
+        for name, code in (("basis", model), ("offset", model.offset)):
+            if not (self.is_compared and isinstance(code, FunctionModel)):
+                continue
+            if not self.is_small:
+                if is_cut_somewhere(code, theta):
+                    warn(_CUT.format(name, "theta") + " The fit is poor.", BasisWarning)
+                continue
+            reach, is_cut = compared(code, theta)
+            if name == "basis":
+                self.model = replace(code, reach=reach)
+            if is_cut.any():
+                names = ", ".join(compress(self.layout.labels(), is_cut))
+                remedy = " Differences are used instead, which have half the digits."
+                warn(_CUT.format(name, names) + remedy, BasisWarning)
+                self.is_cut = True
+        if self.is_cut:
+            self.model = self.model.by_differences()
+
+    def _solved(self, problem: Problem, given: Tensor) -> Result:
+        """Fit from theta0. A curve that a common start fails gets a neighbour's fit."""
+        start = problem.parameters.project(given).expand(len(problem.Y), -1)
+        result = self._fit(problem, start, self.settings.n_init)
+        if len(problem.Y) == 1 or len(given) > 1:
+            return result
+        again = np.flatnonzero(self._has_failed(result))
+        if len(again) and len(fits := result.theta[self.judge.are_good(result)]):
+            some = problem.take(again)
+            examples = self.X.new_tensor(fits[:: 1 + len(fits) // N_EXAMPLES])
+            self._improve(result, again, self._fit(some, self._nearest(some, examples)))
+        return result
+
+    def _has_failed(self, result: Result) -> np.ndarray:
+        """Mark the groups that hold a signal, and that another start may help."""
+        if not self.solver.max_iter:
+            return np.zeros(len(result.loss), bool)
+        has_signal = result.goodness is None or result.goodness.has_signal
+        return ~self.judge.are_good(result) & has_signal
+
+    def _improve(self, result: Result, groups: np.ndarray, other: Result) -> None:
+        replace_groups(result, groups, other, other.objective < result.objective[groups])
 
     def _fit(self, problem: Problem, start: Tensor, n_init: int = 1) -> Result:
         if self.solver.max_iter and self.is_small:
             start = parted(problem, start)
         return self.fit_from(problem, start, n_init)
 
-    def _start(self, problem: Problem, given: Tensor) -> Tensor:
-        return self.parameters.project(given).expand(len(problem.Y), -1)
-
-    def _second_start(self, problem: Problem, fits: np.ndarray) -> Tensor | None:
-        examples = self.X.new_tensor(fits[:: 1 + len(fits) // N_EXAMPLES])
-        return self._nearest(problem, examples) if len(fits) else None
-
     def _nearest(self, problem: Problem, examples: Tensor) -> Tensor:
         """Return for each curve the example whose columns take up the most of it."""
         root = problem.weights.mean(0).sqrt()
-        spans = torch.linalg.qr((self.model(examples).columns * root).mT).Q
+        columns = self.model(examples).columns.nan_to_num(0.0, 0.0, 0.0)
+        spans = torch.linalg.qr((columns * root).mT).Q
         parts = problem.Y[:, 0] @ (spans.mT * root).flatten(0, 1).T
         taken = parts.square().unflatten(1, (len(examples), -1)).sum(2)
         return examples[taken.argmax(1)]

@@ -34,7 +34,12 @@ def cell_weights(
     weights = from_tensor(sample_weight)
     if np.ma.isMaskedArray(weights):
         weights = weights.filled(0)
-    if len(getattr(weights, "shape", ()) or np.shape(np.array(weights))) == 2:
+    shape = getattr(weights, "shape", ()) or np.shape(np.array(weights))
+    if seen is not None and shape in (Y.shape, Y.shape[:1]):
+        # A masked cell's weight is never read: it may be 1 / 0, or NaN.
+        cells = seen.reshape(Y.shape)
+        weights = np.where(cells if len(shape) == 2 else cells.any(axis=1), weights, 0)
+    if len(shape) == 2:
         weights = check_array(
             weights, ensure_non_negative=True, input_name="sample_weight"
         )

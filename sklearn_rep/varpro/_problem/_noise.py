@@ -27,6 +27,7 @@ class Noise:
     is_known = False  # whether the weights are 1 / variance
     follows_fit = False  # whether the weights depend on the fit
     n_rounds = 1  # of setting the level and fitting
+    spike_cost = 0.0  # what a spike adds to -2 log likelihood, beyond another cell
 
     def first_weights(self, Y: Tensor, weights: Tensor, order: Tensor | None) -> Tensor:
         """Return factors on the weights for the search; `order` sorts a curve by x.
@@ -51,9 +52,9 @@ class Noise:
         """Return `weigh`, and a residual, for a least-squares step that is Newton's."""
         return *self.weigh(Y, residual, level), residual
 
-    def counted(self, seen: Tensor, factors: Tensor) -> Tensor:
-        """Mark the cells that count as data, given the factors on their weights."""
-        return seen
+    def spikes(self, residual: Tensor, level: Tensor | None) -> Tensor | None:
+        """Mark the cells that do not count as data, if there can be any."""
+        return None
 
     def deviance(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor:
         """Return each cell's share of the deviance."""
@@ -116,6 +117,7 @@ class Robust(Noise):
 
     follows_fit = True
     n_rounds = 4
+    spike_cost = _CUTOFF**2 - 1
 
     def first_weights(self, Y: Tensor, weights: Tensor, order: Tensor | None) -> Tensor:
         if order is None:
@@ -143,8 +145,9 @@ class Robust(Noise):
         squares = (residual / level).square()
         return squares.atan() * level.square() / 2, (1 + squares.square()).reciprocal()
 
-    def counted(self, seen: Tensor, factors: Tensor) -> Tensor:
-        return seen & (factors > 0.5)
+    def spikes(self, residual: Tensor, level: Tensor | None) -> Tensor:
+        assert level is not None
+        return residual.abs() >= level
 
     def deviance(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor:
         """Leave the spikes out."""

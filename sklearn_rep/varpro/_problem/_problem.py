@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from .._bases._models import Design, Model
-from .._linear import Linearisation, Rules, Solution, combined, squared
+from .._linear import Linearisation, Rules, Solution, combined, host, squared
 from .._parameters._parameters import Parameters
+from .._tables import rows_of
 from ._noise import Noise
 
 # Past this many rows, compressing the targets costs more than the iterations it
@@ -28,7 +29,13 @@ class Point(NamedTuple):
     design: Design
     solution: Solution
     coef: Tensor  # (n_groups, n_targets, m)
-    residual: Tensor  # weighted y - fit, (n_groups, n_targets, n)
+
+    @property
+    def residual(self) -> Tensor:
+        """The weighted y - fit, (n_groups, n_targets, n)."""
+        residual = self.solution.residual
+        is_by_target = residual.shape[0] > self.coef.shape[0]
+        return residual.transpose(0, 1) if is_by_target else residual
 
 
 class Problem(NamedTuple):
@@ -49,16 +56,17 @@ class Problem(NamedTuple):
     noise: Noise = Noise()
     level: Tensor | None = None  # what the noise holds constant, for each target
     decay: float = 0.0  # a penalty decay |theta|^2 / 2
+    has_gaps: bool = False  # whether a group has no weight in some of the rows
 
     def take(self, groups: Any) -> Problem:
         """Return the problem of some groups."""
         root, level = (
-            part if part is None or len(part) == 1 else part[groups]
+            part if part is None or len(part) == 1 else rows_of(part, groups)
             for part in (self.root, self.level)
         )
         parameters = self.parameters.take(groups)
         return self._replace(
-            Y=self.Y[groups], root=root, level=level, parameters=parameters
+            Y=rows_of(self.Y, groups), root=root, level=level, parameters=parameters
         )
 
     def of_targets(self, targets: Any) -> Problem:
@@ -89,19 +97,25 @@ class Problem(NamedTuple):
         upper = None if self.upper is None else self.upper * root
         return self._replace(root=self.weigh(root), upper=upper, noise=Noise())
 
+    def design(self, theta: Tensor) -> Design:
+        """Return the basis, with nothing infinite in the cells that have no weight."""
+        design = self.model(theta)
+        if not self.has_gaps or self.root is None or design.is_finite():
+            return design
+        return design.only_at(self.root != 0)
+
     def evaluate(self, theta: Tensor, design: Design | None = None) -> Point:
         """Solve the lower level at each group's theta."""
-        design = design or self.model(theta)
+        design = design or self.design(theta)
         A, root = design.columns, self.root
         Y = self.Y if design.offset is None else self.Y - design.offset
         if root is not None and root.shape[1] > 1:  # each target has its own design
             solution = self.linear(
                 A, Y.transpose(0, 1), root.transpose(0, 1), self.rules
             )
-            parts = solution.coef.transpose(0, 1), solution.residual.transpose(0, 1)
-            return Point(theta, design, solution, *parts)
+            return Point(theta, design, solution, solution.coef.transpose(0, 1))
         solution = self.linear(A, Y, root, self.rules)
-        return Point(theta, design, solution, solution.coef, solution.residual)
+        return Point(theta, design, solution, solution.coef)
 
     def penalty(self, theta: Tensor, coef: Tensor) -> Any:
         """Return each group's penalty, or 0 if there is none."""
@@ -139,10 +153,11 @@ class Problem(NamedTuple):
             curves = torch.cat([r_upper - moved, curves], 1)
         return self.decay * point.theta - design.pulled(coef, curves)
 
-    def linearise(self, point: Point, coef: Tensor | None = None) -> Linearisation:
-        """Linearise in the free vector, at the best coefficients or at the given."""
+    def linearise(self, point: Point, factors: Tensor | None = None) -> Linearisation:
+        """Linearise in the free vector, with any `factors` on the targets' effects."""
         solution, theta = point.solution, point.theta
-        coef = point.design.extended(point.coef if coef is None else coef)
+        coef = point.design.extended(point.coef)
+        coef = coef if factors is None else coef * factors
         n_designs, k, _ = solution.coef.shape
         mixing = None
         if solution.is_precise and k > coef.shape[2]:
@@ -150,11 +165,11 @@ class Problem(NamedTuple):
             mixing, coef = torch.linalg.qr(coef)
         effects = self.parameters.by_free(point.design.effects(coef))
         if self.root is not None:
-            effects = effects * self.root[:, :, None]
+            effects = effects * self.root.unsqueeze(2)
         if n_designs > (n_groups := theta.shape[0]):
             effects = effects.transpose(0, 1)
         model = solution.linearise(effects, mixing, n_groups)
-        return model.penalised(self.decay, theta) if self.decay else model
+        return model.penalised(self.decay, host(theta)) if self.decay else model
 
     def compressed(self) -> Problem:
         """Return a problem with the same loss and fewer targets, if there is one."""

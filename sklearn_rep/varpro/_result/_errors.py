@@ -4,12 +4,10 @@ from math import inf, nan
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
-import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from .._bases._models import Design
-from .._linear import squared
+from .._linear import dot, finite
 from .._problem._problem import Problem
 from .._solvers._trust_region import State
 
@@ -48,43 +46,50 @@ class Errors(NamedTuple):
 
 
 def estimate_errors(
-    problem: Problem, state: State, F: Tensor, null: Tensor | None, deviation: Tensor
+    problem: Problem,
+    state: State,
+    free: np.ndarray,
+    F: np.ndarray,
+    null: np.ndarray | None,
+    deviation: np.ndarray,
 ) -> Errors:
-    """Return the errors for this deviation of the noise, from the inverted model."""
-    model, parameters = state.model, problem.parameters
-    free = parameters.free(state.theta)
-    K = pad(model.factor, (0, state.coef.shape[2] - model.factor.shape[3]))
-    coupling = model.factor @ model.absorbed[:, :, :-1].mT
-    coef_variance = squared(K) + squared(coupling @ F[:, None])
-    F = parameters.from_free(F.mT).mT
-    variance = squared(F)
-    is_accurate = _is_moderate(coef_variance, model.sizes).flatten(1).all(1)
-    is_accurate &= _is_moderate(variance * free, model.effects).all(1)
+    """Return the errors from theta's factor F, and the deviation of each target."""
+    model, moves = state.model, problem.parameters.moves()
+    K = model.factor * deviation[:, :, None, None]
+    if missing := state.coef.shape[2] - K.shape[3]:  # with fewer rows than columns
+        K = np.pad(K, [(0, 0)] * 3 + [(0, missing)])
+    coupling = model.factor @ model.absorbed[:, :, :-1].swapaxes(2, 3)
+    carried = coupling @ F[:, None]
+    coef_variance = dot(K, K) + dot(carried, carried)
+    F = moves.from_free(F.swapaxes(1, 2)).swapaxes(1, 2)
+    variance = dot(F, F)
 
-    scale = deviation[:, None]
-    moves = parameters.from_free(free.double()) != 0
-    theta_error = (scale * variance.sqrt()).where(moves, nan)
-    is_bound = (state.coef == 0) & (coef_variance == 0) & problem.rules.positive
-    coef_error = (scale[:, None] * coef_variance.sqrt()).masked_fill(is_bound, nan)
-    size = pad(state.theta.abs(), (0, 1), value=1).amax(1, keepdim=True)
+    theta_error = np.where(moves.from_free(free * 1.0) != 0, np.sqrt(variance), nan)
+    size = abs(state.theta).max(1, keepdims=True, initial=1)
     is_lost = theta_error > _ABSURD_ERROR * size
-    lost = torch.zeros_like(is_bound) if model.lost is None else model.lost
-    if null is not None:
+    coef_error = np.sqrt(coef_variance)
+    if problem.rules.positive:
+        coef_error[(state.coef == 0) & (coef_variance == 0)] = nan
+    if null is None:
+        is_dependent = np.zeros(coef_error.shape[::2], bool)
+        noise = deviation**2
+        is_accurate = _is_moderate(coef_variance[:, 0], model.sizes[:, 0], noise)
+        is_accurate &= _is_moderate(variance * free, model.effects, noise)
+    else:
         null = null * free[:, :, None]
-        is_lost |= (parameters.from_free(null.mT).abs() > _THETA_PART).any(1)
-        null = null * model.effects.rsqrt().nan_to_num(0.0, 0.0)[:, :, None]
-        drift = (coupling @ null[:, None]).abs().sum(3) * model.sizes.sqrt()
-        coef_error = coef_error.masked_fill((drift > _COEF_PART) | lost, inf)
-        is_accurate = torch.ones_like(is_accurate)
-    factors = scale[:, None] * F, scale[:, None, None] * K, coupling
-    theta_error = theta_error.masked_fill(is_lost, inf)
-    return Errors(*factors, theta_error, coef_error, lost.any(1), is_accurate)
+        is_lost |= (abs(moves.from_free(null.swapaxes(1, 2))) > _THETA_PART).any(1)
+        null = null * finite(model.effects**-0.5)[:, :, None]
+        drift = abs(coupling @ null[:, None]).sum(3) * np.sqrt(model.sizes)
+        coef_error[(drift > _COEF_PART) | model.lost] = inf
+        is_dependent, is_accurate = model.lost.any(1), np.ones(len(F), bool)
+    theta_error[is_lost] = inf
+    return Errors(F, K, coupling, theta_error, coef_error, is_dependent, is_accurate)
 
 
-def _is_moderate(variance: Tensor, squares: Tensor) -> Tensor:
-    """Mark the parameters whose errors the Gram matrix holds, and those with none."""
-    is_safe = (variance * squares < _MAX_INFLATION) & (squares > _LEAST_SQUARE)
-    return is_safe | (variance == 0)
+def _is_moderate(variance: np.ndarray, squares: np.ndarray, noise: Any) -> np.ndarray:
+    """Tell whether the Gram matrix holds the errors of all parameters that have one."""
+    is_safe = (variance * squares < _MAX_INFLATION * noise) & (squares > _LEAST_SQUARE)
+    return (is_safe | (variance == 0)).all(1)
 
 
 def prediction_std(design: Design, coef: Tensor, spread: dict[str, Tensor]) -> Tensor:

@@ -3,15 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from .._linear import EPS, squared
+from .._linear import EPS, host, squared
 from .._problem._noise import Poisson
 from .._problem._problem import Problem
 from .._solvers._trust_region import State
 
-# A gain under this multiple of the rounding of the data is none.
+# A residual under this multiple of the rounding of the data is rounding too.
 _ROUNDINGS = 1e4
 
 
@@ -20,75 +19,111 @@ class Goodness(NamedTuple):
 
     chi2: Any
     deviance: Any
-    n_cells: Any
+    misfit: Any  # -2 log likelihood, less what depends only on the data
+    n_seen: Any  # the cells with weight
+    n_cells: Any  # and those that are no spikes
     n_fitted: Any  # the rank of the joint Jacobian
-    variance: Any  # of the noise, at a weight of 1
+    variance: Any  # of each target's noise, at a weight of 1
+    dof: Any  # the degrees of freedom of that variance
     has_signal: Any  # whether the fit gains more on a constant than noise would
     shares: Any  # the size of each column's term, beside that of the data
     is_zero: Any  # marks the columns that are zero on every row
+    is_fixed: Any  # marks the entries of theta that were not fitted
 
 
 def goodness_of(
-    problem: Problem, final: Problem, state: State, residual: Any, theta_rank: Tensor
+    problem: Problem,
+    final: Problem,
+    state: State,
+    chi2: np.ndarray,
+    residual: Tensor | None,
+    theta_rank: np.ndarray,
 ) -> Goodness:
-    """`final` has the last weights. If they follow the fit, it has this `residual`."""
-    noise, model, Y = problem.noise, state.model, problem.Y
-    n_groups, n_targets, _ = Y.shape
-    chi2 = deviance = (
-        model.squares - 2 * final.penalty(state.theta, state.coef)
-    ).relu()
-    counted = problem.weights > 0
+    """Measure a fit that leaves each target this `chi2` under the `final` weights.
+
+    If those follow the fit, it has this `residual`.
+    """
+    noise, model, (_, n_targets, n) = problem.noise, state.model, problem.Y.shape
+    deviance, cells = chi2, np.full(chi2.shape, n)
+    if problem.root is not None:
+        cells[:] = host(problem.root.count_nonzero(2))
+    seen = cells
     if residual is not None:
         deviance = _deviance(problem, residual)
-        counted = noise.counted(counted, final.weights / problem.weights)
-    n_cells = counted.sum((1, 2)).expand(n_groups) * (n_targets // counted.shape[1])
-    ranks = model.factor.any(2).sum((1, 2)) * (n_targets // model.factor.shape[1])
-    dof = n_cells - (n_fitted := ranks + theta_rank)
-    variance = (
-        torch.ones_like(chi2)
-        if noise.is_known
-        else chi2 / dof.where(dof > 0, torch.nan)
-    )
+        if (is_spike := noise.spikes(residual, problem.level)) is not None:
+            cells = seen - host((is_spike & (problem.weights > 0)).sum(2))
+    ranks = model.factor.any(2).sum(2) + 0 * cells
+    n_seen, n_cells = seen.sum(1), cells.sum(1)
+    n_fitted = ranks.sum(1) + theta_rank
+    dof = cells - ranks - theta_rank[:, None] / n_targets
+    size = host(squared(final.weigh(problem.Y)))
+    rounding = (_ROUNDINGS * EPS) ** 2 * size
+    if noise.is_known:
+        variance, misfit = np.ones(chi2.shape), deviance.sum(1)
+    else:
+        variance = chi2 / np.where(dof > 0, dof, np.nan)
+        if n_targets > 1:  # One with too few cells to show its noise gets that of all.
+            left = (n_cells - n_fitted)[:, None]
+            pooled = chi2.sum(1, keepdims=True) / np.where(left > 0, left, np.nan)
+            variance, dof = (
+                np.where(dof >= 1, *pair) for pair in ((variance, pooled), (dof, left))
+            )
+        # Models of the same cells count the same cells, so the unit of y cancels.
+        terms = seen * np.log(np.maximum(deviance, rounding) / cells)
+        terms = np.where(size > 0, terms, 0.0) + noise.spike_cost * (seen - cells)
+        misfit = terms.sum(1)
 
     if isinstance(noise, Poisson):  # a fit near 0 would give one cell all the weight
         gain = _deviance(problem, _centred(problem)) - deviance
     else:
-        gain = squared(final.weigh(_centred(final)), (1, 2)) - chi2
-    size = squared(final.weigh(Y), (1, 2))
+        gain = host(squared(final.weigh(_centred(final)))) - chi2
     # Laurent and Massart's (2000) bound on a chi-square, at a chance of 1 / n_cells.
-    k, rarity = n_fitted - (n_targets - 1) * problem.rules.intercept, n_cells.log()
-    by_chance = k + 2 * (k * rarity).sqrt() + 2 * rarity
-    is_noise = gain <= by_chance * variance + (_ROUNDINGS * EPS) ** 2 * size
-    is_linear = torch.eq(*problem.parameters.bounds(state.theta)).all(1)
-    has_signal = (is_linear | ~is_noise) & (n_cells > 0)
-    columns = (state.terms / size[:, None]).sqrt(), (model.sizes == 0).all(1)
-    return Goodness(chi2, deviance, n_cells, n_fitted, variance, has_signal, *columns)
+    k, rarity = n_fitted - (n_targets - 1) * problem.rules.intercept, np.log(n_cells)
+    by_chance = k + 2 * np.sqrt(k * rarity) + 2 * rarity
+    gain = np.where(gain <= rounding, 0.0, gain / variance).sum(1)
+    is_fixed = problem.parameters.fixed(state.theta.shape)
+    return Goodness(
+        chi2.sum(1),
+        deviance.sum(1),
+        misfit,
+        n_seen,
+        n_cells,
+        n_fitted,
+        variance,
+        dof,
+        (is_fixed.all(1) | ~(gain <= by_chance)) & (n_cells > 0),
+        np.sqrt(state.terms / size.sum(1, keepdims=True)),
+        (model.sizes == 0).all(1),
+        is_fixed,
+    )
 
 
-def _deviance(problem: Problem, residual: Tensor) -> Tensor:
+def _deviance(problem: Problem, residual: Tensor) -> np.ndarray:
     cells = problem.noise.deviance(problem.Y, residual, problem.level)
-    return (problem.weights * cells).sum((1, 2))
+    return host(problem.weigh(problem.weigh(cells)).sum(2))
 
 
 def _centred(problem: Problem) -> Tensor:
     """Return the residual of each target's best constant."""
-    Y, weights = problem.Y, problem.weights
-    return Y - (Y[:, :, None] @ weights[..., None])[..., 0] / weights.sum(2, True)
+    Y = problem.Y
+    if problem.root is None:
+        return Y - Y.mean(2, True)
+    weights = problem.weights
+    return Y - (Y * weights).sum(2, True) / weights.sum(2, True)
 
 
-def statistics(goodness: Goodness, noise: str) -> dict[str, np.ndarray]:
+def bic(goodness: Goodness) -> np.ndarray:
+    return goodness.misfit + np.log(goodness.n_seen.clip(min=1)) * goodness.n_fitted
+
+
+def statistics(goodness: Goodness) -> dict[str, np.ndarray]:
     """Return `statistics_` for each group."""
-    chi2, deviance, n_cells, n_fitted, *_ = goodness
-    dof = n_cells - n_fitted
-    with np.errstate(divide="ignore", invalid="ignore"):
-        misfit = (
-            deviance if noise == "poisson" else n_cells * np.log(deviance / n_cells)
-        )
-        return {
-            "chi2": chi2,
-            "reduced_chi2": chi2 / np.where(dof > 0, dof, np.nan),
-            "deviance": deviance,
-            "aic": misfit + 2 * n_fitted,
-            "bic": misfit + np.log(n_cells) * n_fitted,
-            "dof": dof,
-        }
+    dof = goodness.n_cells - goodness.n_fitted
+    return {
+        "chi2": goodness.chi2,
+        "reduced_chi2": goodness.chi2 / np.where(dof > 0, dof, np.nan),
+        "deviance": goodness.deviance,
+        "aic": goodness.misfit + 2 * goodness.n_fitted,
+        "bic": bic(goodness),
+        "dof": dof,
+    }

@@ -2,13 +2,15 @@
 
 from typing import Any, NamedTuple
 
-import torch
+import numpy as np
+from torch import Tensor
 
 from ..._core import to_numpy
+from .._linear import host, squared
 from .._problem._problem import Problem
 from .._solvers import Run
-from .._solvers._trust_region import evaluate
-from .._tables import by_field
+from .._solvers._trust_region import State, evaluate
+from .._tables import beside
 from ._errors import estimate_errors
 from ._goodness import goodness_of
 
@@ -25,6 +27,9 @@ class Result(NamedTuple):
     loss: Any  # half the squares under the last weights, and any penalty
     errors: Any = None
     goodness: Any = None
+    # How far each entry of theta lies from other minima that fit about as well.
+    rivals: Any = None
+    history: Any = None  # for one group, an array that holds `Run.history` as an object
 
 
 def result_of(problem: Problem, run: Run, with_errors: bool) -> Result:
@@ -34,18 +39,47 @@ def result_of(problem: Problem, run: Run, with_errors: bool) -> Result:
         final = problem.reweighted(
             problem.noise.weigh(problem.Y, run.residual, run.level)[1]
         )
-    from_run = run.start, run.loss, run.n_steps, run.has_ended, run.theta
+    parts = run.start, run.loss, run.n_steps, run.has_ended, run.theta
+    start, objective, n_steps, has_ended, theta = map(to_numpy, parts)
+    from_run = start, objective, n_steps, has_ended, theta
     if not with_errors:
         point = final.evaluate(run.theta)
-        loss = run.theta.new_tensor(final.loss(point)[:1])
-        return by_field(to_numpy, Result(*from_run, point.coef, loss))
-    state = run.state or evaluate(final, run.theta)
-    model = state.model
-    F, null = model.inverted(problem.parameters.free(run.theta))
-    goodness = goodness_of(problem, final, state, run.residual, F.any(1).sum(1))
-    has_errors = goodness.has_signal & state.loss.isfinite()
-    deviation = goodness.variance.sqrt().where(has_errors, torch.nan)
-    errors = estimate_errors(problem, state, F, null, deviation)
+        loss = np.array(final.loss(point)[:1])
+        return Result(*from_run, to_numpy(point.coef), loss)
+
+    if is_global := problem.Y.shape[1] > 1:
+        point = final.evaluate(run.theta)
+        model = final.linearise(point)
+        state = State(theta, host(point.coef), model.squares / 2, model)
+        chi2 = host(squared(point.residual))
+    else:
+        state = run.state or evaluate(final, theta)
+        model = state.model
+        chi2 = np.maximum(model.squares - _penalty(final, run.theta, state), 0)[:, None]
+    free = problem.parameters.free(theta)
+    F, null = model.inverted(free)
+    goodness = goodness_of(problem, final, state, chi2, run.residual, F.any(1).sum(1))
+    deviation = np.sqrt(goodness.variance)
+    if is_global and not problem.noise.is_known:
+        # The sandwich: each target moves theta by as much as its own noise allows.
+        noisy = final.linearise(point, beside(deviation[:, :, None], run.theta))
+        F = F @ (noisy.root @ F).swapaxes(1, 2)
+        F = np.pad(F, [(0, 0), (0, 0), (0, F.shape[1] - F.shape[2])])
+    else:
+        F = F * deviation[:, :1, None]
+    has_errors = goodness.has_signal & np.isfinite(state.loss)
+    if not has_errors.all():
+        F[~has_errors] = deviation[~has_errors] = np.nan
+    errors = estimate_errors(problem, state, free, F, null, deviation)
+    if null is None:  # A fit that found nothing has no errors to lose.
+        errors.is_accurate[np.isfinite(state.loss) & ~goodness.has_signal] = True
     # One step of iterative refinement.
-    coef = state.coef + (model.absorbed[:, :, -1:] @ model.factor.mT)[:, :, 0]
-    return by_field(to_numpy, Result(*from_run, coef, state.loss, errors, goodness))
+    coef = state.coef + (model.factor @ model.absorbed[:, :, -1, :, None])[..., 0]
+    return Result(*from_run, coef, state.loss, errors, goodness, np.zeros(theta.shape))
+
+
+def _penalty(problem: Problem, theta: Tensor, state: State) -> Any:
+    """Return the part of the model's squares that is no residual."""
+    if not (problem.rules.alpha or problem.decay):
+        return 0.0
+    return 2 * host(problem.penalty(theta, beside(state.coef, theta)))

@@ -1,66 +1,48 @@
 """The table of a fitted model's parameters."""
 
 import math
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
 
-from .._parameters._layout import Layout, label
+from .._parameters._layout import label
 
 Maps = dict[str, tuple[Any, Any]]  # values and their errors, by name
 
 _MAX_ROWS = 40  # of each block: about a screen
+_WIDTH = 80
 _DIGITS = (6, 12)  # the usual number, and the most that fit the column
 
 
-def summary(model: Any, derived: Maps) -> str:
+def summary(model: Any, theta: Maps, others: Maps) -> str:
     """Return a regressor's parameters and errors as text; long lists are cut short."""
-    layout = Layout(model.theta_, model._basis_["theta_name"])
-    theta = layout.flatten(model.theta_)
-    errors = (
-        None if model.theta_stderr_ is None else layout.flatten(model.theta_stderr_)
-    )
-    labels = list(islice(layout.labels(), _MAX_ROWS))
-    lines = [
-        *_heading(model),
-        f"{'parameter':<20}{'value':>18}{'std. error':>14}",
-        *_block(labels, "theta", theta, errors),
-    ]
-    if hasattr(model, "coef_"):
-        lines += _block(None, "coef", model.coef_, model.coef_stderr_)
-    if model._basis_["has_intercept"]:
-        lines += _block(
-            None, "intercept", np.asarray(model.intercept_), model.intercept_stderr_
-        )
-    for name, (values, stderr) in derived.items():
-        lines += _block(None, name, np.asarray(values), stderr)
+    lines = [*_heading(model), f"{'parameter':<20}{'value':>18}{'std. error':>14}"]
+    lines += _block("theta", theta)
+    for name, block in others.items():
+        lines += _block(name, {name: block})
     if any(line.endswith("nan") for line in lines):
         lines.append("nan: on a bound, held fixed, or not identified")
-    return "\n".join(lines + _origin(model))
+    return "\n".join(lines + _notes(model, others))
 
 
-def maps(model: Any, derived: Maps) -> Maps:
-    """Return every value that each curve has of its own, with any errors, by name."""
-    theta, stderr = model.theta_, model.theta_stderr_
-    if not isinstance(theta, dict):
-        theta, stderr = ({model._basis_["theta_name"]: a} for a in (theta, stderr))
-    blocks = [(name, (theta[name], stderr[name])) for name in theta]
-    blocks.append(("coef", (model.coef_, model.coef_stderr_)))
-    if model._basis_["has_intercept"]:
-        blocks.append(("intercept", (model.intercept_, model.intercept_stderr_)))
-    blocks += [
-        *derived.items(),
-        *((n, (a, None)) for n, a in model.statistics_.items()),
-    ]
-    return {
-        label(name, index): (
-            values[:, *index],
-            None if errors is None else errors[:, *index],
-        )
-        for name, (values, errors) in blocks
-        for index in np.ndindex(values.shape[1:])
-    }
+def by_entry(blocks: Maps, is_by_target: bool) -> Maps:
+    """Return each entry of the blocks: floats, or arrays along their first axis."""
+    return dict(_entries(blocks, is_by_target))
+
+
+def _entries(blocks: Maps, is_by_target: bool) -> Iterator[tuple[str, Any]]:
+    def entry(values: Any, index: tuple[int, ...]) -> Any:
+        if values is None:
+            return None
+        values = np.asarray(values)
+        return values[:, *index].copy() if is_by_target else float(values[index])
+
+    for name, (values, errors) in blocks.items():
+        for index in np.ndindex(np.shape(values)[is_by_target:]):
+            yield label(name, index), (entry(values, index), entry(errors, index))
 
 
 def summary_of_curves(model: Any, maps: Maps) -> str:
@@ -75,7 +57,7 @@ def summary_of_curves(model: Any, maps: Maps) -> str:
             shown = f"{np.median(known):.3g}" if len(known) else "-"
             numbers = "".join(f"{value:>12.5g}" for value in levels)
             lines.append(f"{name:<20}{numbers}{shown:>14}")
-    return "\n".join(lines + _origin(model))
+    return "\n".join(lines + _notes(model, maps))
 
 
 def _heading(model: Any) -> list[str]:
@@ -87,28 +69,29 @@ def _heading(model: Any) -> list[str]:
     return [steps, ", ".join(items[:3]), ", ".join(items[3:])]
 
 
-def _origin(model: Any) -> list[str]:
-    return [f"x is measured from {model.origin_:.12g}"] if model.origin_ else []
-
-
-def _block(
-    labels: list[str] | None, name: str, values: np.ndarray, errors: Any
-) -> list[str]:
+def _notes(model: Any, shown: Maps) -> list[str]:
+    """Return the lines on the origin, and on why a fit has not converged."""
     lines = []
-    for position, index in zip(
-        range(_MAX_ROWS), np.ndindex(values.shape), strict=False
-    ):
-        shown_name = labels[position] if labels else label(name, index)
-        value = values[index]
-        error = None if errors is None else np.asarray(errors)[index]
+    if model.origin_:
+        lines.append(f"x is measured from {model.origin_:.12g}")
+        if any(name.startswith("mean by") for name in shown):
+            lines.append("but the means refer to x = 0, and are nan if that is far away")
+    causes = (wrap(f"not converged: {cause}", _WIDTH) for cause in model._causes_)
+    return [*lines, *chain.from_iterable(causes)]
+
+
+def _block(title: str, blocks: Maps) -> list[str]:
+    lines = []
+    for name, (value, error) in islice(_entries(blocks, False), _MAX_ROWS):
         shown = "-" if error is None else f"{error:.3g}"
-        lines.append(f"{shown_name:<20}{value:>18.{_digits(value, error)}g}{shown:>14}")
-    if values.size > _MAX_ROWS:
-        lines.append(f"... and {values.size - _MAX_ROWS:,} more of {name}")
+        lines.append(f"{name:<20}{value:>18.{_digits(value, error)}g}{shown:>14}")
+    if (size := sum(np.size(values) for values, _ in blocks.values())) > _MAX_ROWS:
+        lines.append(f"... and {size - _MAX_ROWS:,} more of {title}")
     return lines
 
 
 def _digits(value: Any, error: Any) -> int:
     """Return enough digits of a value to reach the three of its error."""
-    needed = 3 + math.log10(abs(value) / error) if error and error > 0 and value else 0
+    is_known = error and 0 < error < math.inf and 0 < abs(value) < math.inf
+    needed = 3 + math.log10(abs(value)) - math.log10(error) if is_known else 0
     return int(np.clip(needed, *_DIGITS))

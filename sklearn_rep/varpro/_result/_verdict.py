@@ -12,9 +12,12 @@ from .._bases._models import Model
 from .._parameters._layout import Layout
 from .._solvers import Solver
 from ._result import Result
+from ._significance import are_noise
 
 # Terms cancel if they are this many times the curve, and within two errors of 0.
 _CANCELLING_SHARE = 3
+# Another minimum is a rival if it lies so many errors away.
+_RIVAL_ERRORS = 5
 _MAX_NAMED = 20  # columns in one message
 
 # What a map's warning says of some curves, and what any warning says of their fault.
@@ -31,15 +34,19 @@ _OF_THE_DATA = {
     "Shift X towards 0, or change theta0.",
     "hold no signal": "The fit explains no more than a constant does: y is empty, flat "
     "or only noise, or the start is poor.",
+    "have a component that may be noise": "The component of {names} explains no more "
+    "than noise would. Use fewer components, or hold it with a Box of equal bounds.",
     "have a parameter that ran off": "{names} ran off to {value:.3g}, where the data "
     "no longer determine it. {remedy}",
+    "have a rival fit": "The data do not determine {names}: a value many errors away "
+    "fits about as well. Choose between them with theta0 or a Box.",
     "have components that cancel": "The terms of columns {columns} are far larger than "
     "the data and cancel each other, so their values mean nothing. Use fewer "
     "components, or positive=True.",
     "have dependent columns": "The model is not identified: the basis is "
     "rank-deficient, as columns {columns} depend on each other. Their errors are NaN.",
     "have a redundant parameter": "The model is not identified: {names} can change "
-    "without changing the fit, as autograd sees it. The errors concerned are NaN.",
+    "without changing the fit. The errors concerned are NaN.",
     "have too few points": "The model is not identified: there are no more data than "
     "parameters, so the noise is unknown.",
     "have a lifetime that is too short": "{names} is shorter than the response can "
@@ -58,24 +65,27 @@ class Judge:
     has_known_noise: bool
 
     def are_good(self, result: Result) -> Any:
-        return ~np.hstack(list(self._faults(result).values())).any(axis=1)
+        with np.errstate(all="ignore"):
+            return _are_clear(self._faults(result))
 
-    def verdict(self, result: Result, is_map: bool) -> np.ndarray:
-        """Return which fits ended well, with one warning for all the others."""
-        if (is_good := self.are_good(result)).all():
-            return is_good
-        found = {f: marks for f, marks in self._faults(result).items() if marks.any()}
+    def verdict(self, result: Result, is_map: bool) -> tuple[np.ndarray, list[str]]:
+        """Return which fits ended well, and the causes of the others, with a warning."""
+        with np.errstate(all="ignore"):
+            faults = self._faults(result)
+        if (is_good := _are_clear(faults)).all():
+            return is_good, []
+        found = {fault: marks for fault, marks in faults.items() if marks.any()}
+        causes = [
+            f"{marks.any(axis=1).sum():,} {fault}. " * is_map
+            + self._explained(fault, marks, result.theta)
+            for fault, marks in found.items()
+        ]
         count = f"{(~is_good).sum():,} of {len(is_good):,}"
-        sentences = [f"{count} curves are False in converged_."] * is_map
-        for fault, marks in found.items():
-            sentences += [f"{marks.any(axis=1).sum():,} {fault}."] * is_map
-            sentences.append(self._explained(fault, marks, result.theta))
-        is_of_data = found.keys() & _OF_THE_DATA
         warn(
-            " ".join(sentences),
-            IdentifiabilityWarning if is_of_data else ConvergenceWarning,
+            f"{count} curves are False in converged_. " * is_map + " ".join(causes),
+            IdentifiabilityWarning if found.keys() & _OF_THE_DATA else ConvergenceWarning,
         )
-        return is_good
+        return is_good, causes
 
     def _faults(self, result: Result) -> dict[str, np.ndarray]:
         """Mark each fault by group: as a whole, by column, or by entry of theta.
@@ -94,15 +104,22 @@ class Judge:
             first["have a column of zeros"] = judged & (n_cells > 0) & goodness.is_zero
             first["hold no signal"] = judged & ~has_signal
             judged, errors, size = judged & has_signal, result.errors, abs(result.theta)
-            runs_off = is_open | (errors.theta_error > size)
-            if runs_off.any():
-                runs_off &= self.model.is_far(result.theta, result.start)
+            runs_off = self.model.is_lost(
+                result.theta, errors.theta_error, result.start, is_open
+            )
+            n_rows = n_cells / result.coef.shape[1]
+            reach, n_places = self.model.components(result.theta, n_rows)
+            is_noise = np.zeros(size.shape, bool)
+            if reach is not None:
+                is_noise = are_noise(result, reach, n_places, self.has_known_noise)
             if (cancels := goodness.shares > _CANCELLING_SHARE).any():
                 coef, error = np.hypot.reduce([result.coef, errors.coef_error], axis=2)
                 cancels &= 2 * error > abs(coef)
             has_no_dof = n_cells <= goodness.n_fitted[:, None]
             others = {
+                "have a component that may be noise": is_noise,
                 "have a parameter that ran off": runs_off,
+                "have a rival fit": result.rivals > _RIVAL_ERRORS * errors.theta_error,
                 "have components that cancel": cancels,
                 "have dependent columns": errors.is_dependent & ~goodness.is_zero,
                 "have a redundant parameter": np.isinf(errors.theta_error) & ~runs_off,
@@ -125,3 +142,7 @@ class Judge:
             columns = np.flatnonzero(counts)[:_MAX_NAMED].tolist()
             fields["columns"] = [j if j < n_basis else "intercept" for j in columns]
         return text.format(**fields)
+
+
+def _are_clear(faults: dict[str, np.ndarray]) -> np.ndarray:
+    return ~np.concatenate(list(faults.values()), 1).any(axis=1)

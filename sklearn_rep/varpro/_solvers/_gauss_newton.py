@@ -3,13 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from ..._core import to_numpy
 from .._bases._models import FunctionModel
+from .._linear import host
 from .._problem._problem import Problem
-from .._tables import joined
+from .._tables import beside, joined
 from ._solver import Run, Solver
 from ._trust_region import State, Working, evaluate, minimise
 
@@ -44,7 +43,7 @@ class GaussNewton(Solver):
         if isinstance(steady.model, FunctionModel) and not steady.linear.is_precise:
             rough = steady._replace(
                 model=replace(steady.model, has_graph=False),
-                parameters=steady.parameters._replace(scales=start != 0),
+                parameters=steady.parameters._replace(scales=host(start) != 0),
             )
             stages.run(rough, max(tol, LOOSE_TOL), most=_RELATIVE_STEPS)
         state = stages.run(steady, tol)
@@ -52,7 +51,8 @@ class GaussNewton(Solver):
             return stages.end()._replace(state=state if steady is problem else None)
         fitted, working = problem.Y, Working(steady.Y, steady.root)
         if noise.n_rounds > 1:  # or the level does not depend on the fit
-            fitted = problem.model(state.theta).fitted(state.coef)
+            theta, coef = (beside(a, start) for a in (state.theta, state.coef))
+            fitted = problem.design(theta).fitted(coef)
         for tol in [max(self.tol, _ROUND_TOL)] * (noise.n_rounds - 1) + [self.tol]:
             level = noise.level(problem.Y, problem.Y - fitted, problem.weights)
             working = stages.run(problem._replace(level=level), tol, working).working
@@ -66,8 +66,8 @@ class _Stages:
     def __init__(self, solver: Solver, problem: Problem, start: Tensor) -> None:
         self.solver = solver
         self.problem = problem
-        self.start = self.theta = start
-        self.n_steps = start.new_zeros(len(start), dtype=torch.int64)
+        self.start, self.theta = start, host(start)
+        self.n_steps = np.zeros(len(start), np.int64)
         self.states: list[State] = []
 
     def run(
@@ -81,9 +81,8 @@ class _Stages:
         self.states[-1:] = [state]
         # At a fixed theta, the coefficients may still need steps.
         budget = (self.solver.max_iter or GaussNewton.max_iter) - self.n_steps
-        state, stop = minimise(
-            problem, state, budget.clamp(0, most), tol, self._observe
-        )
+        budget = budget if most is None else np.minimum(budget, most)
+        state, stop = minimise(problem, state, budget, tol, self._observe)
         self.theta, self.loss, self.has_ended = state.theta, state.loss, stop.has_ended
         if self.solver.max_iter:
             self.n_steps = self.n_steps + stop.n_steps
@@ -92,17 +91,22 @@ class _Stages:
     def _observe(self, state: State) -> None:
         if self.solver.report is not None and self.solver.max_iter:
             self.states.append(state)
-            self.solver.report(state.model.squares / 2)
+            self.solver.report(state.model.squares[0] / 2)
 
     def end(self) -> Run:
         history = None if self.solver.report is None else self._history()
         ends = self.theta, self.loss, self.n_steps, self.has_ended
-        return Run(self.start, *ends, history)
+        theta, loss, n_steps, has_ended = (beside(a, self.start) for a in ends)
+        return Run(self.start, theta, loss, n_steps, has_ended, history)
 
     def _history(self) -> np.ndarray:
         theta, coef, pull, squares = joined(
             [(s.theta, s.coef, s.model.pull, s.model.squares) for s in self.states]
         )
-        penalty = self.problem.penalty(theta, coef) + torch.zeros_like(squares)
-        gap = self.problem.parameters.gap(theta, -pull)
-        return to_numpy(torch.stack([squares / 2, penalty, gap]))
+        problem, at = self.problem, beside(theta, self.start)
+        history = np.zeros((3, len(theta)))
+        history[0] = squares / 2
+        if problem.rules.alpha or problem.decay:
+            history[1] = host(problem.penalty(at, beside(coef, at)))
+        history[2] = host(problem.parameters.gap(at, beside(-pull, at)))
+        return history

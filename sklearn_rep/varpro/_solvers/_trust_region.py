@@ -1,18 +1,21 @@
-"""Trust-region Gauss-Newton in a box. Each group has its own radius and stop."""
+"""Trust-region Gauss-Newton in a box. Each group has its own radius and stop.
+
+Callers silence numpy's floating-point warnings: a group that is not finite runs along.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import count
-from math import inf
 from typing import Any, NamedTuple
 
-import torch
+import numpy as np
 from torch import Tensor
 
-from .._linear import EPS, ROUNDINGS, Linearisation, combined, squared
+from .._linear import EPS, ROUNDINGS, Linearisation, combined, dot, host, squared
+from .._parameters._moves import Moves
 from .._problem._problem import Problem
-from .._tables import joined, take, where
+from .._tables import beside, joined, take, where
 
 # The textbook trust region (Nocedal and Wright, chapter 4). By the share of its
 # promised gain that a step achieves, the radius shrinks or doubles.
@@ -48,71 +51,72 @@ class Working(NamedTuple):
 class State(NamedTuple):
     """Each group's parameters, and the quadratic model of its loss there."""
 
-    theta: Tensor
-    coef: Tensor
-    loss: Tensor  # infinite where the model is not finite
+    theta: np.ndarray
+    coef: np.ndarray
+    loss: np.ndarray  # infinite where the model is not finite
     model: Linearisation
     working: Any = None
 
     @property
-    def terms(self) -> Tensor:
+    def terms(self) -> np.ndarray:
         """The squared size of each column's term in the fit."""
-        return (self.coef.square() * self.model.sizes).sum(1)
+        return np.einsum("gtm,gtm,gtm->gm", self.coef, self.coef, self.model.sizes)
 
 
 class Step(NamedTuple):
     """Where each group would go next. Gains are twice the fall of the loss."""
 
-    theta: Tensor
+    theta: np.ndarray
     working: Working | None
-    size: Tensor
-    gain: Tensor
-    offset: Tensor  # the gain of a step that no radius holds back
+    size: np.ndarray
+    gain: np.ndarray
+    offset: np.ndarray  # the gain of a step that no radius holds back
 
 
 class Stop(NamedTuple):
-    groups: Tensor
-    n_steps: Tensor
-    has_ended: Tensor  # at a minimum, whatever stopped the search
+    groups: np.ndarray
+    n_steps: np.ndarray
+    has_ended: np.ndarray  # at a minimum, whatever stopped the search
 
 
-def evaluate(problem: Problem, theta: Tensor, working: Working | None = None) -> State:
+def evaluate(
+    problem: Problem, theta: np.ndarray, working: Working | None = None
+) -> State:
     """Return the state at theta, with the coefficients eliminated.
 
     Where the weights follow the fit, they solve the `working` problem of an earlier
     fit, which is a Newton step. The state then holds the next such problem.
     """
-    n_groups, p = theta.shape
-    size = max(1, _CACHED_CELLS // (2 * (p + 1) * problem.Y.shape[2]))
-    if n_groups > size and theta.is_cpu:
+    (n_groups, p), Y = theta.shape, problem.Y
+    size = max(1, _CACHED_CELLS // (2 * (p + 1) * Y.shape[2]))
+    if n_groups > size and Y.is_cpu:
         blocks = (slice(i, i + size) for i in range(0, n_groups, size))
         return joined(
             [evaluate(problem.take(b), *take((theta, working), b)) for b in blocks]
         )
-    design = problem.model(theta)
+    at = beside(theta, Y)
+    design = problem.design(at)
     if working is None:
-        point = problem.evaluate(theta, design)
+        point = problem.evaluate(at, design)
         model = problem.linearise(point)
-        return State(theta, point.coef, model.squares.nan_to_num(inf, inf) / 2, model)
-    coef = problem._replace(Y=working.Y, root=working.root).evaluate(theta, design).coef
+        return State(theta, host(point.coef), np.fmin(model.squares / 2, np.inf), model)
+    coef = problem._replace(Y=working.Y, root=working.root).evaluate(at, design).coef
     fitted = design.fitted(coef)
-    cost, factors, residual = problem.noise.newton(
-        problem.Y, problem.Y - fitted, problem.level
-    )
-    loss = problem.weigh(problem.weigh(cost)).sum((1, 2)) + problem.penalty(theta, coef)
+    cost, factors, residual = problem.noise.newton(Y, Y - fitted, problem.level)
+    loss = problem.weigh(problem.weigh(cost)).sum((1, 2)) + problem.penalty(at, coef)
     newton = problem.reweighted(factors)._replace(Y=fitted + residual)
-    point = newton.evaluate(theta, design)
+    point = newton.evaluate(at, design)
     change = combined(point.coef - coef, design.columns)
-    gain = squared(newton.weigh(change), (1, 2))
+    gain = host(squared(newton.weigh(change), (1, 2)))
     working = Working(newton.Y, newton.root, fitted, change, gain)
     model = newton.linearise(point)
-    return State(theta, coef, loss.nan_to_num(inf, inf), model, working)
+    return State(theta, host(coef), np.fmin(host(loss), np.inf), model, working)
 
 
 def minimise(
     problem: Problem,
     state: State,
-    budget: Tensor,
+    budget: np.ndarray,
     tol: float,
     observer: Callable[[State], object] | None = None,
 ) -> tuple[State, Stop]:
@@ -122,104 +126,101 @@ def minimise(
     origin of theta. Steps are measured in the Jacobian's largest column norms so far
     (More 1978). A group takes at most its `budget` of steps.
     """
-    groups = torch.arange(len(budget), device=budget.device)
-    metric, small = state.model.normal.diagonal(0, 1, 2).abs(), max(tol, _SMALL_OFFSET)
-    length = (metric * state.theta.square()).sum(1)
-    radius = length.maximum(small**2 * state.model.squares)
-    radius = radius if state.working is None else radius.maximum(state.working.gain)
-    radius, last = radius.sqrt(), torch.full_like(radius, torch.inf)
+    groups, moves = np.arange(len(budget)), problem.parameters.moves()
+    metric, small = abs(state.model.normal.diagonal(0, 1, 2)), max(tol, _SMALL_OFFSET)
+    radius = np.maximum(dot(metric, state.theta**2), small**2 * state.model.squares)
+    radius = radius if state.working is None else np.maximum(radius, state.working.gain)
+    radius, last = np.sqrt(radius), np.full(len(radius), np.inf)
+    is_precise = problem.linear.is_precise
     done: list[tuple[State, Stop]] = []
     for n_steps in count():
-        metric = metric.maximum(state.model.normal.diagonal(0, 1, 2))
-        step = propose(problem, state, metric, radius)
+        metric = np.maximum(metric, state.model.normal.diagonal(0, 1, 2))
+        step = propose(moves, state, metric, radius, is_precise)
         squares = state.model.squares
-        if not n_steps or problem.linear.is_precise:  # where the last digits count
+        if not n_steps or is_precise:  # where the last digits count
             rounding = _squared_rounding(state)
-        noise = (rounding * squares).sqrt()
-        least = rounding.add(squares, alpha=tol**2).maximum(
-            noise * (step.offset > last)
-        )
+        noise = np.sqrt(rounding * squares)
+        least = np.maximum(rounding + tol**2 * squares, noise * (step.offset > last))
         goes_on = (step.gain > least) & (budget > n_steps)
-        if (n_left := int(goes_on.sum())) < len(groups):
+        if (n_left := np.count_nonzero(goes_on)) < len(groups):
             is_near = step.offset <= small**2 * squares + _SMALL_ROUNDINGS**2 * rounding
-            end = state, Stop(groups, torch.full_like(groups, n_steps), is_near)
-            done.append(take(end, (~goes_on).nonzero()[:, 0]) if n_left else end)
+            end = state, Stop(groups, np.full(len(groups), n_steps), is_near)
+            done.append(take(end, np.flatnonzero(~goes_on)) if n_left else end)
             if not n_left:
                 break
-            left = goes_on.nonzero()[:, 0]
+            left = np.flatnonzero(goes_on)
             problem = problem.take(left)
+            moves = problem.parameters.moves()
             state, step, noise, rounding = take((state, step, noise, rounding), left)
             groups, metric, radius, last, budget = take(
                 (groups, metric, radius, last, budget), left
             )
         trial = evaluate(problem, step.theta, step.working)
         share = 2 * (state.loss - trial.loss + noise) / step.gain
-        last = last.minimum(_SHRINKING * step.offset)
-        grown = radius.maximum(2 * step.size)
-        if float(share.min()) > _GOOD:
+        last = np.minimum(last, _SHRINKING * step.offset)
+        grown = np.maximum(radius, 2 * step.size)
+        if np.count_nonzero(share > _GOOD) == len(share):
             state, radius = trial, grown
         else:
             state = where(share > 0, trial, state)
-            shrink = torch.where(share > 0, _SHRINK_AFTER_GAIN, _SHRINK_AFTER_LOSS)
-            radius = grown.where(
-                share > _GOOD, radius.where(share > _POOR, shrink * step.size)
-            )
+            shrink = np.where(share > 0, _SHRINK_AFTER_GAIN, _SHRINK_AFTER_LOSS)
+            radius = np.where(share > _POOR, radius, shrink * step.size)
+            radius = np.where(share > _GOOD, grown, radius)
         if observer is not None:
             observer(state)
     end = joined(done)
     return end if len(done) == 1 else take(end, end[1].groups.argsort())
 
 
-def propose(problem: Problem, state: State, metric: Tensor, radius: Tensor) -> Step:
+def propose(
+    moves: Moves, state: State, metric: np.ndarray, radius: np.ndarray, is_precise: bool
+) -> Step:
     """Minimise each group's quadratic model within its radius and its bounds."""
-    parameters, theta, model = problem.parameters, state.theta, state.model
-    free, added = None, None
-    lower, upper = parameters.lower, parameters.upper
-    if lower is not None and upper is not None:
-        is_blocked = (theta <= lower) & (model.pull <= 0)
-        free = ~(is_blocked | ((theta >= upper) & (model.pull >= 0)))
+    theta, model = state.theta, state.model
+    free, added = moves.unblocked(theta, model.pull), None
 
-    def solved(pull: Tensor, free: Tensor | None) -> tuple[Tensor, Tensor]:
+    def solved(pull: np.ndarray, free: Any) -> tuple[np.ndarray, np.ndarray]:
         factor = model.inverted(free, added)[0]
-        whitened = torch.bmm(pull.unsqueeze(1), factor)
-        return torch.bmm(whitened, factor.mT).squeeze(1), factor
+        return (pull[:, None] @ factor @ factor.swapaxes(1, 2))[:, 0], factor
 
     change, factor = solved(model.pull, free)
-    offset = gain = torch.linalg.vecdot(change, model.pull)
+    offset = gain = dot(change, model.pull)
     damping: Any = 0.0
-    slack = _PRECISE_SLACK if problem.linear.is_precise else _RADIUS_SLACK
+    reach = radius * (_PRECISE_SLACK if is_precise else _RADIUS_SLACK)
     for _ in range(_MAX_NEWTON_STEPS):  # Newton's method on 1 / size
-        size = torch.linalg.vecdot(metric * change, change).sqrt()
-        if not (is_long := size > slack * radius).any():
+        size = np.sqrt(dot(metric * change, change))
+        if not np.count_nonzero(is_long := size > reach):
             break
-        slope = squared(torch.bmm((metric * change / size[:, None])[:, None], factor))
-        damping = damping + ((size / radius - 1) / slope[:, 0]).where(is_long, 0.0)
+        slope = ((metric * change / size[:, None])[:, None] @ factor)[:, 0]
+        damping += np.where(is_long, (size / radius - 1) / dot(slope, slope), 0.0)
         added = damping[:, None] * metric
         change, factor = solved(model.pull, free)
-        gain = (change * (model.pull + added * change)).sum(1)
-    moved = parameters.moved(theta, change)
+        gain = dot(change, model.pull + added * change)
+    moved = moves.moved(theta, change)
     if free is not None:
         # What crosses a bound stops there, and the others answer to that.
-        landed = parameters.clip(moved)
-        if (crosses := landed != moved).any():
-            stopped = parameters.step_to(theta, landed).where(crosses, 0.0)
-            pull = model.pull - torch.bmm(stopped[:, None], model.normal)[:, 0]
+        landed = moves.clip(moved)
+        if np.count_nonzero(crosses := landed != moved):
+            stopped = np.where(crosses, moves.step_to(theta, landed), 0.0)
+            pull = model.pull - (stopped[:, None] @ model.normal)[:, 0]
             change = stopped + solved(pull, free & ~crosses)[0]
-            moved = landed.where(
-                crosses, parameters.clip(parameters.moved(theta, change))
-            )
-    moved = parameters.tied(theta, moved)
+            moved = np.where(crosses, landed, moves.clip(moves.moved(theta, change)))
+    moved = moves.tied(theta, moved)
     if state.working is None:
         return Step(moved, None, size, gain, offset)
     # The radius holds back the coefficients' own step too.
     Y, root, _, by_coef, most = state.working
-    share = (radius / most.sqrt()).clamp(max=1).nan_to_num(1.0)
-    working = Working(Y.addcmul(by_coef, share[:, None, None] - 1), root)
-    size, gain = size.maximum(share * most.sqrt()), gain + share * (2 - share) * most
-    return Step(moved, working, size, gain, offset + most)
+    share = np.fmin(radius / np.sqrt(most), 1.0)
+    if np.count_nonzero(share < 1):
+        Y = Y.addcmul(by_coef, beside(share[:, None, None] - 1, Y))
+    size = np.maximum(size, share * np.sqrt(most))
+    gain = gain + share * (2 - share) * most
+    return Step(moved, Working(Y, root), size, gain, offset + most)
 
 
-def _squared_rounding(state: State) -> Tensor:
+def _squared_rounding(state: State) -> np.ndarray:
     """Estimate the squared rounding error of each group's residual."""
-    moved = (state.model.effects * state.theta.square()).sum(1)
-    return (state.terms.sum(1) + moved + state.model.squares) * (ROUNDINGS * EPS) ** 2
+    coef, model = state.coef, state.model
+    terms = np.einsum("gtm,gtm,gtm->g", coef, coef, model.sizes)
+    moved = dot(model.effects, state.theta**2)
+    return (terms + moved + model.squares) * (ROUNDINGS * EPS) ** 2

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._bases._components import BuiltInBasis
-from .._bases._fitted import theta_name
+from .._bases._fitted import hidden_names, theta_name
 from .._parameters._layout import Layout, Theta, as_theta
 from .._parameters._parameters import Parameters
 
@@ -37,9 +37,8 @@ def laid_out(
     first = {name: block[0, ...] for name, block in rows.items()}
     is_named = isinstance(theta, dict) and theta0 is not None
     example: Any = first if is_named else first.get("theta")
-    layout = Layout(
-        basis._blank(example) if is_built_in else example, theta_name(basis)
-    )
+    blank = basis._blank(example) if is_built_in else example
+    layout = Layout(blank, theta_name(basis), hidden_names(basis))
     given = np.full((max(map(len, rows.values()), default=1), layout.size), np.nan)
     for name, block in rows.items():
         place = given[:, layout.slices.get(name, slice(0))]

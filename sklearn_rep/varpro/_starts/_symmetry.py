@@ -3,11 +3,13 @@
 from itertools import combinations
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .._linear import GramSolution, Rules, squared
+from .._linear import NormalSolution, Rules, dot, host, squared
 from .._problem._problem import Problem
+from .._tables import beside
 
 # Equal parameters are parted by the first of these shares of their size that helps. A
 # large one can leave the data, as for a narrow peak far from 0.
@@ -23,17 +25,19 @@ def parted(problem: Problem, start: Tensor) -> Tensor:
 
     At a parameter of 0, a component may be equal to the intercept.
     """
-    repeats = (start[:, :, None] == start[:, None]).tril(-1).sum(2) + (start == 0)
-    if not repeats.any():
+    values = host(start)
+    is_equal = values[:, :, None] == values[:, None]
+    if np.count_nonzero(is_equal) == np.count_nonzero(values):  # each only to itself
         return start
-    plain = problem._replace(rules=Rules(), linear=GramSolution)
+    repeats = beside(np.tril(is_equal, -1).sum(2) + (values == 0), start)
+    plain = problem._replace(rules=Rules(), linear=NormalSolution)
 
     def tried(theta: Tensor) -> tuple[Tensor, Tensor]:
         point = plain.evaluate(theta)
         solution: Any = point.solution
-        inflation = squared(solution.factor) * solution.sizes
-        is_dependent = ~(inflation < _DEPENDENT).view(len(theta), -1)
-        return is_dependent.sum(1), squared(point.residual, (1, 2))
+        inflation = dot(solution.K, solution.K) * solution.sizes
+        is_dependent = ~(inflation < _DEPENDENT).reshape(len(theta), -1)
+        return beside(is_dependent.sum(1), theta), squared(point.residual, (1, 2))
 
     n_dependent, loss = tried(start)
     moves = repeats * start.where(start != 0, 1.0)
@@ -51,7 +55,9 @@ def uncrossed(problem: Problem, start: Tensor, theta: Tensor) -> Tensor:
     """Swap back parameters that crossed, if that only permutes the columns."""
     if theta.shape[1] > _MAX_UNCROSSED:
         return theta
-    for i, j in combinations(start[0].argsort().tolist(), 2):
+    if (order := host(start).argsort()).tobytes() == host(theta).argsort().tobytes():
+        return theta
+    for i, j in combinations(order[0].tolist(), 2):
         has_crossed = (start[:, i] - start[:, j]) * (theta[:, i] - theta[:, j]) < 0
         if not has_crossed.any():
             continue

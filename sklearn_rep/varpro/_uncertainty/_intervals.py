@@ -118,7 +118,7 @@ def _quantiles(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def noise_of(goodness: Any, weights: np.ndarray | None, noise: str) -> dict[str, Any]:
     """Return the noise of a new measurement that is as good as the average one."""
-    variance, dof = goodness.variance, goodness.n_cells - goodness.n_fitted
+    variance, dof = goodness.variance.ravel(), goodness.dof.ravel()
     if weights is not None:
         inverse = np.divide(1, weights, out=np.zeros(weights.shape), where=weights > 0)
         variance = (

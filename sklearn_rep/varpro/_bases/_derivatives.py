@@ -1,0 +1,63 @@
+"""Holding autograd's derivative of a user's function against finite differences."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._linear import finite, host
+from .._tables import beside
+from ._models import FunctionModel, derivatives, pull_back
+
+# The step, as a share of a parameter or of its effect. Even float32 resolves it.
+_STEP = 1e-4
+# A derivative is wrong if it misses by this share, beyond what two differences allow.
+_TOLERANCE = 0.01
+_ROUNDING = 1e-12
+
+
+def compared(model: FunctionModel, theta: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the columns that each entry of one theta moves, and the entries that are cut.
+
+    Autograd does not see a value that went through `torch.tensor`, `math` or `detach`.
+    """
+    leaf = theta.clone().requires_grad_()
+    traced = model.values(leaf)
+    values, at = finite(host(traced)[0]), host(theta)[0]
+    reach, is_cut = np.zeros((len(at), values.shape[1]), bool), np.zeros(len(at), bool)
+    size = np.linalg.norm(values)
+    for j, slope in enumerate(host(s)[0] for s in derivatives(traced, leaf)):
+        step = _STEP * np.fmin(abs(at[j]) or 1, size / np.linalg.norm(finite(slope)))
+        mean, doubt = _differences(model, theta, values, np.arange(len(at)) == j, step)
+        reach[j] = (finite(mean) != 0).any(0)
+        miss = finite(np.maximum(abs(mean - slope) - doubt, 0))
+        length = max(np.linalg.norm(finite(a)) for a in (mean, slope))
+        is_cut[j] = np.linalg.norm(miss) > _TOLERANCE * length
+    return reach, is_cut
+
+
+def is_cut_somewhere(model: FunctionModel, theta: Tensor) -> bool:
+    """Compare along one direction, with one gradient, as a large theta needs."""
+    leaf = theta.clone().requires_grad_()
+    traced, at = model.values(leaf), host(theta)[0]
+    direction = np.where(at, abs(at), 1) * np.random.default_rng(0).normal(size=len(at))
+    for side in (2 * _STEP, -2 * _STEP):  # Entries near a bound stay where they are.
+        moved = theta + beside(side * direction, theta)
+        direction *= host(model.clip(moved) == moved)[0]
+    mean, doubt = _differences(model, theta, host(traced)[0], direction, _STEP)
+    probe = np.where(doubt < _TOLERANCE * abs(mean), mean, 0.0)
+    gradient = host(pull_back(traced, leaf, beside(probe, theta).to(traced.dtype)))[0]
+    squares = np.vdot(probe, probe)
+    return bool(abs(gradient @ direction - squares) > 2 * _TOLERANCE * squares)
+
+
+def _differences(
+    model: FunctionModel, theta: Tensor, values: np.ndarray, along: np.ndarray, h: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean of two differences within the bounds, and how far it may err."""
+    slopes = []
+    for step in (h, -h, 2 * h, -2 * h):
+        moved = theta + beside(step * along, theta)
+        if len(slopes) < 2 and torch.equal(model.clip(moved), moved):
+            slopes.append((host(model.values(moved))[0] - values) / step)
+    first, second = slopes if len(slopes) == 2 else (np.nan * values,) * 2
+    return (first + second) / 2, abs(first - second) + _ROUNDING * abs(values) / h

@@ -1,0 +1,66 @@
+"""The normal equations of a curve's few columns, which are solved on the host."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._tables import beside
+from ._algebra import combined, jittered
+from ._nonnegative import by_pivoting
+from ._small import products, whitening
+from ._solution import Linearisation, Solution
+
+
+class NormalSolution(Solution):
+    """It takes no equality, and keeps coefficients positive only for k = 1."""
+
+    def _solve(self, A: Tensor, Y: Tensor) -> None:
+        self.A, self.Y, rules = A, Y, self.rules
+        gram, right = products(A, A), products(Y, A)
+        self.sizes = gram.diagonal(0, 1, 2)
+        self.ridge = rules.ridge(A.shape[1]) if rules.alpha else 0.0
+        support = self._support(gram, right) if rules.positive else None
+        self.K = K = whitening(gram, self.sizes, self.ridge, support)
+        self.values = right @ K @ K.swapaxes(1, 2)
+        self.coef = beside(self.values, A)
+
+    def _support(self, gram: np.ndarray, right: np.ndarray) -> np.ndarray:
+        bounded = self.rules.bounded(gram.shape[1])
+        matrix = torch.from_numpy(gram + self.ridge * np.eye(len(bounded)))
+        coef = by_pivoting(
+            jittered(matrix, matrix.diagonal(0, 1, 2)),
+            torch.from_numpy(right).mT,
+            torch.from_numpy(bounded),
+        )
+        return (coef.numpy()[:, :, 0] > 0) | ~bounded
+
+    @cached_property
+    def residual(self) -> Tensor:  # type: ignore[override]
+        return combined(self.coef, self.A, self.Y)
+
+    def linearise(
+        self, effects: Tensor, mixing: Tensor | None, n_groups: int
+    ) -> Linearisation:
+        """Each group must have one design."""
+        p, residual = effects.shape[2], self.residual.unsqueeze(2)
+        rows = torch.cat([effects, residual], 2)
+        whole, inner = products(rows, rows), products(rows, self.A.unsqueeze(1))
+        if self.rules.alpha:
+            shrunk = self.ridge * self.values
+            inner[:, :, p] -= shrunk
+            whole[:, :, p, p] += (shrunk * self.values).sum(2)
+        factor = self.K[:, None]
+        absorbed = inner @ factor
+        left = whole - absorbed @ absorbed.swapaxes(2, 3).copy()
+        whole, left = (a[:, 0] if a.shape[1] == 1 else a.sum(1) for a in (whole, left))
+        return Linearisation(
+            left[:, :p, :p],
+            left[:, p, :p],
+            np.maximum(left[:, p, p], 0.0),
+            whole.diagonal(0, 1, 2)[:, :p],
+            self.sizes[:, None],
+            factor,
+            absorbed,
+        )

@@ -1,0 +1,75 @@
+"""Batches of small matrices, as arrays on the host.
+
+An operation on so few numbers costs numpy a fraction of what it costs torch. Only what
+runs along the rows stays on the device.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.linalg.lapack import dpotrf, dtrtri
+from torch import Tensor
+
+from ._algebra import EPS, ROUNDINGS
+
+# From so many matrices for each column, a loop over the columns beats one over them.
+_MATRICES_PER_COLUMN = 6
+
+
+def host(values: Tensor) -> np.ndarray:
+    """Return a tensor as an array. On a CPU they share memory."""
+    return values.numpy(force=True)
+
+
+def products(a: Tensor, b: Tensor) -> np.ndarray:
+    """Return the inner products of each group's rows of `a` with those of `b`."""
+    if a.is_cpu:  # where numpy is the quicker on thin matrices
+        return host(a) @ host(b).swapaxes(-1, -2)
+    return host(torch.matmul(a, b.mT))
+
+
+def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Sum the products along the last axis."""
+    return np.einsum("...i,...i", a, b)
+
+
+def finite(values: np.ndarray, other: float = 0.0) -> np.ndarray:
+    return np.where(np.isfinite(values), values, other)
+
+
+@cache
+def identity(size: int) -> np.ndarray:
+    return np.eye(size)
+
+
+def whitening(gram: np.ndarray, sizes: np.ndarray, added: Any, free: Any) -> np.ndarray:
+    """Return K, for which K K^T inverts ``gram + diag(added)`` on the `free` unknowns.
+
+    The diagonal also gets the rounding of these `sizes`, which keeps dependent columns
+    solvable. K is NaN where that is not enough.
+    """
+    n_matrices, m, _ = gram.shape
+    diagonal = sizes * (ROUNDINGS * EPS * m) + (added + 1e-300)
+    gram = gram + diagonal[:, None] * identity(m)
+    if free is not None:
+        gram = np.where(free[:, None] & free[:, :, None], gram, identity(m))
+    if n_matrices > _MATRICES_PER_COLUMN * m or not m:
+        gram = _by_columns(gram)
+    else:
+        for j in range(n_matrices):
+            upper, failed = dpotrf(gram[j])
+            gram[j] = np.nan if failed else dtrtri(upper)[0]
+    return gram if free is None else gram * free[:, None]
+
+
+def _by_columns(gram: np.ndarray) -> np.ndarray:
+    """Orthonormalise the unit vectors in all the inner products at once."""
+    gram = np.ascontiguousarray(gram.transpose(1, 2, 0))
+    K = np.zeros_like(gram)
+    for j in range(len(gram)):
+        inside = np.einsum("ikg,ig->kg", K[:j, :j], gram[:j, j])
+        K[j, j] = unit = (gram[j, j] - np.einsum("kg,kg->g", inside, inside)) ** -0.5
+        K[:j, j] = np.einsum("ikg,kg->ig", K[:j, :j], inside) * -unit
+    return np.ascontiguousarray(K.transpose(2, 0, 1))
