@@ -1,5 +1,7 @@
 """Holding autograd's derivative of a user's function against finite differences."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -27,7 +29,8 @@ def compared(model: FunctionModel, theta: Tensor) -> tuple[np.ndarray, np.ndarra
     size = np.linalg.norm(values)
     for j, slope in enumerate(host(s)[0] for s in derivatives(traced, leaf)):
         step = _STEP * np.fmin(abs(at[j]) or 1, size / np.linalg.norm(finite(slope)))
-        mean, doubt = _differences(model, theta, values, np.arange(len(at)) == j, step)
+        steps, along = (step, -step, 2 * step, -2 * step), np.arange(len(at)) == j
+        mean, doubt = _differences(model, theta, values, along, steps)
         reach[j] = (finite(mean) != 0).any(0)
         miss = finite(np.maximum(abs(mean - slope) - doubt, 0))
         length = max(np.linalg.norm(finite(a)) for a in (mean, slope))
@@ -35,15 +38,12 @@ def compared(model: FunctionModel, theta: Tensor) -> tuple[np.ndarray, np.ndarra
     return reach, is_cut
 
 
-def is_cut_somewhere(model: FunctionModel, theta: Tensor) -> bool:
-    """Compare along one direction, with one gradient, as a large theta needs."""
+def is_cut_towards(model: FunctionModel, theta: Tensor, target: Tensor) -> bool:
+    """Compare along one line, which needs one gradient and stays in any convex set."""
     leaf = theta.clone().requires_grad_()
-    traced, at = model.values(leaf), host(theta)[0]
-    direction = np.where(at, abs(at), 1) * np.random.default_rng(0).normal(size=len(at))
-    for side in (2 * _STEP, -2 * _STEP):  # Entries near a bound stay where they are.
-        moved = theta + beside(side * direction, theta)
-        direction *= host(model.clip(moved) == moved)[0]
-    mean, doubt = _differences(model, theta, host(traced)[0], direction, _STEP)
+    traced, direction = model.values(leaf), host(target - theta)[0]
+    values, steps = host(traced)[0], (_STEP, 2 * _STEP)
+    mean, doubt = _differences(model, theta, values, direction, steps)
     probe = np.where(doubt < _TOLERANCE * abs(mean), mean, 0.0)
     gradient = host(pull_back(traced, leaf, beside(probe, theta).to(traced.dtype)))[0]
     squares = np.vdot(probe, probe)
@@ -51,13 +51,14 @@ def is_cut_somewhere(model: FunctionModel, theta: Tensor) -> bool:
 
 
 def _differences(
-    model: FunctionModel, theta: Tensor, values: np.ndarray, along: np.ndarray, h: float
+    model: FunctionModel, theta: Tensor, values: Any, along: Any, steps: Any
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean of two differences within the bounds, and how far it may err."""
+    """Return the mean of the first two differences within the bounds, and how far it may err."""
     slopes = []
-    for step in (h, -h, 2 * h, -2 * h):
+    for step in steps:
         moved = theta + beside(step * along, theta)
         if len(slopes) < 2 and torch.equal(model.clip(moved), moved):
             slopes.append((host(model.values(moved))[0] - values) / step)
     first, second = slopes if len(slopes) == 2 else (np.nan * values,) * 2
-    return (first + second) / 2, abs(first - second) + _ROUNDING * abs(values) / h
+    rounding = _ROUNDING * abs(values) / steps[0]
+    return (first + second) / 2, 2 * abs(first - second) + rounding

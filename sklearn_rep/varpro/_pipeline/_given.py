@@ -10,7 +10,7 @@ from torch import Tensor
 from ..._core import as_float64, check_dense_size, warn
 from ...exceptions import BasisWarning
 from .._bases._checks import tried
-from .._bases._derivatives import compared, is_cut_somewhere
+from .._bases._derivatives import compared, is_cut_towards
 from .._bases._fitted import model_of
 from .._bases._models import MAX_JACOBIAN_ENTRIES, FunctionModel
 from .._bases._module import ModuleBasis
@@ -35,6 +35,10 @@ _CUT = (
     "The derivative of {} by {} from autograd disagrees with finite differences. "
     "torch.tensor, math, float and detach cut it: use torch.stack and torch's functions."
 )
+_SEQUELS = {
+    True: " Differences are used instead, which have half the digits.",
+    False: " The fit has followed the wrong derivative.",
+}
 
 
 class FunctionPipeline(Pipeline):
@@ -59,9 +63,9 @@ class FunctionPipeline(Pipeline):
             settings.alpha or 0.0, settings.fit_intercept, settings.positive
         )
         self._set_parameters()
-        self._check_count()
         if self.is_map:
             self._check_map()
+        self._check_count()
         self.n_basis = self._tried()
         if self.n_basis + settings.fit_intercept == 0:
             raise ValueError(
@@ -159,18 +163,17 @@ class FunctionPipeline(Pipeline):
         for name, code in (("basis", model), ("offset", model.offset)):
             if not (self.is_compared and isinstance(code, FunctionModel)):
                 continue
-            if not self.is_small:
-                if is_cut_somewhere(code, theta):
-                    warn(_CUT.format(name, "theta") + " The fit is poor.", BasisWarning)
-                continue
-            reach, is_cut = compared(code, theta)
-            if name == "basis":
-                self.model = replace(code, reach=reach)
-            if is_cut.any():
+            if self.is_small and not self.parameters.sets:
+                reach, is_cut = compared(code, theta)
                 names = ", ".join(compress(self.layout.labels(), is_cut))
-                remedy = " Differences are used instead, which have half the digits."
-                warn(_CUT.format(name, names) + remedy, BasisWarning)
-                self.is_cut = True
+                self.model = replace(code, reach=reach) if code is model else self.model
+            else:
+                other = random_start(self.parameters, theta, np.random.default_rng(0))
+                other = self.parameters.project(other)
+                names = "theta" if is_cut_towards(code, theta, other) else ""
+            if names:
+                self.is_cut = self.is_small
+                warn(_CUT.format(name, names) + _SEQUELS[self.is_cut], BasisWarning)
         if self.is_cut:
             self.model = self.model.by_differences()
 

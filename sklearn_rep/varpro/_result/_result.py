@@ -27,7 +27,7 @@ class Result(NamedTuple):
     loss: Any  # half the squares under the last weights, and any penalty
     errors: Any = None
     goodness: Any = None
-    # How far each entry of theta lies from other minima that fit about as well.
+    # Marks the entries of theta that differ in another minimum that is about as low.
     rivals: Any = None
     history: Any = None  # for one group, an array that holds `Run.history` as an object
 
@@ -75,7 +75,8 @@ def result_of(problem: Problem, run: Run, with_errors: bool) -> Result:
         errors.is_accurate[np.isfinite(state.loss) & ~goodness.has_signal] = True
     # One step of iterative refinement.
     coef = state.coef + (model.factor @ model.absorbed[:, :, -1, :, None])[..., 0]
-    return Result(*from_run, coef, state.loss, errors, goodness, np.zeros(theta.shape))
+    rivals = np.zeros(theta.shape, bool)
+    return Result(*from_run, coef, state.loss, errors, goodness, rivals)
 
 
 def _penalty(problem: Problem, theta: Tensor, state: State) -> Any:

@@ -16,8 +16,6 @@ from ._significance import are_noise
 
 # Terms cancel if they are this many times the curve, and within two errors of 0.
 _CANCELLING_SHARE = 3
-# Another minimum is a rival if it lies so many errors away.
-_RIVAL_ERRORS = 5
 _MAX_NAMED = 20  # columns in one message
 
 # What a map's warning says of some curves, and what any warning says of their fault.
@@ -119,7 +117,7 @@ class Judge:
             others = {
                 "have a component that may be noise": is_noise,
                 "have a parameter that ran off": runs_off,
-                "have a rival fit": result.rivals > _RIVAL_ERRORS * errors.theta_error,
+                "have a rival fit": result.rivals,
                 "have components that cancel": cancels,
                 "have dependent columns": errors.is_dependent & ~goodness.is_zero,
                 "have a redundant parameter": np.isinf(errors.theta_error) & ~runs_off,

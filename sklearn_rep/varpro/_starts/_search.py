@@ -18,7 +18,7 @@ from .._problem._problem import Problem
 from .._solvers._trust_region import evaluate, minimise
 from .._tables import beside
 from ._options import SHORTLIST, Options, Trial
-from ._rivals import Tried, distance_to_rivals
+from ._rivals import Tried, in_doubt
 from ._scoring import EXACT_SHARE, best_combination
 
 # An exchange must lower the squares by this share, or it has found the same minimum.
@@ -60,16 +60,15 @@ class StartSearch:
         self.order = sorted(searched, key=lambda i: mixture.parts[i]._narrowness)
 
     def best(self, curves: Problem) -> tuple[np.ndarray, np.ndarray]:
-        """Return a start for each curve within its bounds, and its `rivals`."""
+        """Return a start for each curve within its bounds, and what is in doubt."""
         grid, found = self.options.grids[0], []
         size = max(1, int(_SEARCHED_STEPS / max(len(self.x), grid.span / grid.step)))
         for first in range(0, len(curves.Y), size):
             some = curves.take(slice(first, first + size))
             batch = Batch(some, np.arange(len(some.Y)), [])
             best = self._best(batch)
-            seen = (some.weights > 0).expand_as(some.Y)
-            rivals = distance_to_rivals(best, batch.tried, host(seen))
-            found.append((best.theta, rivals))
+            posed = self.options.posed(some, self.goal)
+            found.append((best.theta, in_doubt(posed, best, batch.tried)))
         theta, rivals = map(np.vstack, zip(*found, strict=True))
         return theta, rivals
 
