@@ -17,7 +17,6 @@ from .._core import (
     Estimator,
     FloatTransformerMixin,
     Interval,
-    Random,
     StrOptions,
     Target,
     Treatment,
@@ -154,8 +153,7 @@ class SeparableEstimator(
         table = self._table if self._is_network else None
         settings = Settings(**given, are_classes=is_classifier(self), table=table)
         device = self._fit_device(data.X if settings.share_theta else data.y)
-        random = Random(self.random_state, device)
-        pipeline = _pipeline_for(settings)(settings, data, random)
+        pipeline = _pipeline_for(settings)(settings, data, device)
         result = pipeline.run(self.verbose)
         is_good, self._causes_ = pipeline.judge.verdict(result, pipeline.is_map)
 

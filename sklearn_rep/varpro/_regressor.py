@@ -17,7 +17,7 @@ from ._base import SeparableEstimator, of_target
 from ._fitted import FittedRegressor
 from ._parameters._layout import Layout
 from ._pipeline._base import Pipeline
-from ._problem._data import Data, cell_weights, split_mask
+from ._problem._data import Data, are_clean, cell_weights, split_mask
 from ._problem._noise import NOISES
 from ._result._errors import Spread
 from ._result._goodness import statistics
@@ -257,15 +257,7 @@ class CRVarProRegressor(FittedRegressor):
             The fitted estimator.
         """
         y, seen = split_mask(y)
-        try:
-            X, y = check_fit_input(self, X, y, multi_output=True, y_numeric=True)
-        except ValueError as error:
-            if "Input y contains NaN" not in str(error):
-                raise
-            raise ValueError(
-                "Input y contains NaN. To leave those cells out, mask them: "
-                "np.ma.masked_invalid(y)."
-            ) from None
+        X, y = self._validated(X, y)
         if y.dtype.kind not in "biuf":
             raise ValueError(
                 "y must hold numbers. For classes, use CRVarProClassifier."
@@ -293,6 +285,21 @@ class CRVarProRegressor(FittedRegressor):
         if y.ndim == 1:
             self._keep_target(0)
         return self
+
+    def _validated(self, X: Any, y: Any) -> tuple[Any, Any]:
+        if not self._is_network and are_clean(X, y):
+            # scikit-learn's checks take longer than curve_fit does on a small curve.
+            self.n_features_in_ = X.shape[1]
+            return X, y
+        try:
+            return check_fit_input(self, X, y, multi_output=True, y_numeric=True)
+        except ValueError as error:
+            if "Input y contains NaN" not in str(error):
+                raise
+            raise ValueError(
+                "Input y contains NaN. To leave those cells out, mask them: "
+                "np.ma.masked_invalid(y)."
+            ) from None
 
     def _check_map(self, validation_mask: Any) -> None:
         """Refuse what only a shared theta can do."""

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from .._linear import finite, host
@@ -57,7 +56,7 @@ def _differences(
     slopes = []
     for step in steps:
         moved = theta + beside(step * along, theta)
-        if len(slopes) < 2 and torch.equal(model.clip(moved), moved):
+        if len(slopes) < 2 and (model.clip is None or model.clip(moved).equal(moved)):
             slopes.append((host(model.values(moved))[0] - values) / step)
     first, second = slopes if len(slopes) == 2 else (np.nan * values,) * 2
     rounding = _ROUNDING * abs(values) / steps[0]

@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..._core import identity_like, warn
+from ..._core import warn
 from ...exceptions import EfficiencyWarning
 from .._linear import combined, host
 from .._parameters._layout import Layout
+from .._tables import beside
 from ._mixture import Mixture
 
 MAX_JACOBIAN_ENTRIES = 200_000_000  # 1.6 GB in float64
@@ -128,10 +129,14 @@ class BuiltInModel(Model):
     def is_lost(self, theta: Any, error: Any, start: Any, is_open: Any) -> np.ndarray:
         """A size is lost within two errors of 0, and the rest beyond the range of x."""
         is_size = self.mixture.marks("_sizes")
-        return 2 * error > np.where(is_size, abs(theta), np.ptp(host(self.x)))
+        return 2 * error > np.where(is_size, abs(theta), self._span())
+
+    def _span(self) -> float:
+        x = host(self.x)
+        return float(x.max() - x.min())
 
     def components(self, theta: np.ndarray, n_rows: np.ndarray) -> tuple[Any, Any]:
-        span, places = np.ptp(host(self.x)), np.ones(theta.shape)
+        span, places = self._span(), np.ones(theta.shape)
         for part, (own, _) in zip(self.mixture.parts, self.mixture.entries, strict=True):
             places[:, own] = part._n_places(theta[:, own], span, n_rows)
         return self.mixture.reach(), places
@@ -151,7 +156,7 @@ class FunctionModel(Model):
     dtype: torch.dtype = torch.float64
     # Without a graph, derivatives are differences: half the digits, at half the cost.
     has_graph: bool = True
-    clip: Callable[[Tensor], Tensor] = torch.clone  # keeps those within the bounds
+    clip: Callable[[Tensor], Tensor] | None = None  # keeps those within the bounds
     reach: np.ndarray | None = None  # marks the columns that each entry of theta moves
 
     @classmethod
@@ -174,7 +179,7 @@ class FunctionModel(Model):
         return replace(self, offset=offset, has_graph=False)
 
     def values(self, theta: Tensor) -> Tensor:
-        with torch.enable_grad():
+        with torch.set_grad_enabled(self.has_graph):
             return self.function(theta.to(self.dtype)).to(self.dtype)
 
     def _design(self, theta: Tensor) -> Design:
@@ -183,14 +188,17 @@ class FunctionModel(Model):
         values, (_, n, m) = traced.detach(), traced.shape
 
         def stacked(coef: Tensor, slopes: list[Tensor]) -> Tensor:
-            rows = [combined(coef[..., :m], slope.mT)[:, :, None] for slope in slopes]
-            return torch.cat([values.new_zeros(*coef.shape[:2], 0, n), *rows], 2)
+            if not slopes:
+                return values.new_zeros(*coef.shape[:2], 0, n)
+            coef = coef.narrow(2, 0, m)
+            return torch.stack([combined(coef, slope.mT) for slope in slopes], 2)
 
         def effects(coef: Tensor) -> Tensor:
             if not self.has_graph:
                 return stacked(coef, self._differences(theta, values))
             rows = stacked(coef, derivatives(traced, leaf))
-            if (rows.sum((1, 2, 3)).isfinite() | coef.sum((1, 2)).isnan()).all():
+            is_finite = np.isfinite(host(rows.sum((1, 2, 3))))
+            if is_finite.all() or np.isnan(host(coef).sum((1, 2)))[~is_finite].all():
                 return rows
             # A finite basis can have a NaN derivative, as (x / a)^b has at x = 0.
             rough = stacked(coef, self._differences(theta, values)).nan_to_num(0, 0, 0)
@@ -210,15 +218,19 @@ class FunctionModel(Model):
         return Design(columns, effects, pulled if self.has_graph else None)
 
     def _differences(self, theta: Tensor, values: Tensor) -> list[Tensor]:
-        length = _DIFFERENCE_STEP * torch.where(theta == 0, 1.0, theta)
-        ahead = self.clip(theta + length)
-        ahead = ahead.where(ahead == theta + length, self.clip(theta - length))
-        inverse = (1 / (ahead - theta)).nan_to_num(0, 0, 0).to(values.dtype)
-        picks = identity_like(theta).bool()
+        at = host(theta)
+        ahead = at + _DIFFERENCE_STEP * np.where(at, at, 1.0)
+        if self.clip is not None:
+            inside, behind = (
+                host(self.clip(beside(a, theta))) for a in (ahead, 2 * at - ahead)
+            )
+            ahead = np.where(inside == ahead, ahead, behind)
+        inverse = np.divide(1, ahead - at, out=np.zeros(at.shape), where=ahead != at)
+        points = np.where(np.eye(at.shape[1], dtype=bool)[:, None], ahead, at)
+        factors = beside(inverse.T[:, :, None, None], theta).to(values.dtype)
         return [
-            (self.values(ahead.where(picks[j], theta)).detach() - values)
-            * inverse[:, j, None, None]
-            for j in range(theta.shape[1])
+            (self.values(point).detach() - values).mul_(factor)
+            for point, factor in zip(beside(points, theta), factors, strict=True)
         ]
 
 
@@ -245,7 +257,8 @@ def check_jacobian_size(n_entries: int, remedy: str) -> None:
 def _with_ones(columns: Tensor) -> Tensor:
     """Append the intercept's row. A large basis is spared a change of its layout."""
     if columns.is_contiguous():
-        return pad(columns, (0, 0, 0, 1), value=1.0)
+        n_groups, _, n = columns.shape
+        return torch.cat([columns, columns.new_ones(n).expand(n_groups, 1, n)], 1)
     return pad(columns.mT, (0, 1), value=1.0).mT
 
 
@@ -270,8 +283,8 @@ class Mapped:
         self.is_batched = True
 
     def __call__(self, *arguments: Tensor) -> Tensor:
-        if (n_groups := len(arguments[0])) == 1:
-            return self.function(*(values.squeeze(0) for values in arguments))[None]
+        if (n_groups := arguments[0].shape[0]) == 1:
+            return self.function(*[a.squeeze(0) for a in arguments]).unsqueeze(0)
         reason = None
         if self.is_batched:
             try:

@@ -49,7 +49,7 @@ def measured_response(
     if is_fixed:  # most x lie after a short response
         points, index = during.unique(return_inverse=True)
         parts = (
-            part.index_select(-1, index)
+            part.gather(-1, index.expand(*part.shape[:-1], -1))
             for part in _during(points, lifetime, times, heights)
         )
     else:

@@ -4,5 +4,5 @@ from ._algebra import EPS, ROUNDINGS, combined, squared
 from ._gram import GramSolution, gram_solution
 from ._normal import NormalSolution
 from ._qr import QRSolution
-from ._small import dot, finite, host, products, whitening
+from ._small import dot, finite, host, products, whitening, whitening_across
 from ._solution import Linearisation, Rules, Solution

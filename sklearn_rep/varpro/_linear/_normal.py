@@ -1,7 +1,5 @@
 """The normal equations of a curve's few columns, which are solved on the host."""
 
-from functools import cached_property
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,6 +13,8 @@ from ._solution import Linearisation, Solution
 
 class NormalSolution(Solution):
     """It takes no equality, and keeps coefficients positive only for k = 1."""
+
+    _residual: Tensor | None = None
 
     def _solve(self, A: Tensor, Y: Tensor) -> None:
         self.A, self.Y, rules = A, Y, self.rules
@@ -36,17 +36,21 @@ class NormalSolution(Solution):
         )
         return (coef.numpy()[:, :, 0] > 0) | ~bounded
 
-    @cached_property
+    @property
     def residual(self) -> Tensor:  # type: ignore[override]
-        return combined(self.coef, self.A, self.Y)
+        if self._residual is None:
+            self._residual = combined(self.coef, self.A, self.Y)
+        return self._residual
 
     def linearise(
         self, effects: Tensor, mixing: Tensor | None, n_groups: int
     ) -> Linearisation:
         """Each group must have one design."""
-        p, residual = effects.shape[2], self.residual.unsqueeze(2)
-        rows = torch.cat([effects, residual], 2)
-        whole, inner = products(rows, rows), products(rows, self.A.unsqueeze(1))
+        _, k, p, n = effects.shape
+        rows = torch.cat([effects, self.residual.unsqueeze(2)], 2).view(-1, p + 1, n)
+        whole = products(rows, rows).reshape(n_groups, k, p + 1, p + 1)
+        inner = products(rows if k == 1 else rows.view(n_groups, -1, n), self.A)
+        inner = inner.reshape(n_groups, k, p + 1, self.A.shape[1])
         if self.rules.alpha:
             shrunk = self.ridge * self.values
             inner[:, :, p] -= shrunk
@@ -54,7 +58,7 @@ class NormalSolution(Solution):
         factor = self.K[:, None]
         absorbed = inner @ factor
         left = whole - absorbed @ absorbed.swapaxes(2, 3).copy()
-        whole, left = (a[:, 0] if a.shape[1] == 1 else a.sum(1) for a in (whole, left))
+        whole, left = (whole[:, 0], left[:, 0]) if k == 1 else (whole.sum(1), left.sum(1))
         return Linearisation(
             left[:, :p, :p],
             left[:, p, :p],

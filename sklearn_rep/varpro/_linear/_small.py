@@ -8,14 +8,13 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.linalg.lapack import dpotrf, dtrtri
 from torch import Tensor
 
 from ._algebra import EPS, ROUNDINGS
 
 # From so many matrices for each column, a loop over the columns beats one over them.
-_MATRICES_PER_COLUMN = 6
+_MATRICES_PER_COLUMN = 8
 
 
 def host(values: Tensor) -> np.ndarray:
@@ -25,9 +24,9 @@ def host(values: Tensor) -> np.ndarray:
 
 def products(a: Tensor, b: Tensor) -> np.ndarray:
     """Return the inner products of each group's rows of `a` with those of `b`."""
-    if a.is_cpu:  # where numpy is the quicker on thin matrices
-        return host(a) @ host(b).swapaxes(-1, -2)
-    return host(torch.matmul(a, b.mT))
+    if a.is_cpu and a is not b:  # where numpy is the quicker on thin matrices
+        return host(a) @ host(b).swapaxes(1, 2)
+    return host(a @ b.mT)
 
 
 def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -56,7 +55,8 @@ def whitening(gram: np.ndarray, sizes: np.ndarray, added: Any, free: Any) -> np.
     if free is not None:
         gram = np.where(free[:, None] & free[:, :, None], gram, identity(m))
     if n_matrices > _MATRICES_PER_COLUMN * m or not m:
-        gram = _by_columns(gram)
+        across = whitening_across(np.ascontiguousarray(gram.transpose(1, 2, 0)))
+        gram = np.ascontiguousarray(across.transpose(2, 0, 1))
     else:
         for j in range(n_matrices):
             upper, failed = dpotrf(gram[j])
@@ -64,12 +64,14 @@ def whitening(gram: np.ndarray, sizes: np.ndarray, added: Any, free: Any) -> np.
     return gram if free is None else gram * free[:, None]
 
 
-def _by_columns(gram: np.ndarray) -> np.ndarray:
-    """Orthonormalise the unit vectors in all the inner products at once."""
-    gram = np.ascontiguousarray(gram.transpose(1, 2, 0))
-    K = np.zeros_like(gram)
+def whitening_across(gram: np.ndarray) -> np.ndarray:
+    """Return K for matrices that lie along the last axis, by Gram and Schmidt."""
+    K = np.zeros(gram.shape)
     for j in range(len(gram)):
+        if not j:
+            K[0, 0] = 1 / np.sqrt(gram[0, 0])
+            continue
         inside = np.einsum("ikg,ig->kg", K[:j, :j], gram[:j, j])
-        K[j, j] = unit = (gram[j, j] - np.einsum("kg,kg->g", inside, inside)) ** -0.5
+        K[j, j] = unit = 1 / np.sqrt(gram[j, j] - np.einsum("kg,kg->g", inside, inside))
         K[:j, j] = np.einsum("ikg,kg->ig", K[:j, :j], inside) * -unit
-    return np.ascontiguousarray(K.transpose(2, 0, 1))
+    return K

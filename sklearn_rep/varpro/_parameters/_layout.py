@@ -64,6 +64,8 @@ class Layout:
     def unflatten(self, flat: Any) -> Any:
         """Return the last axis in the form of theta0: an array, or a dict of arrays."""
         leading = tuple(flat.shape[:-1])
+        if not (self.named or self.hidden) and len(self.shapes["theta"]) == 1:
+            return flat
         blocks = {
             name: flat[..., self.slices[name]].reshape(leading + shape)
             for name, shape in self.shapes.items()

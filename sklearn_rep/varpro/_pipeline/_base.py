@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import chain
 from typing import Any
 
@@ -52,6 +53,7 @@ class Settings:
     n_init: int
     max_iter: int | None
     tol: float | None
+    random_state: Any
     are_classes: bool  # whether the targets are the signs of classes
     table: Table | None = None  # that of a network
     offset: Any = None
@@ -83,15 +85,19 @@ class Pipeline(ABC):
     origin = 0.0
     is_cut = False  # whether autograd misses a part of the derivative
 
-    def __init__(self, settings: Settings, data: Data, random: Random) -> None:
+    def __init__(self, settings: Settings, data: Data, device: torch.device) -> None:
         self.settings = settings
         self.data = data
-        self.random = random
+        self.device = device
         self.noise = NOISES[settings.noise]
         self.is_map = not settings.share_theta
         self._set_up()
         self.solver = self._solver()
         self._check_size()
+
+    @cached_property
+    def random(self) -> Random:
+        return Random(self.settings.random_state, self.device)
 
     @property
     def judge(self) -> Judge:
@@ -124,15 +130,16 @@ class Pipeline(ABC):
         size, total, unit = n_targets, None, "step"
         if self.is_map:
             width = max(n_rows, (self.n_basis + self.layout.size + 2) ** 2)
-            size = max(1, _CHUNK_CELLS[self.random.device.type == "cpu"] // width)
+            size = max(1, _CHUNK_CELLS[self.device.type == "cpu"] // width)
             total, unit = n_targets, "curve"
         results = []
-        bar = tqdm(total=total, unit=unit, disable=not verbose)
-        with bar, torch.no_grad(), np.errstate(all="ignore"):
+        progress = tqdm(total=total, unit=unit) if verbose else nullcontext()
+        with progress as bar, torch.no_grad(), np.errstate(all="ignore"):
             self.solver.report = None if self.is_map else partial(_advance, bar)
             for first in range(0, n_targets, size):
                 results.append(self._fit_targets(slice(first, first + size)))
-                bar.update(len(results[-1].loss) * self.is_map)
+                if bar is not None and self.is_map:
+                    bar.update(len(results[-1].loss))
         result = joined(results)
         if result.history is not None:
             self.history = result.history[0]
@@ -146,7 +153,7 @@ class Pipeline(ABC):
         """
         data, theta = (
             self.data,
-            to_tensor(result.theta, self.random.device, torch.float64),
+            to_tensor(result.theta, self.device, torch.float64),
         )
         n_cells = len(data.rows) * (1 if self.settings.are_classes else data.y.shape[1])
         is_trained = self.budget and self.solver.max_iter and not data.upper.any()
@@ -190,7 +197,7 @@ class Pipeline(ABC):
             return (
                 torch.from_numpy(values)
                 .unsqueeze(int(self.is_map))
-                .to(self.random.device)
+                .to(self.device)
             )
 
         curves, root, upper = map(grouped, (Y, *data.roots(weights)))
@@ -209,14 +216,17 @@ class Pipeline(ABC):
             return QRSolution
         return gram_solution(m, n_rows)
 
-    def fit_from(self, problem: Problem, start: Tensor, n_init: int = 1) -> Result:
+    def fit_from(
+        self, problem: Problem, start: Tensor, n_init: int = 1, solver: Any = None
+    ) -> Result:
         """Keep each group's best run, from the start and from restarts.
 
         Groups whose normal equations prove too coarse are fitted again by QR.
         """
         project = problem.parameters.project
         restarts = (project(self._restart(problem, start)) for _ in range(n_init - 1))
-        runs = (self.solver.run(problem, first) for first in chain([start], restarts))
+        solver = solver or self.solver
+        runs = (solver.run(problem, first) for first in chain([start], restarts))
         run = reduce(lambda a, b: where(host(b.loss < a.loss), b, a), runs)
         result = self._result(problem, run)
         errors = result.errors
@@ -310,7 +320,7 @@ def replace_groups(
     by_field(put, result, other)
 
 
-def _advance(bar: tqdm, loss: Any) -> None:
-    if not bar.disable:
+def _advance(bar: tqdm | None, loss: Any) -> None:
+    if bar is not None:
         bar.set_postfix(loss=float(loss), refresh=False)
         bar.update()

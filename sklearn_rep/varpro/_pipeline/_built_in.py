@@ -90,7 +90,13 @@ class BuiltInPipeline(FunctionPipeline):
             theta, rivals = self._search.best(rest)
         start = problem.parameters.project(beside(theta, self.X))
         result = self._fit(problem, start, n_init)
-        return result if result.rivals is None else result._replace(rivals=rivals)
+        if result.rivals is None:
+            return result
+        return result._replace(rivals=rivals, is_good=result.is_good & ~rivals.any(1))
+
+    def _fit(self, problem: Problem, start: Tensor, n_init: int = 1) -> Result:
+        result = super()._fit(problem, start, n_init)
+        return result._replace(is_good=self.judge.are_good(result))
 
     def _restart(self, problem: Problem, first: Tensor) -> Tensor:
         curves = self._to_search(problem, first * torch.nan)

@@ -12,9 +12,9 @@ from ...exceptions import BasisWarning
 from .._bases._checks import tried
 from .._bases._derivatives import compared, is_cut_towards
 from .._bases._fitted import model_of
-from .._bases._models import MAX_JACOBIAN_ENTRIES, FunctionModel
+from .._bases._models import MAX_JACOBIAN_ENTRIES, FunctionModel, Model
 from .._bases._module import ModuleBasis
-from .._linear import Rules
+from .._linear import Rules, host
 from .._parameters._parameters import Parameters
 from .._problem._data import checked_equality
 from .._problem._noise import order_of
@@ -22,8 +22,9 @@ from .._problem._problem import Problem
 from .._result._result import Result
 from .._solvers import Run
 from .._starts._given import check_inside, laid_out, of_network, random_start
+from .._starts._sketch import Sketch
 from .._starts._symmetry import parted, uncrossed
-from .._tables import beside
+from .._tables import beside, joined, rows_of, take
 from ._base import MAX_FEW_PARAMETERS, Pipeline, replace_groups
 
 MAX_DENSE_CELLS = 500_000_000  # 4 GB in float64
@@ -31,6 +32,8 @@ MAX_DENSE_CELLS = 500_000_000  # 4 GB in float64
 _COLUMNS_PER_PARAMETER = 10
 # A curve of a map may start from the best of the fits of so many others.
 N_EXAMPLES = 24
+_EXAMPLES_TOL = 0.1
+_SKETCHED_CURVES = 1000
 _CUT = (
     "The derivative of {} by {} from autograd disagrees with finite differences. "
     "torch.tensor, math, float and detach cut it: use torch.stack and torch's functions."
@@ -46,6 +49,7 @@ class FunctionPipeline(Pipeline):
 
     given: Tensor  # the start of all groups, or of each; NaN where it is to be found
     is_compared = False  # whether autograd has been held against differences
+    sketches: list[Sketch | None] | None = None  # the one of a map, once it is sought
 
     def _set_up(self) -> None:
         settings, X = self.settings, self.data.X
@@ -56,7 +60,7 @@ class FunctionPipeline(Pipeline):
                 "sample of the rows."
             )
         check_dense_size(X, X.shape[0], "A given basis")
-        self.X = X = torch.from_numpy(as_float64(X)).to(self.random.device)
+        self.X = X = torch.from_numpy(as_float64(X)).to(self.device)
         self.order = order_of(X) if self.noise.follows_fit else None
         self.basis = self.function = settings.basis
         self.rules = Rules(
@@ -75,16 +79,19 @@ class FunctionPipeline(Pipeline):
             settings.coef_constraint, self.n_basis, settings.positive, X.device
         )
         self.rules = self.rules._replace(equality=equality)
-        options = self.origin, self.layout, settings.fit_intercept
-        self.model = model_of(
-            self.function, settings.offset, X, *options, clip=self.parameters.clip
-        )
+        self.model = self._model(X)
         m, p = self.n_basis + 2, self.layout.size  # with intercept and offset
         size = len(X) * m * max(p, m // _COLUMNS_PER_PARAMETER)
         size = max(size, self.data.y.shape[1] * m * (m + p))
         is_single = not self.data.upper.any() and self.dtype == torch.float64
         is_few = p <= MAX_FEW_PARAMETERS and size <= MAX_JACOBIAN_ENTRIES
         self.is_small = self.is_map or (is_single and is_few)
+
+    def _model(self, X: Tensor) -> Model:
+        settings, parameters = self.settings, self.parameters
+        options = self.origin, self.layout, settings.fit_intercept
+        clip = None if parameters.lower is None else parameters.clip
+        return model_of(self.function, settings.offset, X, *options, clip=clip)
 
     def _set_parameters(self, floors: np.ndarray | None = None) -> None:
         """Set the layout, the parameters and the given start."""
@@ -203,7 +210,40 @@ class FunctionPipeline(Pipeline):
     def _fit(self, problem: Problem, start: Tensor, n_init: int = 1) -> Result:
         if self.solver.max_iter and self.is_small:
             start = parted(problem, start)
-        return self.fit_from(problem, start, n_init)
+        if n_init > 1 or (sketch := self._sketch(problem, start)) is None:
+            return self.fit_from(problem, start, n_init)
+        first, moves = host(start), problem.parameters.moves()
+        if isinstance(self.model, FunctionModel):  # as in the solver's first steps
+            moves = moves._replace(scales=(first != 0).all(0))
+        theta, is_near = sketch.minima(problem, first, moves, self.solver.tol)
+        solver = replace(self.solver, is_near=True)  # type: ignore[call-arg]
+        if is_near.all():
+            result = self.fit_from(problem, beside(theta, start), 1, solver)
+            return result._replace(start=first)
+        near, far = np.flatnonzero(is_near), np.flatnonzero(~is_near)
+        results = [self.fit_from(problem.take(far), rows_of(start, far))]
+        if len(near):
+            ends = beside(theta[near], start)
+            results.append(self.fit_from(problem.take(near), ends, 1, solver))
+        return take(joined(results), np.append(far, near).argsort())._replace(start=first)
+
+    def _sketch(self, problem: Problem, start: Tensor) -> Sketch | None:
+        """Return a sketch, for many plain least-squares fits with the same weights."""
+        rules, lower = problem.rules, problem.parameters.lower
+        is_plain = rules.unconstrained and not (rules.alpha or self.noise.follows_fit)
+        is_alike = not problem.has_gaps and (lower is None or lower.ndim == 1)
+        is_worth = len(start) >= _SKETCHED_CURVES and self.settings.max_iter is None
+        if not (is_plain and is_alike and is_worth and self.model.offset is None):
+            return None
+        if self.sketches is None:
+            chosen = np.linspace(0, len(start) - 1, N_EXAMPLES).astype(int)
+            rough = replace(self.solver, tol=_EXAMPLES_TOL, max_iter=N_EXAMPLES)
+            ends = host(rough.run(problem.take(chosen), rows_of(start, chosen)).theta)
+            self.sketches = [Sketch.of(problem, ends, self._on_rows)]
+        return self.sketches[0]
+
+    def _on_rows(self, rows: np.ndarray) -> Model:
+        return self._model(rows_of(self.X, rows)).by_differences()
 
     def _nearest(self, problem: Problem, examples: Tensor) -> Tensor:
         """Return for each curve the example whose columns take up the most of it."""

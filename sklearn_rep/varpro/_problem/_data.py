@@ -16,6 +16,15 @@ from ..._core import as_float64, check_weights, from_tensor, plain, to_tensor
 MAX_SORTED_CELLS = 2_000_000
 
 
+def are_clean(X: Any, y: Any) -> bool:
+    """Tell whether X and y are finite float64 arrays that validation would return."""
+    if not all(type(a) is np.ndarray and a.dtype == np.float64 for a in (X, y)):
+        return False
+    are_shaped = X.ndim == 2 and y.ndim in (1, 2) and len(X) == len(y)
+    is_small = 0 < X.size <= MAX_SORTED_CELLS and 0 < y.size <= MAX_SORTED_CELLS
+    return are_shaped and is_small and np.isfinite(X).all() and np.isfinite(y).all()
+
+
 def split_mask(values: Any) -> tuple[Any, np.ndarray | None]:
     """Return the user's y with a stand-in for each masked cell, and which are seen."""
     if not np.ma.isMaskedArray(values):
@@ -123,7 +132,7 @@ class Data(NamedTuple):
     def curves(self, targets: Any = slice(None)) -> tuple[np.ndarray, Any]:
         """Return some targets as float64 rows, 0 where unseen, and any weights so."""
         Y = self.y[:, targets]
-        is_whole = np.array_equal(self.rows, np.arange(len(Y)))
+        is_whole = len(self.rows) == len(Y) and (self.rows[1:] > self.rows[:-1]).all()
         Y = as_float64((Y if is_whole else Y[self.rows]).T)
         if self.weights is None:
             return Y, None

@@ -74,15 +74,16 @@ class Poisson(Noise):
     follows_fit = True
 
     def first_weights(self, Y: Tensor, weights: Tensor, order: Tensor | None) -> Tensor:
-        Y, weights = Y.mean(-2, keepdim=True), weights.amax(-2, keepdim=True)
+        if Y.shape[-2] > 1:
+            Y, weights = Y.mean(-2, keepdim=True), weights.amax(-2, keepdim=True)
         if order is not None:
-            seen = (weights > 0).expand_as(Y)
-            sums, counts = (_window_sums(a, order) for a in (Y * seen, seen.to(Y)))
+            seen = weights.sign()
+            sums, counts = (_window_sums(a, order) for a in (Y * seen, seen))
             Y = sums / counts.clamp(min=1)
         return (Y + 1).reciprocal()
 
     def level(self, Y: Tensor, residual: Tensor, weights: Tensor) -> Tensor:
-        return _FLOOR_SHARE * _mean(Y, weights > 0).clamp(*_FLOOR_COUNTS)
+        return _FLOOR_SHARE * _mean(Y, weights.sign()).clamp(*_FLOOR_COUNTS)
 
     def weigh(
         self, Y: Tensor, residual: Tensor, level: Tensor | None
@@ -100,7 +101,7 @@ class Poisson(Noise):
         """Newton's curvature is count / fit. Under Fisher's, 1, small counts swing."""
         assert level is not None
         cost, weights = self.weigh(Y, residual, level)
-        shares = (residual * weights).mul_(Y - residual > level)
+        shares = (residual * weights).mul_((Y - residual).sub_(level).relu_().sign_())
         curvature = shares.mul_(_NEWTON_SHARE).add_(1)
         return cost, weights.mul_(curvature), residual / curvature
 
@@ -192,10 +193,11 @@ def _typical_size(Y: Tensor, values: Tensor, weights: Tensor) -> Tensor:
 
 def _window_sums(values: Tensor, order: Tensor) -> Tensor:
     """Sum each cell and its neighbours in x."""
-    half = _WINDOW // 2
-    totals = pad(values.index_select(-1, order), (half + 1, half)).cumsum(-1)
+    half, is_sorted = _WINDOW // 2, bool((order[1:] > order[:-1]).all())
+    values = values if is_sorted else values.index_select(-1, order)
+    totals = pad(values, (half + 1, half)).cumsum(-1)
     sums = totals[..., _WINDOW:] - totals[..., :-_WINDOW]
-    return sums.index_select(-1, order.argsort())
+    return sums if is_sorted else sums.index_select(-1, order.argsort())
 
 
 def _windows(Y: Tensor, weights: Tensor, order: Tensor) -> Tensor:

@@ -29,6 +29,7 @@ class Result(NamedTuple):
     goodness: Any = None
     # Marks the entries of theta that differ in another minimum that is about as low.
     rivals: Any = None
+    is_good: Any = None  # the verdict, once it is known
     history: Any = None  # for one group, an array that holds `Run.history` as an object
 
 

@@ -18,6 +18,8 @@ from ._significance import are_noise
 _CANCELLING_SHARE = 3
 _MAX_NAMED = 20  # columns in one message
 
+Faults = dict[str, np.ndarray]
+
 # What a map's warning says of some curves, and what any warning says of their fault.
 _OF_THE_SEARCH = {
     "are not finite": "Rescale X and y, or change theta0.",
@@ -63,15 +65,19 @@ class Judge:
     has_known_noise: bool
 
     def are_good(self, result: Result) -> Any:
+        if result.is_good is not None:
+            return result.is_good
         with np.errstate(all="ignore"):
-            return _are_clear(self._faults(result))
+            _, first, others = self._faults(result)
+        return ~np.concatenate([*first.values(), *others.values()], 1).any(axis=1)
 
     def verdict(self, result: Result, is_map: bool) -> tuple[np.ndarray, list[str]]:
         """Return which fits ended well, and the causes of the others, with a warning."""
-        with np.errstate(all="ignore"):
-            faults = self._faults(result)
-        if (is_good := _are_clear(faults)).all():
+        if (is_good := self.are_good(result)).all():
             return is_good, []
+        with np.errstate(all="ignore"):
+            judged, first, others = self._faults(result)
+        faults = first | {fault: marks & judged for fault, marks in others.items()}
         found = {fault: marks for fault, marks in faults.items() if marks.any()}
         causes = [
             f"{marks.any(axis=1).sum():,} {fault}. " * is_map
@@ -85,10 +91,11 @@ class Judge:
         )
         return is_good, causes
 
-    def _faults(self, result: Result) -> dict[str, np.ndarray]:
+    def _faults(self, result: Result) -> tuple[np.ndarray, Faults, Faults]:
         """Mark each fault by group: as a whole, by column, or by entry of theta.
 
-        A fit that is not finite, or that has no signal, is not judged further.
+        A fit that is not finite, or that has no signal, has one of the first faults. The
+        others count only for the groups that are marked as judged further.
         """
         judged = np.isfinite(result.loss)[:, None]
         is_open = ~result.has_ended[:, None]
@@ -126,7 +133,7 @@ class Judge:
             }
         others["had not ended within max_iter"] = is_open & is_cut
         others["have stalled"] = is_open & ~is_cut
-        return first | {fault: marks & judged for fault, marks in others.items()}
+        return judged, first, others
 
     def _explained(self, fault: str, marks: np.ndarray, theta: np.ndarray) -> str:
         text, counts = (_OF_THE_SEARCH | _OF_THE_DATA)[fault], marks.sum(axis=0)
@@ -140,7 +147,3 @@ class Judge:
             columns = np.flatnonzero(counts)[:_MAX_NAMED].tolist()
             fields["columns"] = [j if j < n_basis else "intercept" for j in columns]
         return text.format(**fields)
-
-
-def _are_clear(faults: dict[str, np.ndarray]) -> np.ndarray:
-    return ~np.concatenate(list(faults.values()), 1).any(axis=1)

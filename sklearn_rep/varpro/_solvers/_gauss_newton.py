@@ -6,14 +6,15 @@ import numpy as np
 from torch import Tensor
 
 from .._bases._models import FunctionModel
-from .._linear import host
+from .._linear import dot, host
 from .._problem._problem import Problem
 from .._tables import beside, joined
 from ._solver import Run, Solver
 from ._trust_region import State, Working, evaluate, minimise
 
-# About a ten-thousandth of a standard error, and all that differences can give.
+# About a ten-thousandth of a standard error.
 LOOSE_TOL = 1e-5
+_DIFFERENCES_TOL = 1e-7  # all that differences can give
 # Weights that follow the fit begin from a rough one under steady weights.
 _ROUGH_TOL = 0.3
 _ROUND_TOL = 1e-3  # of a fit whose noise level will be set again
@@ -27,6 +28,7 @@ class GaussNewton(Solver):
     name = "gauss-newton"
     max_iter: int = 300
     tol: float = 1e-10
+    is_near: bool = False  # whether the starts are next to their minima
 
     def run(self, problem: Problem, start: Tensor) -> Run:
         """Fit under steady weights, and then under those that follow the fit.
@@ -40,12 +42,13 @@ class GaussNewton(Solver):
             steady, tol = problem.steady(self.order), max(self.tol, _ROUGH_TOL)
         else:
             steady, tol = problem.compressed(), self.tol
-        if isinstance(steady.model, FunctionModel) and not steady.linear.is_precise:
+        is_rough = not (steady.linear.is_precise or self.is_near)
+        if is_rough and isinstance(steady.model, FunctionModel):
             rough = steady._replace(
                 model=replace(steady.model, has_graph=False),
                 parameters=steady.parameters._replace(scales=host(start) != 0),
             )
-            stages.run(rough, max(tol, LOOSE_TOL), most=_RELATIVE_STEPS)
+            stages.run(rough, max(tol, _DIFFERENCES_TOL), most=_RELATIVE_STEPS)
         state = stages.run(steady, tol)
         if not noise.follows_fit:
             return stages.end()._replace(state=state if steady is problem else None)
@@ -108,5 +111,7 @@ class _Stages:
         history[0] = squares / 2
         if problem.rules.alpha or problem.decay:
             history[1] = host(problem.penalty(at, beside(coef, at)))
-        history[2] = host(problem.parameters.gap(at, beside(-pull, at)))
+        history[2] = np.sqrt(dot(pull, pull))
+        if problem.parameters.is_constrained:
+            history[2] = host(problem.parameters.gap(at, beside(-pull, at)))
         return history

@@ -80,14 +80,16 @@ def best_combination(curves: Problem, columns: Tensor, known: int, n: int) -> np
     `columns` is (1, m, n_samples), with the candidates before the `known` last ones.
     """
     weighted = columns if curves.root is None else columns * curves.weights
-    gram, right = products(weighted, columns), products(curves.Y, weighted)
+    gram = products(weighted, columns)
+    right = host(curves.Y @ weighted.squeeze(0).mT)
     count = columns.shape[1] - known
     if known:
         inner = gram[:, count:, count:]
         K = whitening(inner, inner.diagonal(0, 1, 2), 0.0, None)
         inside = gram[:, :count, count:] @ K
         across = inside.swapaxes(1, 2)
-        right = right[:, :, :count] - right[:, :, count:] @ K @ across
+        carried = right[:, :, count:] @ (K @ across)
+        right = right[:, :, :count] - carried
         sizes, gram = gram.diagonal(0, 1, 2), gram[:, :count, :count] - inside @ across
     else:
         sizes = gram.diagonal(0, 1, 2)

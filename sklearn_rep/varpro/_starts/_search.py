@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ..._core import row_slices
 from .._bases._grid import Vacancy
 from .._bases._mixture import Mixture, Piece
 from .._linear import host, squared
@@ -29,6 +28,7 @@ _POLISHING_TOL = 1e-2
 # While more components than this are to come, only the best candidate is added.
 _CAREFUL_COMPONENTS = 4
 _MAX_COMBINATIONS = 3000
+_COMBINED_CELLS = 2**19  # of the curves whose combinations are scored together
 # The curves searched together have so many steps of x in all.
 _SEARCHED_STEPS = 2**16
 
@@ -97,9 +97,10 @@ class StartSearch:
         columns = self.options.model(curves, wide)(theta).columns
         columns = columns.roll(-wide.columns[i].start, 1) if i else columns
         known = columns.shape[1] - count
+        size = max(1, _COMBINED_CELLS // (comb(count, n) * n + len(self.x)))
         chosen = [
-            best_combination(curves.take(some), columns, known, n)
-            for some in row_slices(len(curves.Y), comb(count, n) * n * n)
+            best_combination(curves.take(slice(j, j + size)), columns, known, n)
+            for j in range(0, len(curves.Y), size)
         ]
         own = pool[0, 0, np.vstack(chosen)]
         return np.hstack([own, shared.repeat(len(own), 0)])
