@@ -98,15 +98,16 @@ class Mixture:
         return np.array([name in getattr(p, kind) for p, name in self.names], bool)
 
     def reach(self) -> np.ndarray:
-        """Mark the columns of each entry's component. A shared entry has none."""
+        """Mark the columns of each entry's component. A shared entry has its part's."""
         marks = np.zeros((len(self.names), self.n_columns), bool)
-        for part, count, (own, _), columns in zip(
+        for part, count, (own, shared), columns in zip(
             self.parts, self.counts, self.entries, self.columns, strict=True
         ):
             if count:
                 of_entry = np.arange(own.stop - own.start) % count
                 of_column = np.arange(part._n_columns(count)) // part._n_columns(1)
                 marks[own, columns] = of_entry[:, None] == of_column
+                marks[shared, columns] = True
         return marks
 
     def signed(self) -> tuple[int, ...]:

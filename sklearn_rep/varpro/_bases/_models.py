@@ -179,7 +179,7 @@ class FunctionModel(Model):
         return replace(self, offset=offset, has_graph=False)
 
     def values(self, theta: Tensor) -> Tensor:
-        with torch.set_grad_enabled(self.has_graph):
+        with torch.enable_grad():
             return self.function(theta.to(self.dtype)).to(self.dtype)
 
     def _design(self, theta: Tensor) -> Design:

@@ -46,8 +46,13 @@ def measured_response(
     during = x.clamp(times[0], times[-1])
     after = (x - times[-1]).clamp(min=0)
     kept = (after * -lifetime.reciprocal()).exp()
-    if is_fixed:  # most x lie after a short response
-        points, index = during.unique(return_inverse=True)
+    # torch.vmap cannot follow a shifted x here, and is only ever used with gradients.
+    if is_fixed or not torch.is_grad_enabled():
+        # Most x lie after a short response, and need only the value at its end.
+        is_kept = ~(x >= times[-1]).reshape(-1, x.shape[-1]).all(0)
+        end = times[-1].expand(*x.shape[:-1], 1)
+        points = torch.cat([end, during[..., is_kept]], -1)
+        index = is_kept.cumsum(0) * is_kept
         parts = (
             part.gather(-1, index.expand(*part.shape[:-1], -1))
             for part in _during(points, lifetime, times, heights)

@@ -35,7 +35,7 @@ _SHRINKING = 0.9
 _SMALL_OFFSET = 1e-3
 _SMALL_ROUNDINGS = 1e3
 # The groups of one evaluation hold about so many values, which stay in a CPU's cache.
-_CACHED_CELLS = 2**18
+_CACHED_CELLS = 2**19
 
 
 class Working(NamedTuple):

@@ -76,7 +76,7 @@ class Options:
     def scored(
         self, curves: Problem, trial: Trial, i: int
     ) -> tuple[np.ndarray, np.ndarray, Vacancy]:
-        """Return the candidates for a part's next place, their costs, and that place."""
+        """Return the candidates for a part's next place, their scores, and that place."""
         part, (found, shared) = self.goal.parts[i], trial.mixture.split(trial.theta)[i]
         point = self.posed(curves, trial.mixture).evaluate(beside(trial.theta, self.x))
         rows = point.design.columns
@@ -85,17 +85,18 @@ class Options:
             rows = torch.cat([rows, point.design.effects(point.coef)[:, 0]], 1)
         remainder = Remainder(curves, rows, curves.Y)
 
-        def costs(own: np.ndarray) -> np.ndarray:
-            left = remainder.costs(part, self.x, Piece(own, shared))
-            return left + self.prior(i, own)
+        def scores(own: np.ndarray) -> np.ndarray:
+            found = remainder.scores(part, self.x, Piece(own, shared))
+            found[0] += self.prior(i, own)
+            return found
 
         lower, upper = self.bounds(curves, i, found.shape[2])
         widest = np.stack([lower.min(0)[:, 0], upper.max(0)[:, 0]])
         known = remainder.residual, curves.weights, found
-        vacancy = Vacancy(self.grids[i], *known, widest, costs)
+        vacancy = Vacancy(self.grids[i], *known, widest, lambda own: scores(own)[0])
         pools = [pool.clip(lower, upper) for pool in part._candidates(vacancy)]
         whole = [np.broadcast_to(p, (len(found), *p.shape[1:])) for p in pools]
-        return np.concatenate(whole, 2), np.hstack(list(map(costs, pools))), vacancy
+        return np.concatenate(whole, 2), np.dstack(list(map(scores, pools))), vacancy
 
     def bounds(self, curves: Problem, i: int, place: int) -> Iterator[np.ndarray]:
         """Yield both bounds of a part's component, (n_curves or 1, n_names, 1)."""
@@ -110,10 +111,14 @@ class Options:
         """Add one of the best unlike candidates to a part, or split a component."""
         part, pieces = self.goal.parts[i], trial.mixture.split(trial.theta)
         found = pieces[i].own
-        pool, costs, vacancy = self.scored(curves, trial, i)
+        pool, (costs, signs), vacancy = self.scored(curves, trial, i)
+        sign = np.take_along_axis(signs, costs.argmin(1)[:, None], 1)
+        # A broad peak and a dip beside it score alike, so the other sign is tried too.
+        others = [np.where(signs * sign < 0, costs, np.inf)] * int(n_new > 1 and sign.any())
         owns = []
-        for _ in range(n_new):
-            new = np.take_along_axis(pool, costs.argmin(1)[:, None, None], 2)
+        for own in [costs] * n_new + others:
+            own = np.where(np.isinf(own).all(1, keepdims=True), costs, own)
+            new = np.take_along_axis(pool, own.argmin(1)[:, None, None], 2)
             owns.append(np.concatenate([found, new], 2))
             costs[part._likeness(vacancy.grid, pool, new) > _ALIKE] = np.inf
         if n_split and found.size and (halves := part._halves(found)) is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from .._bases._mixture import Part, Piece
-from .._linear import dot, finite, host, products, squared, whitening
+from .._linear import finite, host, products, squared, whitening
 from .._problem._problem import Problem
 from .._tables import beside
 
@@ -34,19 +34,23 @@ class Remainder:
         # Both carry the weights, so that the candidates' columns need none.
         self.unit, self.residual = curves.weigh(unit), curves.weigh(residual)
 
-    def costs(self, part: Part, x: Tensor, pool: Piece) -> np.ndarray:
-        """Return the logarithm of the squares that each candidate would leave."""
+    def scores(self, part: Part, x: Tensor, pool: Piece) -> np.ndarray:
+        """Return the logarithm of the squares that each candidate would leave.
+
+        They are stacked on the sign that its coefficient would have.
+        """
         own, shared = pool
         n_values = self.residual.shape[0] * len(x) * part._n_columns(1)
         size = max(1, _CANDIDATE_CELLS // n_values)
-        gains = [
+        parts = [
             self._gains(part._columns(x, own[:, :, i : i + size], shared), part)
             for i in range(0, own.shape[2], size)
         ]
-        left = np.maximum(self.squares - np.hstack(gains), 0.0)
-        return np.log(left + EXACT_SHARE * self.squares + 1e-300)
+        gains, signs = map(np.hstack, zip(*parts, strict=True))
+        left = np.maximum(self.squares - gains, 0.0)
+        return np.stack([np.log(left + EXACT_SHARE * self.squares + 1e-300), signs])
 
-    def _gains(self, columns: Tensor, part: Part) -> np.ndarray:
+    def _gains(self, columns: Tensor, part: Part) -> tuple[np.ndarray, np.ndarray]:
         """Return the fall of the squares for each candidate's group of columns."""
         width, weights = part._n_columns(1), self.curves.weights
         inside, overlap = (
@@ -71,7 +75,7 @@ class Remainder:
             pull = pull * scale[:, None]
             steps.append((own, rest, scale, pull))
             gains = gains + np.einsum("ctk,ctk->ck", pull, pull)
-        return finite(gains)
+        return finite(gains), np.sign(pull[:, 0]) * (width == 1)
 
 
 def best_combination(curves: Problem, columns: Tensor, known: int, n: int) -> np.ndarray:
@@ -79,9 +83,13 @@ def best_combination(curves: Problem, columns: Tensor, known: int, n: int) -> np
 
     `columns` is (1, m, n_samples), with the candidates before the `known` last ones.
     """
-    weighted = columns if curves.root is None else columns * curves.weights
-    gram = products(weighted, columns)
-    right = host(curves.Y @ weighted.squeeze(0).mT)
+    rows, weights = columns.squeeze(0), curves.weights
+    if len(weights) == 1:
+        gram = products(columns * weights, columns)
+    else:
+        pairs = (rows[:, None] * rows).flatten(0, 1)
+        gram = host(weights[:, 0] @ pairs.T).reshape(-1, len(rows), len(rows))
+    right = host(curves.weigh(curves.weigh(curves.Y)) @ rows.T)
     count = columns.shape[1] - known
     if known:
         inner = gram[:, count:, count:]
@@ -98,18 +106,18 @@ def best_combination(curves: Problem, columns: Tensor, known: int, n: int) -> np
     blocks = gram[:, sets[:, :, None], sets[:, None]].reshape(-1, n, n)
     K = whitening(blocks, sizes, _LEAST_NOVELTY * sizes, None)
     K = finite(K).reshape(len(gram), -1, n, n)
-    if len(gram) == 1:  # the combinations' axis goes first, and the curves in one matrix
-        flat = right.reshape(-1, count).T[sets]
-        parts = K[0].swapaxes(1, 2) @ flat
-        gains = np.einsum("sic,sic->cs", parts, parts)
-        coef = (K[0] @ parts).min(1).T if curves.rules.positive else None
+    if len(gram) == 1:  # One product then whitens all combinations of all curves.
+        whole = np.zeros((count, n, len(sets)))
+        whole[sets.T, :, np.arange(len(sets))] = K[0].swapaxes(0, 1)
+        parts = right.reshape(-1, count) @ whole.reshape(count, -1)
+        parts = parts.reshape(len(right), -1, n, len(sets))
     else:
-        parts = np.einsum("csi,csij->csj", right[:, 0, sets], K)
-        gains = dot(parts, parts)
-        coef = dot(K, parts[:, :, None]).min(2) if curves.rules.positive else None
-    if coef is not None and right.shape[1] == 1:
-        gains = np.where(coef >= 0, gains, -1 / gains)
-    return sets[gains.reshape(len(right), -1, len(sets)).sum(1).argmax(1)]
+        parts = np.einsum("ctsi,csij->ctjs", right[:, :, sets], K)
+    gains = np.einsum("ctjs,ctjs->cs", parts, parts)
+    if curves.rules.positive and right.shape[1] == 1:
+        is_allowed = np.einsum("csij,cjs->cis", K, parts[:, 0]).min(1) >= 0
+        gains = np.where(is_allowed, gains, -1 / gains)
+    return sets[gains.argmax(1)]
 
 
 @cache

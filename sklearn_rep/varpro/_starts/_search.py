@@ -28,7 +28,7 @@ _POLISHING_TOL = 1e-2
 # While more components than this are to come, only the best candidate is added.
 _CAREFUL_COMPONENTS = 4
 _MAX_COMBINATIONS = 3000
-_COMBINED_CELLS = 2**19  # of the curves whose combinations are scored together
+_COMBINED_CELLS = 2**20  # of the curves whose combinations are scored together
 # The curves searched together have so many steps of x in all.
 _SEARCHED_STEPS = 2**16
 
@@ -157,7 +157,9 @@ class StartSearch:
     def _exchanged(self, batch: Batch, trial: Trial) -> Trial:
         """Go on with the curves that a round of exchanges has helped."""
         n_components, options = sum(self.goal.counts), self.options
-        if n_components == 1:
+        is_easy = all(self.goal.parts[i]._has_one_valley for i in self.order)
+        # Two decays have just been tried both ways: by adding one, and by splitting.
+        if n_components <= 1 + is_easy:
             return trial
         index = np.arange(len(trial.cost))
         for _ in range(n_components):

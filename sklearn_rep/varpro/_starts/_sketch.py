@@ -23,8 +23,8 @@ from .._tables import beside
 _PRECISION = 1e-9
 _AROUND = 0.25
 _MAX_SHARE = 1 / 3  # of the rows; a larger subspace saves too little
-_MAX_STEPS = 12
-_BLOCK = 2048  # curves, whose values stay in a CPU's cache
+_MAX_STEPS = 10
+_LAST_STEP = 30  # as a multiple of the tolerance
 
 
 class Sketch(NamedTuple):
@@ -60,16 +60,17 @@ class Sketch(NamedTuple):
         Y = host(beside(self.span, curves) @ curves.T)
         outside = (host(curves.norm(dim=1)) ** 2 - np.einsum("rg,rg->g", Y, Y)).clip(0)
         theta, has_settled = start.copy(), np.zeros(len(start), bool)
-        for first in range(0, len(theta), _BLOCK):
-            left = np.arange(first, min(first + _BLOCK, len(theta)))
-            for _ in range(_MAX_STEPS):
-                step, gain, squares = self._step(problem, theta[left], Y.take(left, 1))
-                theta[left] = moves.clip(moves.moved(theta[left], step))
-                # The step that was just taken has gained another digit or two.
-                is_open = gain > (10 * tol) ** 2 * (squares + outside[left])
-                has_settled[left] = ~is_open & np.isfinite(gain)
-                if not len(left := left[is_open]):
-                    break
+        left = np.arange(len(theta))
+        for _ in range(_MAX_STEPS):
+            step, gain, squares = self._step(problem, at := theta.take(left, 0), Y)
+            theta[left] = moves.clip(moves.moved(at, step))
+            # The step that was just taken has gained another digit or two.
+            is_open = gain > (_LAST_STEP * tol) ** 2 * (squares + outside[left])
+            has_settled[left] = ~is_open & np.isfinite(gain)
+            if not is_open.all():
+                left, Y = left[is_open], Y.compress(is_open, 1)
+            if not len(left):
+                break
         return theta, has_settled
 
     def _step(
