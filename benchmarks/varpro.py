@@ -15,7 +15,7 @@ from sklearn_rep.varpro import Exponentials
 from . import varpro_nist
 from ._common import DATA, main, table, timed
 from .varpro_applications import autoencoder, deconvolution, dictionary, few_shot
-from .varpro_curves import BASES, decay_curves, random_problem
+from .varpro_curves import decay_curves
 
 
 def _scipy(case, start, **options):
@@ -139,36 +139,12 @@ def coverage():
     table(rows)
 
 
-def starts():
-    """Fits with no theta0 whose loss is at most 0.1% above a fit from the truth."""
-    rows = []
-    for kind in BASES:
-        runs = []
-        for seed in range(200):
-            basis, X, y, theta = random_problem(kind, np.random.default_rng(seed))
-            model, seconds = timed(CRVarProRegressor(basis).fit, X, y)
-            reference = CRVarProRegressor(basis, theta, tol=1e-4).fit(X, y)
-            runs.append(
-                (model.history_["loss"][-1] / reference.history_["loss"][-1], seconds)
-            )
-        ratios, seconds = np.transpose(runs)
-        rows.append(
-            {
-                "basis": kind.__name__,
-                "best fit, of 200": int(np.sum(ratios < 1.001)),
-                "median s": np.median(seconds),
-            }
-        )
-    table(rows)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     main(
         nist,
         many_targets,
         coverage,
-        starts,
         autoencoder,
         dictionary,
         deconvolution,

@@ -206,7 +206,9 @@ class SeparableEstimator(
 
     def _flat(self, theta: Any, hidden: np.ndarray | None) -> np.ndarray:
         """Return `theta_` and `_hidden_`, or their like, as a row for each group."""
-        rows = self._layout.flatten(theta, (1 if self._is_shared_ else len(self.coef_),))
+        rows = self._layout.flatten(
+            theta, (1 if self._is_shared_ else len(self.coef_),)
+        )
         return rows if hidden is None else np.hstack([rows, hidden])
 
     @on_device

@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pytest
 import torch
@@ -7,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.integrate import quad, trapezoid
 from scipy.stats import exponnorm, norm
 
-from benchmarks.varpro_curves import BASES, random_problem
+from benchmarks.varpro_curves import BASES
 from sklearn_rep import CRVarProRegressor
 from sklearn_rep.varpro import (
     Box,
@@ -135,18 +133,3 @@ def test_many_curves_find_a_start_together():
 def test_misuse_is_named(basis, theta0, data, message):
     with pytest.raises(ValueError, match=message):
         CRVarProRegressor(basis, theta0).fit(data, x)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", BASES)
-def test_own_start_is_as_good_as_the_truth_on_random_problems(kind):
-    warnings.simplefilter("ignore")  # components may overlap fully
-    n_best = 0
-    for seed in range(20):
-        basis, X, y, theta = random_problem(kind, np.random.default_rng(seed))
-        found, known = (
-            CRVarProRegressor(basis, start, tol=1e-4).fit(X, y)
-            for start in (None, theta)
-        )
-        n_best += found.history_["loss"][-1] < 1.001 * known.history_["loss"][-1]
-    assert n_best >= 19

@@ -23,9 +23,9 @@ from sklearn_rep.varpro import (
     Polynomial,
     Sinusoids,
 )
-from sklearn_rep.varpro._linear._gram import GramSolution
-from sklearn_rep.varpro._linear._solution import Rules
+from sklearn_rep.varpro._linear import NormalSolution, Rules
 from sklearn_rep.varpro._pipeline import _base
+from sklearn_rep.varpro._starts._sketch import Sketch
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 RNG = np.random.default_rng(0)
@@ -110,7 +110,7 @@ def test_each_curve_gets_its_own_fit_with_errors_and_statistics(params, use_qr):
     assert_allclose(np.array(model.propagate(f))[:, j], alone.propagate(f), 1e-3)
 
 
-def test_examples_chunks_and_a_memory_map_do_not_change_the_fits(monkeypatch, tmp_path):
+def test_chunks_and_a_memory_map_do_not_change_the_fits(monkeypatch, tmp_path):
     expected = each(Exponentials(2), LIFETIMES).fit(X, MANY)
     np.save(tmp_path / "y.npy", MANY.astype(np.uint16))
     monkeypatch.setattr(_base, "_CHUNK_CELLS", {True: 23 * 60})
@@ -145,6 +145,29 @@ def test_hopeless_curves_are_marked_and_harm_no_other(params, noise):
 def test_a_poor_common_start_reaches_every_fit(basis, theta0):
     expected = each(Exponentials(2), LIFETIMES).fit(X, MANY).theta_
     assert_allclose(np.sort(each(basis, theta0).fit(X, MANY).theta_), expected, 1e-3)
+
+
+@pytest.mark.parametrize(
+    "weights", [None, np.linspace(1, 2, 60)], ids=["plain", "weights"]
+)
+@pytest.mark.parametrize("params", ["built-in", "function", "box"])
+def test_a_large_map_starts_from_its_sketch_and_ends_as_without(
+    params, weights, monkeypatch
+):
+    Y = np.random.default_rng(0).normal(np.tile(MEANS, 15), 10)
+    Y[:, 1] = 3000 * np.exp(-X / [0.1, 8]).sum(axis=1) + Y[:, 0] - MEANS[:, 0]
+    found, minima = [], Sketch.minima
+    monkeypatch.setattr(
+        Sketch, "minima", lambda *a: found.append(minima(*a)) or found[-1]
+    )
+    quick = each(**CASES[params]).fit(X, Y, weights)
+    plain = each(**CASES[params], max_iter=300).fit(X, Y, weights)
+    assert_allclose(quick.theta_, plain.theta_, rtol=1e-4)
+    assert_allclose(quick.coef_stderr_, plain.coef_stderr_, rtol=1e-3)
+    if params != "box":
+        ((theta, is_near),) = found
+        assert is_near.mean() > 0.99
+        assert_allclose(np.median(np.abs(theta / plain.theta_ - 1)), 0, atol=1e-5)
 
 
 def test_a_parameter_can_change_its_sign():
@@ -253,6 +276,6 @@ def test_what_needs_a_shared_theta_is_refused(params, message):
 def test_batched_non_negative_solutions_are_scipys():
     A, b = RNG.normal(size=(200, 9, 6)) + 2, RNG.normal(size=(200, 9, 1)) + 1
     arguments = torch.tensor(A).mT, torch.tensor(b).mT, None, Rules(positive=True)
-    found = GramSolution(*arguments).coef
+    found = NormalSolution(*arguments).coef
     expected = [nnls(a, y[:, 0])[0] for a, y in zip(A, b, strict=True)]
     assert_allclose(found[:, 0], expected, atol=1e-8)

@@ -95,9 +95,8 @@ def test_errors_of_many_targets_match_the_joint_jacobian():
     fit = least_squares(
         lambda b: (np.exp(-X[::6] / b[0]) * b[1:] - Y).ravel(), np.ones(26), gtol=1e-14
     )
-    variances = (
-        np.linalg.inv(fit.jac.T @ fit.jac).diagonal() * 2 * fit.cost / (250 - 26)
-    )
+    noise = np.square(fit.fun).reshape(10, 25).sum(axis=0) / (10 - 26 / 25)
+    variances = np.square(np.linalg.pinv(fit.jac)) @ np.tile(noise, 10)
     assert_allclose(np.append(model.theta_, model.coef_), fit.x, rtol=1e-6)
     assert_allclose(
         np.append(model.theta_stderr_, model.coef_stderr_) ** 2, variances, rtol=1e-4

@@ -47,6 +47,7 @@ def awkward_curves(n_curves):
 )
 def test_a_curve_gets_the_same_verdict_and_fit_alone_and_in_a_map(params):
     Y = awkward_curves(12)
+    Y = np.roll(Y, 20, axis=0) if "positive" in params else Y
     # With a start for each curve, none is tried again from another's fit.
     starts = {"theta0": params["theta0"] * 12} if "theta0" in params else {}
     whole = CRVarProRegressor(**params | starts, share_theta=False).fit(X, Y)

@@ -11,7 +11,7 @@ from scipy.optimize import lsq_linear, minimize
 
 from sklearn_rep.varpro import reduced_loss
 from sklearn_rep.varpro._bases._models import FunctionModel
-from sklearn_rep.varpro._linear import GramSolution, QRSolution, Rules, gram_solution
+from sklearn_rep.varpro._linear import NormalSolution, QRSolution, Rules, gram_solution
 from sklearn_rep.varpro._parameters._parameters import Parameters
 from sklearn_rep.varpro._problem._problem import Problem
 from sklearn_rep.varpro._result._result import result_of
@@ -93,7 +93,7 @@ def naive_schur_complement(problem, point):
     rules, coef = problem.rules, point.coef
     effects = differences(lambda t: problem.weigh(problem.model(t).fitted(coef)))[0]
     roots = problem.weights.sqrt().expand_as(problem.Y)[0]
-    ridge = np.diag(rules.ridge(coef).sqrt())
+    ridge = np.diag(rules.ridge(coef.shape[2]) ** 0.5)
     total = 0
     for own, root, E in zip(coef[0].numpy(), roots, effects, strict=True):
         A = np.vstack([(point.design.columns[0] * root).T, ridge])
@@ -110,7 +110,12 @@ def naive_schur_complement(problem, point):
 @pytest.mark.parametrize("rules", RULES.values(), ids=RULES)
 @pytest.mark.parametrize(
     ("linear", "n_weights", "n_targets"),
-    [(QRSolution, 0, 1), (QRSolution, 1, 7), (QRSolution, 7, 7), (GramSolution, 1, 1)],
+    [
+        (QRSolution, 0, 1),
+        (QRSolution, 1, 7),
+        (QRSolution, 7, 7),
+        (NormalSolution, 1, 1),
+    ],
 )
 def test_the_linearisation_is_the_joint_problems(rules, linear, n_weights, n_targets):
     linear = QRSolution if rules.equality else linear
@@ -130,7 +135,7 @@ def test_compressed_targets_keep_loss_and_gradient():
     assert_allclose(*(p.gradient(p.evaluate(THETA)) for p in (problem, small)))
 
 
-@pytest.mark.parametrize("linear", [GramSolution, QRSolution])
+@pytest.mark.parametrize("linear", [NormalSolution, QRSolution])
 def test_tied_and_fixed_entries_give_the_fit_and_errors_of_the_free_vector(linear):
     x = torch.linspace(0, 10, 80).double()[:, None]
 
@@ -147,7 +152,8 @@ def test_tied_and_fixed_entries_give_the_fit_and_errors_of_the_free_vector(linea
 
     def fit(function, start, parameters):
         problem = Problem(model(function), y, Rules(), linear, parameters)
-        return result_of(problem, GaussNewton().run(problem, start[None]), True)
+        with np.errstate(all="ignore"):
+            return result_of(problem, GaussNewton().run(problem, start[None]), True)
 
     start = torch.tensor([3.3, 0.5]).double()
     for is_fixed in (False, True):

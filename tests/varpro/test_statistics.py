@@ -40,7 +40,7 @@ def test_errors_statistics_and_an_area_follow_from_curve_fit(noise):
     )
     assert_allclose(errors, np.sqrt(covariance.diagonal()), rtol=1e-4)
     chi2 = np.square((y - peak(x, *best)) / SIGMA).sum()
-    misfit = 120 * np.log(chi2 / 120)
+    misfit = chi2 if noise == "known" else 120 * np.log(chi2 / 120)
     expected = {"chi2": chi2, "reduced_chi2": chi2 / 116, "deviance": chi2, "dof": 116}
     expected |= {"aic": misfit + 8, "bic": misfit + 4 * np.log(120)}
     assert model.statistics_ == pytest.approx(expected)
@@ -123,10 +123,10 @@ def test_a_weight_for_each_cell_gives_the_joint_fit_and_its_score():
 
 def test_propagate_names_what_it_cannot_do():
     model = CRVarProRegressor(GaussianPeaks()).fit(X, y)
-    with pytest.raises(ValueError, match="real tensor"):
-        model.propagate(lambda theta, coef: 1.0)
-    with pytest.raises(ValueError, match="does not depend"):
-        model.propagate(lambda theta, coef: coef.detach())
+    with pytest.raises(ValueError, match="real numbers"):
+        model.propagate(lambda theta, coef: "area")
+    with pytest.raises(KeyError, match="centre"):
+        model.propagate(lambda theta, coef: theta["centre"])
     with pytest.raises(ValueError, match="propagate needs standard errors"):
         CRVarProRegressor(n_hidden=1, alpha=1.0).fit(X, y).propagate(lambda t, c: c)
     model = CRVarProRegressor(lambda X, t: torch.exp(-X * t[0]), [1.0, 1.0])
@@ -152,7 +152,7 @@ DOUBTFUL = {
     "misplaced": (
         3 * exponnorm.pdf(x, 3 / 0.3, 2.05, 0.3),
         "shift=True",
-        Exponentials(2, IRF),
+        Exponentials(2, IRF, shift=False),
         Exponentials(1, IRF, shift=True),
     ),
 }

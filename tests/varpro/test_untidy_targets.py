@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from scipy.optimize import least_squares
 from sklearn.datasets import make_blobs, make_friedman1
@@ -28,8 +29,9 @@ def test_masked_cells_give_the_joint_fit_of_the_others_with_its_errors():
         return (p[1:4] * np.exp(-X / p[0]) + p[4:] - DECAYS)[~GAPS]
 
     joint = least_squares(residual, [2, *SIZES, 5, 5, 5], xtol=1e-14, ftol=1e-14)
-    variance = 2 * joint.cost / ((~GAPS).sum() - 7)
-    stderr = np.sqrt(variance * np.linalg.inv(joint.jac.T @ joint.jac).diagonal())
+    target = np.nonzero(~GAPS)[1]
+    noise = np.bincount(target, joint.fun**2) / (np.bincount(target) - 7 / 3)
+    stderr = np.sqrt(np.square(np.linalg.pinv(joint.jac)) @ noise[target])
     model = CRVarProRegressor(Exponentials()).fit(X, with_gaps(DECAYS, np.nan))
     assert_allclose(
         np.r_[model.theta_, model.coef_[:, 0], model.intercept_], joint.x, 1e-5
@@ -102,3 +104,31 @@ def test_hundreds_of_classes_do_not_fall_below_ridge():
         for model in (CRVarProClassifier(random_state=0), RidgeClassifier())
     )
     assert ours > ridge - 0.015
+
+
+@pytest.mark.parametrize("hidden", [np.nan, np.inf, -1.0])
+@pytest.mark.parametrize("share_theta", [True, False])
+def test_the_weight_of_a_masked_cell_is_never_read(hidden, share_theta):
+    model = CRVarProRegressor(Exponentials(), noise="known", share_theta=share_theta)
+    Y, weights = with_gaps(DECAYS, np.nan), 1 / (DECAYS + 1)
+    expected = model.fit(X, Y, weights).coef_stderr_
+    weights = np.where(GAPS, hidden, weights)
+    assert_allclose(model.fit(X, Y, weights).coef_stderr_, expected, 1e-12)
+    assert model.fit(X, Y[:, 0], weights[:, 0]).score(X, Y[:, 0], weights[:, 0]) > 0.9
+    with pytest.raises(ValueError, match="masked_invalid"):
+        model.fit(X, Y.data)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("noise", ["constant", "poisson", "robust"])
+def test_a_pole_under_one_curves_mask_does_no_harm(noise):
+    poles = np.array([-0.5, 2])
+    means = 300 * np.log(np.abs(X - poles) * 20 + 1e-9).clip(0)
+    Y = np.ma.array(np.random.default_rng(0).poisson(means), mask=poles + 0.1 > X)
+    params = {"basis": lambda X, t: torch.log(X - t), "theta0": [-1.0], "noise": noise}
+    whole = CRVarProRegressor(**params, share_theta=False).fit(X, Y)
+    seen = ~Y.mask[:, 1]
+    alone = CRVarProRegressor(**params).fit(X[seen], Y.data[seen, 1])
+    for name in ("params_", "params_stderr_"):
+        found = {key: values[1] for key, values in getattr(whole, name).items()}
+        assert found == pytest.approx(getattr(alone, name), 1e-3)

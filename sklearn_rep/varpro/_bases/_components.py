@@ -52,7 +52,11 @@ class BuiltInBasis(Saved, ABC):
         """Return the blocks of theta, in their order."""
         return _merged(
             dict.fromkeys(part._names, (part.n,))
-            | {name: () for name in part._shared_names if name not in part._hidden_names}
+            | {
+                name: ()
+                for name in part._shared_names
+                if name not in part._hidden_names
+            }
             for part in self._parts
         )
 
@@ -165,7 +169,9 @@ class ComponentBasis(BuiltInBasis):
         """Return for each component two that together resemble it, if there are."""
         return None
 
-    def _shared_starts(self, grid: Grid, Y: Tensor, weights: Tensor) -> list[np.ndarray]:
+    def _shared_starts(
+        self, grid: Grid, Y: Tensor, weights: Tensor
+    ) -> list[np.ndarray]:
         return [np.zeros((len(Y), len(self._shared_names)))]
 
     def _worth_trying(self, x: np.ndarray) -> tuple[str, ...]:

@@ -145,7 +145,9 @@ class Exponentials(ComponentBasis):
     def _halves(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return own / _SPLIT_FACTOR, own * _SPLIT_FACTOR
 
-    def _shared_starts(self, grid: Grid, Y: Tensor, weights: Tensor) -> list[np.ndarray]:
+    def _shared_starts(
+        self, grid: Grid, Y: Tensor, weights: Tensor
+    ) -> list[np.ndarray]:
         zeros = super()._shared_starts(grid, Y, weights)
         if not self._shared_names:
             return zeros

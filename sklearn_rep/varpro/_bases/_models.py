@@ -137,7 +137,9 @@ class BuiltInModel(Model):
 
     def components(self, theta: np.ndarray, n_rows: np.ndarray) -> tuple[Any, Any]:
         span, places = self._span(), np.ones(theta.shape)
-        for part, (own, _) in zip(self.mixture.parts, self.mixture.entries, strict=True):
+        for part, (own, _) in zip(
+            self.mixture.parts, self.mixture.entries, strict=True
+        ):
             places[:, own] = part._n_places(theta[:, own], span, n_rows)
         return self.mixture.reach(), places
 

@@ -72,7 +72,8 @@ class Peaks(ComponentBasis):
         center, widths = own[:, :1], own[:, 1:]
         shift = _SPLIT_SHIFT * widths.sum(1, keepdims=True)
         left, right = (
-            np.hstack([center + side, _SPLIT_WIDTH * widths]) for side in (-shift, shift)
+            np.hstack([center + side, _SPLIT_WIDTH * widths])
+            for side in (-shift, shift)
         )
         return left, right
 

@@ -58,7 +58,9 @@ class NormalSolution(Solution):
         factor = self.K[:, None]
         absorbed = inner @ factor
         left = whole - absorbed @ absorbed.swapaxes(2, 3).copy()
-        whole, left = (whole[:, 0], left[:, 0]) if k == 1 else (whole.sum(1), left.sum(1))
+        whole, left = (
+            (whole[:, 0], left[:, 0]) if k == 1 else (whole.sum(1), left.sum(1))
+        )
         return Linearisation(
             left[:, :p, :p],
             left[:, p, :p],

@@ -194,11 +194,7 @@ class Pipeline(ABC):
         def grouped(values: Any) -> Any:
             if values is None:
                 return None
-            return (
-                torch.from_numpy(values)
-                .unsqueeze(int(self.is_map))
-                .to(self.device)
-            )
+            return torch.from_numpy(values).unsqueeze(int(self.is_map)).to(self.device)
 
         curves, root, upper = map(grouped, (Y, *data.roots(weights)))
         linear = self._linear(*curves.shape[1:])

@@ -122,7 +122,9 @@ class FunctionPipeline(Pipeline):
         settings, n_targets = self.settings, 1 if self.is_map else self.data.y.shape[1]
         is_learning = settings.alpha or settings.are_classes or self.data.upper.any()
         is_plain = settings.solver in ("auto", "gauss-newton") and not is_learning
-        return is_plain and not self.parameters.sets and n_free > len(self.X) * n_targets
+        return (
+            is_plain and not self.parameters.sets and n_free > len(self.X) * n_targets
+        )
 
     def _check_map(self) -> None:
         if self.parameters.sets:
@@ -163,7 +165,10 @@ class FunctionPipeline(Pipeline):
     def _compare(self, result: Result) -> None:
         """Check the derivatives of the user's code at one fit, and learn their reach."""
         is_usable = np.isfinite(result.loss)
-        if result.goodness is not None and (is_usable & result.goodness.has_signal).any():
+        if (
+            result.goodness is not None
+            and (is_usable & result.goodness.has_signal).any()
+        ):
             is_usable &= result.goodness.has_signal
         theta = beside(result.theta[[is_usable.argmax()]], self.X)
         self.is_compared, model = bool(is_usable.any()), self.model
@@ -205,7 +210,9 @@ class FunctionPipeline(Pipeline):
         return ~self.judge.are_good(result) & has_signal
 
     def _improve(self, result: Result, groups: np.ndarray, other: Result) -> None:
-        replace_groups(result, groups, other, other.objective < result.objective[groups])
+        replace_groups(
+            result, groups, other, other.objective < result.objective[groups]
+        )
 
     def _fit(self, problem: Problem, start: Tensor, n_init: int = 1) -> Result:
         if self.solver.max_iter and self.is_small:
@@ -225,7 +232,9 @@ class FunctionPipeline(Pipeline):
         if len(near):
             ends = beside(theta[near], start)
             results.append(self.fit_from(problem.take(near), ends, 1, solver))
-        return take(joined(results), np.append(far, near).argsort())._replace(start=first)
+        return take(joined(results), np.append(far, near).argsort())._replace(
+            start=first
+        )
 
     def _sketch(self, problem: Problem, start: Tensor) -> Sketch | None:
         """Return a sketch, for many plain least-squares fits with the same weights."""

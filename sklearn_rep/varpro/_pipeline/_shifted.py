@@ -7,7 +7,6 @@ from torch import Tensor
 
 from .._linear import host
 from .._problem._problem import Problem
-from .._result._goodness import bic
 from .._result._result import Result
 from .._tables import beside
 from ._base import replace_groups
@@ -27,11 +26,10 @@ class ShiftedPipeline(BuiltInPipeline):
             return self._searched(problem, given, self.settings.n_init)
         common = self._common_shift
         held, free = self._both(problem, given, common)
-        is_held = bic(held.goodness) <= bic(free.goodness)
-        if not self.layout.hidden:
-            return free
-        if common:  # The curves together have shown it, though a dim one cannot.
-            is_held &= ~self.judge.are_good(free)
+        is_held = ~self._pays(held, free)
+        if common or not self.layout.hidden:
+            # The user or the whole map asks for a shift, which a dim curve cannot tell.
+            is_held &= self.judge.are_good(held) & ~self.judge.are_good(free)
         replace_groups(free, np.arange(len(is_held)), held, is_held)
         return free
 
@@ -44,11 +42,17 @@ class ShiftedPipeline(BuiltInPipeline):
         start = given.where(values.isnan(), parameters.clip(values))
         held = super()._solved(problem._replace(parameters=parameters), start)
         free = self._fit(problem, given.new_tensor(held.theta))
-        is_doubtful = self._has_failed(free)
+        gains = self._pays(held, free)
+        is_doubtful = self._has_failed(free) & (gains | self._has_failed(held))
         if sum(self.mixture.counts) > 1:  # one of them may stand in for the shift
-            is_doubtful |= bic(free.goodness) < bic(held.goodness)
+            is_doubtful |= gains
         self._search_again(problem, given, free, is_doubtful)
         return held, free
+
+    def _pays(self, held: Result, free: Result) -> np.ndarray:
+        """Mark the groups whose likelihood rises by more than BIC charges for shifts."""
+        price = np.log(held.goodness.n_seen) * self._is_shift.sum()
+        return held.goodness.misfit - free.goodness.misfit > price
 
     @cached_property
     def _is_shift(self) -> np.ndarray:
@@ -63,7 +67,9 @@ class ShiftedPipeline(BuiltInPipeline):
         n_targets = self.data.y.shape[1]
         if not self.is_map or n_targets == 1 or self._is_shift.sum() > 1:
             return 0.0
-        chosen = np.linspace(0, n_targets - 1, min(n_targets, _POOLED_CURVES)).astype(int)
+        chosen = np.linspace(0, n_targets - 1, min(n_targets, _POOLED_CURVES)).astype(
+            int
+        )
         problem = self.posed(self.data, self.model, chosen)
         given = self.given if len(self.given) == 1 else self.given[chosen]
         fits = self._both(problem, given, 0.0)[1]

@@ -112,10 +112,6 @@ def _centred(problem: Problem) -> Tensor:
     return Y - (Y * weights).sum(2, True) / weights.sum(2, True)
 
 
-def bic(goodness: Goodness) -> np.ndarray:
-    return goodness.misfit + np.log(goodness.n_seen.clip(min=1)) * goodness.n_fitted
-
-
 def statistics(goodness: Goodness) -> dict[str, np.ndarray]:
     """Return `statistics_` for each group."""
     dof = goodness.n_cells - goodness.n_fitted
@@ -124,6 +120,7 @@ def statistics(goodness: Goodness) -> dict[str, np.ndarray]:
         "reduced_chi2": goodness.chi2 / np.where(dof > 0, dof, np.nan),
         "deviance": goodness.deviance,
         "aic": goodness.misfit + 2 * goodness.n_fitted,
-        "bic": bic(goodness),
+        "bic": goodness.misfit
+        + np.log(goodness.n_seen.clip(min=1)) * goodness.n_fitted,
         "dof": dof,
     }

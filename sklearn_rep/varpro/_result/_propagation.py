@@ -76,7 +76,9 @@ def batched(
 
     def call(row: Any) -> Any:
         theta = row[len(row) - layout.size :]
-        known = constants | dict(zip(layout.hidden, theta[layout.n_shown :], strict=True))
+        known = constants | dict(
+            zip(layout.hidden, theta[layout.n_shown :], strict=True)
+        )
         known["intercept"] = row[n_basis : len(row) - layout.size].sum()
         extra = {name: known[name] for name in named if name in known}
         value = f(layout.unflatten(theta), row[:n_basis], **extra)
@@ -94,7 +96,9 @@ def batched(
             except Exception:
                 found = _one_by_one(call, tensors)
         if found.dtype.kind not in "fiu":
-            raise ValueError(f"f must return real numbers; got the dtype {found.dtype}.")
+            raise ValueError(
+                f"f must return real numbers; got the dtype {found.dtype}."
+            )
         return found.astype(np.float64)
 
     return of_rows

@@ -75,7 +75,9 @@ def _notes(model: Any, shown: Maps) -> list[str]:
     if model.origin_:
         lines.append(f"x is measured from {model.origin_:.12g}")
         if any(name.startswith("mean by") for name in shown):
-            lines.append("but the means refer to x = 0, and are nan if that is far away")
+            lines.append(
+                "but the means refer to x = 0, and are nan if that is far away"
+            )
     causes = (wrap(f"not converged: {cause}", _WIDTH) for cause in model._causes_)
     return [*lines, *chain.from_iterable(causes)]
 

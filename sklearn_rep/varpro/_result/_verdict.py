@@ -87,7 +87,9 @@ class Judge:
         count = f"{(~is_good).sum():,} of {len(is_good):,}"
         warn(
             f"{count} curves are False in converged_. " * is_map + " ".join(causes),
-            IdentifiabilityWarning if found.keys() & _OF_THE_DATA else ConvergenceWarning,
+            IdentifiabilityWarning
+            if found.keys() & _OF_THE_DATA
+            else ConvergenceWarning,
         )
         return is_good, causes
 

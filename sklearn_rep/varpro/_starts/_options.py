@@ -114,7 +114,9 @@ class Options:
         pool, (costs, signs), vacancy = self.scored(curves, trial, i)
         sign = np.take_along_axis(signs, costs.argmin(1)[:, None], 1)
         # A broad peak and a dip beside it score alike, so the other sign is tried too.
-        others = [np.where(signs * sign < 0, costs, np.inf)] * int(n_new > 1 and sign.any())
+        others = [np.where(signs * sign < 0, costs, np.inf)] * int(
+            n_new > 1 and sign.any()
+        )
         owns = []
         for own in [costs] * n_new + others:
             own = np.where(np.isinf(own).all(1, keepdims=True), costs, own)

@@ -78,7 +78,9 @@ class Remainder:
         return finite(gains), np.sign(pull[:, 0]) * (width == 1)
 
 
-def best_combination(curves: Problem, columns: Tensor, known: int, n: int) -> np.ndarray:
+def best_combination(
+    curves: Problem, columns: Tensor, known: int, n: int
+) -> np.ndarray:
     """Return for each curve the `n` candidates that together leave the least.
 
     `columns` is (1, m, n_samples), with the candidates before the `known` last ones.

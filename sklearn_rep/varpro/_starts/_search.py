@@ -152,7 +152,9 @@ class StartSearch:
         wide = least(lower), -least(-upper)
         if np.array_equal(wide, (lower, upper)):
             return None
-        return curves._replace(parameters=Parameters(*(beside(b, self.x) for b in wide)))
+        return curves._replace(
+            parameters=Parameters(*(beside(b, self.x) for b in wide))
+        )
 
     def _exchanged(self, batch: Batch, trial: Trial) -> Trial:
         """Go on with the curves that a round of exchanges has helped."""
@@ -205,7 +207,9 @@ class StartSearch:
         """Take each start a few steps further, and keep each curve's best."""
         n_starts, n_curves, p = starts.shape
         index = np.arange(n_curves)
-        copies = self.options.posed(batch.curves, mixture).take(np.tile(index, n_starts))
+        copies = self.options.posed(batch.curves, mixture).take(
+            np.tile(index, n_starts)
+        )
         state = evaluate(copies, copies.parameters.moves().clip(starts.reshape(-1, p)))
         budget = np.full(len(state.loss), _POLISHING_STEPS)
         state, _ = minimise(copies, state, budget, _POLISHING_TOL)
