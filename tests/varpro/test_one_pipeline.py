@@ -26,8 +26,8 @@ def decays(X, theta):
     return torch.exp(-X / theta)
 
 
-def awkward_curves(n_curves):
-    """Two decays of any lifetimes, from far above the noise to below it."""
+def awkward_curves(n_curves, X):
+    """Two decays or peaks of any widths, from far above the noise to below it."""
     rng = np.random.default_rng(0)
     terms = np.exp(-X[:, :, None] / 10 ** rng.uniform(-1.5, 2, (n_curves, 2)))
     signal = terms.sum(axis=2) * 10 ** rng.uniform(-2.5, 0, n_curves)
@@ -46,8 +46,7 @@ def awkward_curves(n_curves):
     ids=["one decay", "robust", "peak", "function"],
 )
 def test_a_curve_gets_the_same_verdict_and_fit_alone_and_in_a_map(params):
-    Y = awkward_curves(12)
-    Y = np.roll(Y, 20, axis=0) if "positive" in params else Y
+    Y = awkward_curves(12, np.abs(X - 5) ** 2 if "positive" in params else X)
     # With a start for each curve, none is tried again from another's fit.
     starts = {"theta0": params["theta0"] * 12} if "theta0" in params else {}
     whole = CRVarProRegressor(**params | starts, share_theta=False).fit(X, Y)

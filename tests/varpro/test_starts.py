@@ -1,5 +1,7 @@
 """The search for a start: broad and many peaks, uneven samples, bursts and bounds."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -113,8 +115,8 @@ def test_more_parameters_than_points_are_refused(params, share_theta):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore")
 def test_random_problems_reach_the_fit_from_the_truth_and_cover_it():
+    warnings.simplefilter("ignore")  # components may overlap fully
     counts = dict.fromkeys(varpro_random.KINDS, 20) | {"Sinusoids, bursts": 8}
     outcomes = [
         varpro_random.outcome(k, s) for k, n in counts.items() for s in range(n)

@@ -29,6 +29,8 @@ _N_SUMMITS = 2  # for each width and sign
 # Two peaks of this share of a width, this share of it to each side, look like one.
 _SPLIT_WIDTH = 0.7
 _SPLIT_SHIFT = 0.6
+# A Gaussian is 0 below this power of e. Numbers near underflow slow a CPU manyfold.
+_LEAST_EXPONENT = -200
 _LEAST_MASS = 1e-3  # keeps a gap in x from scoring as a peak
 
 
@@ -135,7 +137,8 @@ class GaussianPeaks(Peaks):
     def _curves(self, x: Tensor, *parameters: Tensor) -> Iterator[Tensor]:
         center, width = parameters
         z = (x - center) / positive(width)
-        values = (-0.5 * z.square()).exp()
+        exponent = (-0.5 * z.square()).clamp(min=_LEAST_EXPONENT)
+        values = torch.threshold(exponent.exp(), math.exp(_LEAST_EXPONENT + 1), 0.0)
         yield values
         slope = values * z / width
         yield slope

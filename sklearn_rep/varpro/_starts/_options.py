@@ -14,9 +14,10 @@ from .._bases._grid import Grid, Vacancy
 from .._bases._mixture import Mixture, Piece
 from .._bases._models import BuiltInModel
 from .._bases._peaks import Peaks
-from .._linear import NormalSolution, Rules, dot, host
+from .._linear import NormalSolution, Rules, dot, finite, host
 from .._parameters._parameters import Parameters
 from .._problem._problem import Problem
+from .._solvers._trust_region import evaluate
 from .._tables import beside
 from ._scoring import Remainder
 
@@ -133,27 +134,27 @@ class Options:
         return _with_own(trial.mixture.changed(i, 1), pieces, i, np.stack(owns))
 
     def shrunk(self, curves: Problem, trial: Trial, i: int, count: int) -> np.ndarray:
-        """Drop one of those components of a part that would be missed least."""
+        """Drop one of those components of a part whose coefficients are the least certain."""
         pieces = trial.mixture.split(trial.theta)
         n_curves, _, n = pieces[i].own.shape
         places = np.arange(n)[None]
         if n > count:
-            problem = self.posed(curves, trial.mixture)
-            solution = problem.evaluate(beside(trial.theta, self.x)).solution
-            assert isinstance(solution, NormalSolution)
-            losses = (solution.values**2).sum(1) / dot(solution.K, solution.K)
-            losses = np.nan_to_num(losses[:, trial.mixture.columns[i]])
+            state = evaluate(self.posed(curves, trial.mixture), trial.theta)
+            K, F = state.model.factor, finite(state.model.inverted(None)[0])
+            carried = K @ state.model.absorbed[:, :, :-1].swapaxes(2, 3) @ F[:, None]
+            scores = (state.coef**2 / (dot(K, K) + dot(carried, carried))).sum(1)
+            losses = finite(scores[:, trial.mixture.columns[i]])
             places = losses.reshape(n_curves, n, -1).sum(2).argsort(1)[:, :count]
         owns = np.stack([_without(pieces[i].own, j) for j in places.T])
         return _with_own(trial.mixture.changed(i, -1), pieces, i, owns)
 
     def replaced(self, curves: Problem, trial: Trial, i: int) -> np.ndarray:
-        """Drop a component, and add the best for what the others leave."""
+        """Drop a component, and add the best for what the others leave, or split one."""
         less = self.shrunk(curves, trial, i, SHORTLIST + 1)
         copies = curves.take(np.tile(np.arange(len(trial.cost)), len(less)))
         flat = less.reshape(len(copies.Y), -1)
         fewer = Trial(trial.mixture.changed(i, -1), flat, trial.cost)
-        return self.grown(copies, fewer, i, 2, 0).reshape(-1, *trial.theta.shape)
+        return self.grown(copies, fewer, i, 1, 1).reshape(-1, *trial.theta.shape)
 
     def swapped(self, theta: np.ndarray) -> Iterator[np.ndarray]:
         """Yield starts in which two peaks of different shapes have changed places."""

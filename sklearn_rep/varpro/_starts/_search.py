@@ -25,7 +25,11 @@ _LEAST_GAIN = 3e-4
 # Options are polished briefly: they need only reach their valleys.
 _POLISHING_STEPS = 25
 _POLISHING_TOL = 1e-2
-# While more components than this are to come, only the best candidate is added.
+_MANY_COMPONENTS = 8
+_FIRST_STEPS = 3
+_LEADERS = 2
+# While more components than this are to come, only the best candidate and the
+# best split are tried.
 _CAREFUL_COMPONENTS = 4
 _MAX_COMBINATIONS = 3000
 _COMBINED_CELLS = 2**20  # of the curves whose combinations are scored together
@@ -199,30 +203,40 @@ class StartSearch:
         ]
 
     def _grown(self, batch: Batch, trial: Trial, i: int, is_careful: bool) -> Trial:
-        counts = (SHORTLIST, SHORTLIST) if is_careful else (1, 0)
+        counts = (SHORTLIST, SHORTLIST) if is_careful else (1, 1)
         starts = self.options.grown(batch.curves, trial, i, *counts)
         return self._polished(batch, trial.mixture.changed(i, 1), starts)
 
     def _polished(self, batch: Batch, mixture: Mixture, starts: np.ndarray) -> Trial:
-        """Take each start a few steps further, and keep each curve's best."""
+        """Take each start further, and keep each curve's best.
+
+        Steps with many components are dear, so only the leaders after a few go on.
+        """
+        curves = self.options.posed(batch.curves, mixture)
+        if sum(mixture.counts) > _MANY_COMPONENTS and len(starts) > _LEADERS:
+            starts, costs = self._descended(curves, mixture, starts, _FIRST_STEPS)
+            starts = np.take_along_axis(starts, costs.argsort(0)[:_LEADERS, :, None], 0)
+        theta, costs = self._descended(curves, mixture, starts, _POLISHING_STEPS)
+        if mixture.counts == self.goal.counts:
+            batch.tried.append(Tried(batch.index, theta, costs))
+        best = costs.argmin(0), np.arange(costs.shape[1])
+        return Trial(mixture, theta[best], costs[best])
+
+    def _descended(
+        self, curves: Problem, mixture: Mixture, starts: np.ndarray, n_steps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return where each start of each curve leads, and its cost there."""
         n_starts, n_curves, p = starts.shape
-        index = np.arange(n_curves)
-        copies = self.options.posed(batch.curves, mixture).take(
-            np.tile(index, n_starts)
-        )
+        copies = curves.take(np.tile(np.arange(n_curves), n_starts))
         state = evaluate(copies, copies.parameters.moves().clip(starts.reshape(-1, p)))
-        budget = np.full(len(state.loss), _POLISHING_STEPS)
+        budget = np.full(len(state.loss), n_steps)
         state, _ = minimise(copies, state, budget, _POLISHING_TOL)
         theta = state.theta.reshape(starts.shape)
-        exact = EXACT_SHARE * host(squared(batch.curves.weigh(batch.curves.Y), (1, 2)))
+        exact = EXACT_SHARE * host(squared(curves.weigh(curves.Y), (1, 2)))
         costs = np.log(2 * state.loss.reshape(n_starts, n_curves) + exact + 1e-300)
         for i, piece in enumerate(mixture.split(theta)):
             costs += self.options.prior(i, piece.own).sum(-1)
-        costs = np.fmin(costs, np.inf)
-        if mixture.counts == self.goal.counts:
-            batch.tried.append(Tried(batch.index, theta, costs))
-        best = costs.argmin(0)
-        return Trial(mixture, theta[best, index], costs[best, index])
+        return theta, np.fmin(costs, np.inf)
 
 
 def _better(trial: Trial, other: Trial) -> Trial:
