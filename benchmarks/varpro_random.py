@@ -6,6 +6,7 @@ The peer is scipy's ``curve_fit``, started at the truth. Run
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ def decays(rng):
 
 
 def responses(rng):
-    """1 or 2 decays under a fitted Gaussian response, or a measured one out of place."""
+    """1 or 2 decays under a Gaussian response: fitted, or measured out of place."""
     x, n = sampling(rng), int(rng.integers(1, 3))
     center, width = rng.uniform([0.1, 0.01], [0.3, 0.03]) * x[-1]
     own, coef = lifetimes(rng, n) * x[-1] * 0.6 + width, amplitudes(rng, n, 0)
@@ -170,11 +171,9 @@ def peers_squares(problem, y, truth):
         best[0] = np.fmin(best[0], np.square(fitted - y).sum())
         return fitted
 
-    with np.errstate(all="ignore"):
-        try:
-            curve_fit(model, x, y, np.ones(len(truth)))
-        except RuntimeError:  # It has used up its evaluations; its best one counts.
-            pass
+    # If it uses up its evaluations, its best one counts.
+    with np.errstate(all="ignore"), suppress(RuntimeError):
+        curve_fit(model, x, y, np.ones(len(truth)))
     return best[0]
 
 

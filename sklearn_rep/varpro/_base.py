@@ -44,9 +44,10 @@ from ._constraints import ConstraintSet
 from ._kernel._model import KernelModel, dual_coef
 from ._parameters._layout import Layout
 from ._pipeline._base import Pipeline, Settings
-from ._pipeline._given import FunctionPipeline, ModulePipeline
+from ._pipeline._given import FunctionPipeline
 from ._pipeline._hidden import HiddenLayerPipeline
 from ._pipeline._kernel import KernelPipeline, suits_kernel
+from ._pipeline._module import ModulePipeline
 from ._pipeline._shifted import ShiftedPipeline
 from ._problem._data import Data
 from ._result._result import Result

@@ -69,8 +69,8 @@ class CRVarProRegressor(FittedRegressor):
         Whether to add a constant to each target.
     noise : {"constant", "known", "poisson", "robust"}, default="constant"
         "constant" estimates each target's variance from its residual. With "known", the
-        weights are 1 / variance, and errors are not rescaled. "poisson" is for counts: it
-        weighs each cell by 1 / its fitted value. "robust" ignores spikes.
+        weights are 1 / variance, and errors are not rescaled. "poisson" is for counts:
+        it weighs each cell by 1 / its fitted value. "robust" ignores spikes.
     share_theta : bool, default=True
         If False, each column of y has a theta of its own. ``theta_``, its errors,
         ``statistics_`` and ``converged_`` then have a first axis over the targets. It
@@ -268,11 +268,9 @@ class CRVarProRegressor(FittedRegressor):
         if not self.share_theta:
             self._check_map(validation_mask)
         weights = cell_weights(Y, seen, sample_weight)
-        if self.noise == "poisson" and Y.min() < 0:
-            if weights is None or ((Y < 0) & (weights > 0)).any():
-                raise ValueError(
-                    "noise='poisson' needs counts, but y has negative values."
-                )
+        is_counted = self.noise == "poisson"
+        if is_counted and Y.min() < 0 and (weights is None or (Y * weights < 0).any()):
+            raise ValueError("noise='poisson' needs counts, but y has negative values.")
         if self._is_network:  # in a curve, a spike may be a narrow peak
             known = Y if weights is None else np.where(weights > 0, Y, np.nan)
             if (is_code := missing_targets(known, self.missing_values)).any():

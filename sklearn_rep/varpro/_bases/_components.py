@@ -61,7 +61,7 @@ class BuiltInBasis(Saved, ABC):
         )
 
     def _optional(self) -> Iterator[tuple[str, float, bool]]:
-        """Yield the name and default of what may be fitted beside theta, and if it is."""
+        """Yield each possible hidden entry's name and default, and if it is fitted."""
         parts = self._parts
         for position, part in enumerate(parts):
             for name, value in part._defaults.items():

@@ -17,7 +17,7 @@ _ROUNDING = 1e-12
 
 
 def compared(model: FunctionModel, theta: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """Mark the columns that each entry of one theta moves, and the entries that are cut.
+    """Mark the columns that each entry of one theta moves, and the cut entries.
 
     Autograd does not see a value that went through `torch.tensor`, `math` or `detach`.
     """
@@ -52,7 +52,7 @@ def is_cut_towards(model: FunctionModel, theta: Tensor, target: Tensor) -> bool:
 def _differences(
     model: FunctionModel, theta: Tensor, values: Any, along: Any, steps: Any
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean of the first two differences within the bounds, and how far it may err."""
+    """Return the mean of two differences within the bounds, and its uncertainty."""
     slopes = []
     for step in steps:
         moved = theta + beside(step * along, theta)

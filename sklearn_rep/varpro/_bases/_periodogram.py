@@ -76,7 +76,7 @@ def strongest(vacancy: Vacancy, low: float, high: float) -> np.ndarray:
 
 
 def _summits(vacancy: Vacancy, low: float, high: float) -> np.ndarray:
-    """Return the periodogram's highest summits, from an FFT around the band's middle."""
+    """Return the periodogram's highest summits, from an FFT of the shifted band."""
     grid, residual = vacancy.grid, vacancy.residual
     middle, width = (low + high) / 2, 1 / (_BINS_PER_CYCLE * (high - low))
     size = next_fast_len(math.ceil(_OVERSAMPLING * (grid.span / width + 1)))

@@ -1,19 +1,15 @@
 """The fit of a user's function or module, which gets all of X at once."""
 
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..._core import as_float64, check_dense_size, warn
-from ...exceptions import BasisWarning
+from ..._core import as_float64, check_dense_size
 from .._bases._checks import tried
-from .._bases._derivatives import compared, is_cut_towards
 from .._bases._fitted import model_of
 from .._bases._models import MAX_JACOBIAN_ENTRIES, FunctionModel, Model
-from .._bases._module import ModuleBasis
 from .._linear import Rules, host
 from .._parameters._parameters import Parameters
 from .._problem._data import checked_equality
@@ -21,11 +17,12 @@ from .._problem._noise import order_of
 from .._problem._problem import Problem
 from .._result._result import Result
 from .._solvers import Run
-from .._starts._given import check_inside, laid_out, of_network, random_start
+from .._starts._given import check_inside, laid_out, random_start
 from .._starts._sketch import Sketch
 from .._starts._symmetry import parted, uncrossed
 from .._tables import beside, joined, rows_of, take
 from ._base import MAX_FEW_PARAMETERS, Pipeline, replace_groups
+from ._checked import checked
 
 MAX_DENSE_CELLS = 500_000_000  # 4 GB in float64
 # The QR of a wide basis is counted as one more parameter for this many columns.
@@ -34,21 +31,13 @@ _COLUMNS_PER_PARAMETER = 10
 N_EXAMPLES = 24
 _EXAMPLES_TOL = 0.1
 _SKETCHED_CURVES = 1000
-_CUT = (
-    "The derivative of {} by {} from autograd disagrees with finite differences. "
-    "torch.tensor, math, float and detach cut it: use torch.stack and torch's functions."
-)
-_SEQUELS = {
-    True: " Differences are used instead, which have half the digits.",
-    False: " The fit has followed the wrong derivative.",
-}
 
 
 class FunctionPipeline(Pipeline):
     """A function starts from theta0, and in a map from other curves' fits too."""
 
     given: Tensor  # the start of all groups, or of each; NaN where it is to be found
-    is_compared = False  # whether autograd has been held against differences
+    is_checked = False  # whether autograd has been held against differences
     sketches: list[Sketch | None] | None = None  # the one of a map, once it is sought
 
     def _set_up(self) -> None:
@@ -111,10 +100,9 @@ class FunctionPipeline(Pipeline):
         n_free = size - int(self.parameters.fixed((size,)).sum())
         if self._is_too_large(n_free):
             raise ValueError(
-                f"theta has {n_free:,} parameters to fit, and the data cannot determine "
-                f"them from {len(self.X):,} sample(s). Use fewer components or more "
-                "points. A function that learns features needs alpha, or "
-                "solver='lbfgs'."
+                f"theta has {n_free:,} parameters to fit, which {len(self.X):,} "
+                "sample(s) cannot determine. Use fewer components or more points. A "
+                "function that learns features needs alpha, or solver='lbfgs'."
             )
 
     def _is_too_large(self, n_free: int) -> bool:
@@ -140,8 +128,8 @@ class FunctionPipeline(Pipeline):
         """Try the basis and any offset at a start, and count the basis's columns."""
         start = self.parameters.project(self.given[0]) if start is None else start
         seen = None
-        if self.is_map and self.data.has_gaps:
-            seen = beside(np.all(self.data.weights, axis=1), self.X)  # type: ignore[arg-type]
+        if self.is_map and (weights := self.data.weights) is not None:
+            seen = beside(np.asarray(weights.all(axis=1)), self.X)
         with torch.enable_grad():
             flat = start.clone().requires_grad_()
             theta = self.layout.unflatten(flat)
@@ -156,38 +144,17 @@ class FunctionPipeline(Pipeline):
         problem = self.posed(self.data, self.model, targets)
         given = self.given if len(self.given) == 1 else self.given[targets]
         result = self._solved(problem, given)
-        if self.solver.max_iter and self.budget is None and not self.is_compared:
-            self._compare(result)
+        is_moved = self.solver.max_iter and self.budget is None
+        if is_moved and not self.is_checked and np.isfinite(result.loss).any():
+            rank = np.isfinite(result.loss) * 1.0
+            rank *= 1 if result.goodness is None else 1 + result.goodness.has_signal
+            theta = beside(result.theta[[rank.argmax()]], self.X)
+            known = self.layout, self.parameters, self.is_small
+            self.model, self.is_cut = checked(self.model, theta, *known)
+            self.is_checked = True
             if self.is_cut:
                 return self._fit_targets(targets)
         return result
-
-    def _compare(self, result: Result) -> None:
-        """Check the derivatives of the user's code at one fit, and learn their reach."""
-        is_usable = np.isfinite(result.loss)
-        if (
-            result.goodness is not None
-            and (is_usable & result.goodness.has_signal).any()
-        ):
-            is_usable &= result.goodness.has_signal
-        theta = beside(result.theta[[is_usable.argmax()]], self.X)
-        self.is_compared, model = bool(is_usable.any()), self.model
-        for name, code in (("basis", model), ("offset", model.offset)):
-            if not (self.is_compared and isinstance(code, FunctionModel)):
-                continue
-            if self.is_small and not self.parameters.sets:
-                reach, is_cut = compared(code, theta)
-                names = ", ".join(compress(self.layout.labels(), is_cut))
-                self.model = replace(code, reach=reach) if code is model else self.model
-            else:
-                other = random_start(self.parameters, theta, np.random.default_rng(0))
-                other = self.parameters.project(other)
-                names = "theta" if is_cut_towards(code, theta, other) else ""
-            if names:
-                self.is_cut = self.is_small
-                warn(_CUT.format(name, names) + _SEQUELS[self.is_cut], BasisWarning)
-        if self.is_cut:
-            self.model = self.model.by_differences()
 
     def _solved(self, problem: Problem, given: Tensor) -> Result:
         """Fit from theta0. A curve that a common start fails gets a neighbour's fit."""
@@ -268,27 +235,3 @@ class FunctionPipeline(Pipeline):
 
     def _ordered(self, problem: Problem, run: Run) -> Tensor:
         return uncrossed(problem, run.start, run.theta)
-
-
-class ModulePipeline(FunctionPipeline):
-    """A module's trainable parameters are theta."""
-
-    budget = 200  # as many steps as the hidden layer gets
-
-    def _set_parameters(self, floors: np.ndarray | None = None) -> None:
-        settings = self.settings
-        self.function = module = ModuleBasis(settings.basis, self.X.device)
-        self.dtype = module.dtype
-        self.layout, given = of_network(settings.theta0, module.start())
-        self.given = self.X.new_tensor(given)
-        self.parameters = Parameters.constrained(
-            self.layout, settings.constraint, self.X.device
-        )
-        if settings.theta0 is not None:
-            check_inside(self.parameters, self.given)
-        elif not self.parameters.contains(self.given):
-            warn(
-                "The parameters of basis start outside their constraint, and were "
-                "projected onto it.",
-                BasisWarning,
-            )

@@ -50,7 +50,7 @@ class ShiftedPipeline(BuiltInPipeline):
         return held, free
 
     def _pays(self, held: Result, free: Result) -> np.ndarray:
-        """Mark the groups whose likelihood rises by more than BIC charges for shifts."""
+        """Mark the groups whose likelihood rises by more than BIC charges."""
         price = np.log(held.goodness.n_seen) * self._is_shift.sum()
         return held.goodness.misfit - free.goodness.misfit > price
 
@@ -63,7 +63,7 @@ class ShiftedPipeline(BuiltInPipeline):
 
     @cached_property
     def _common_shift(self) -> float:
-        """One shift for a map, if its BIC beats both no shift and one for each curve."""
+        """One shift for a map, if its BIC beats none, and one for each curve."""
         n_targets = self.data.y.shape[1]
         if not self.is_map or n_targets == 1 or self._is_shift.sum() > 1:
             return 0.0

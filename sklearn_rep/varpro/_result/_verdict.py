@@ -72,7 +72,7 @@ class Judge:
         return ~np.concatenate([*first.values(), *others.values()], 1).any(axis=1)
 
     def verdict(self, result: Result, is_map: bool) -> tuple[np.ndarray, list[str]]:
-        """Return which fits ended well, and the causes of the others, with a warning."""
+        """Return which fits ended well, and warn of the causes of the others."""
         if (is_good := self.are_good(result)).all():
             return is_good, []
         with np.errstate(all="ignore"):
@@ -96,8 +96,8 @@ class Judge:
     def _faults(self, result: Result) -> tuple[np.ndarray, Faults, Faults]:
         """Mark each fault by group: as a whole, by column, or by entry of theta.
 
-        A fit that is not finite, or that has no signal, has one of the first faults. The
-        others count only for the groups that are marked as judged further.
+        A fit that is not finite, or that has no signal, has one of the first faults.
+        The others count only for the groups that are marked as judged further.
         """
         judged = np.isfinite(result.loss)[:, None]
         is_open = ~result.has_ended[:, None]

@@ -77,7 +77,7 @@ class Options:
     def scored(
         self, curves: Problem, trial: Trial, i: int
     ) -> tuple[np.ndarray, np.ndarray, Vacancy]:
-        """Return the candidates for a part's next place, their scores, and that place."""
+        """Return the candidates for a part's next place, their scores and the place."""
         part, (found, shared) = self.goal.parts[i], trial.mixture.split(trial.theta)[i]
         point = self.posed(curves, trial.mixture).evaluate(beside(trial.theta, self.x))
         rows = point.design.columns
@@ -107,27 +107,32 @@ class Options:
             yield self.goal.split(np.atleast_2d(flat))[i].own[:, :, place : place + 1]
 
     def grown(
-        self, curves: Problem, trial: Trial, i: int, n_new: int, n_split: int
+        self, curves: Problem, trial: Trial, i: int, count: int, only: int = 0
     ) -> np.ndarray:
-        """Add one of the best unlike candidates to a part, or split a component."""
+        """Add one of `count` unlike candidates to a part, or split a component.
+
+        A new peak has the sign `only`, unless that is 0.
+        """
         part, pieces = self.goal.parts[i], trial.mixture.split(trial.theta)
         found = pieces[i].own
         pool, (costs, signs), vacancy = self.scored(curves, trial, i)
+        if only and isinstance(part, Peaks):
+            costs[signs * only < 0] = np.inf
         sign = np.take_along_axis(signs, costs.argmin(1)[:, None], 1)
         # A broad peak and a dip beside it score alike, so the other sign is tried too.
         others = [np.where(signs * sign < 0, costs, np.inf)] * int(
-            n_new > 1 and sign.any()
+            count > 1 and sign.any() and not only
         )
         owns = []
-        for own in [costs] * n_new + others:
+        for own in [costs] * count + others:
             own = np.where(np.isinf(own).all(1, keepdims=True), costs, own)
             new = np.take_along_axis(pool, own.argmin(1)[:, None, None], 2)
             owns.append(np.concatenate([found, new], 2))
             costs[part._likeness(vacancy.grid, pool, new) > _ALIKE] = np.inf
-        if n_split and found.size and (halves := part._halves(found)) is not None:
+        if found.size and (halves := part._halves(found)) is not None:
             places = np.arange(found.shape[2])[None]
-            if found.shape[2] > n_split:
-                places = np.minimum(*map(vacancy.costs, halves)).argsort(1)[:, :n_split]
+            if found.shape[2] > count:
+                places = np.minimum(*map(vacancy.costs, halves)).argsort(1)[:, :count]
             for j in places.T:
                 two = (np.take_along_axis(h, j[:, None, None], 2) for h in halves)
                 owns.append(np.concatenate([_without(found, j), *two], 2))
@@ -149,12 +154,12 @@ class Options:
         return _with_own(trial.mixture.changed(i, -1), pieces, i, owns)
 
     def replaced(self, curves: Problem, trial: Trial, i: int) -> np.ndarray:
-        """Drop a component, and add the best for what the others leave, or split one."""
+        """Drop a component, and add the best for the rest, or split another."""
         less = self.shrunk(curves, trial, i, SHORTLIST + 1)
         copies = curves.take(np.tile(np.arange(len(trial.cost)), len(less)))
         flat = less.reshape(len(copies.Y), -1)
         fewer = Trial(trial.mixture.changed(i, -1), flat, trial.cost)
-        return self.grown(copies, fewer, i, 1, 1).reshape(-1, *trial.theta.shape)
+        return self.grown(copies, fewer, i, 1).reshape(-1, *trial.theta.shape)
 
     def swapped(self, theta: np.ndarray) -> Iterator[np.ndarray]:
         """Yield starts in which two peaks of different shapes have changed places."""

@@ -21,7 +21,7 @@ EXACT_SHARE = 1e-14
 
 
 class Remainder:
-    """What some curves keep once the span of some rows, (n_curves or 1, m, n), is out."""
+    """What is left of some curves outside the span of rows, (n_curves or 1, m, n)."""
 
     def __init__(self, curves: Problem, rows: Tensor, Y: Tensor) -> None:
         self.curves = curves

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .._bases._grid import Vacancy
 from .._bases._mixture import Mixture, Piece
+from .._bases._peaks import Peaks
 from .._linear import host, squared
 from .._parameters._parameters import Parameters
 from .._problem._problem import Problem
@@ -31,6 +32,7 @@ _LEADERS = 2
 # While more components than this are to come, only the best candidate and the
 # best split are tried.
 _CAREFUL_COMPONENTS = 4
+_CHANCE = 2  # deviations of the correlation of noise
 _MAX_COMBINATIONS = 3000
 _COMBINED_CELLS = 2**20  # of the curves whose combinations are scored together
 # The curves searched together have so many steps of x in all.
@@ -121,18 +123,18 @@ class StartSearch:
         return self.goal.join(pieces)
 
     def _best(self, batch: Batch) -> Trial:
-        """The first part can take another's components, so each is first in turn."""
-        empties = self._empty(batch.curves)
-        best = Trial(self.goal, *empties[0][1:]) if not self.order else None
-        for first, trial in product(range(len(self.order)), empties):
-            order = self.order[first:] + self.order[:first]
-            places = [i for i in order for _ in range(self.goal.counts[i])]
-            for done, i in enumerate(places):
-                is_careful = len(places) - done <= _CAREFUL_COMPONENTS
-                trial = self._grown(batch, trial, i, is_careful)
-            trial = self._exchanged(batch, trial)
-            best = trial if best is None else _better(best, trial)
-        assert best is not None
+        """Search again with peaks of each sign, where more than noise is left.
+
+        The gaps between peaks can pass for dips, and no small move leads back.
+        """
+        best = self._built(batch, 0)
+        peaks = (p.n for p in self.goal.parts if isinstance(p, Peaks))
+        for sign in (1, -1) if sum(self.goal.counts) > 1 and any(peaks) else ():
+            if not len(some := np.flatnonzero(self._is_misfit(batch.curves, best))):
+                break
+            own = Trial(self.goal, best.theta[some], best.cost[some])
+            own = _better(own, self._built(batch.take(some), sign))
+            best.theta[some], best.cost[some] = own.theta, own.cost
         if self.order and (loose := self._loosened(batch.curves)) is not None:
             # Held in the first place, a component can miss its own and mimic another.
             start = self._best(Batch(loose, batch.index, [])).theta[None]
@@ -140,6 +142,32 @@ class StartSearch:
         ordered = self.goal.ordered(best.theta)
         is_inside = (batch.curves.parameters.moves().clip(ordered) == ordered).all(1)
         return best._replace(theta=np.where(is_inside[:, None], ordered, best.theta))
+
+    def _built(self, batch: Batch, sign: int) -> Trial:
+        """The first part can take another's components, so each is first in turn."""
+        trials = empties = self._empty(batch.curves)
+        for first, trial in product(range(len(self.order)), empties):
+            order = self.order[first:] + self.order[:first]
+            places = [i for i in order for _ in range(self.goal.counts[i])]
+            for done, i in enumerate(places):
+                count = SHORTLIST if len(places) - done <= _CAREFUL_COMPONENTS else 1
+                trial = self._grown(batch, trial, i, count, sign)
+            trial = self._exchanged(batch, trial)
+            trials = [trial] if trials is empties else [_better(trials[0], trial)]
+        return trials[0]
+
+    def _is_misfit(self, curves: Problem, trial: Trial) -> np.ndarray:
+        """Mark the fits with correlated residuals, or with a term above the data."""
+        problem = self.options.posed(curves, self.goal)
+        point = problem.evaluate(beside(trial.theta, self.x))
+        residual = host(point.residual)[:, :, host(self.x).argsort()]
+        products = (residual[:, :, 1:] * residual[:, :, :-1]).sum((1, 2))
+        is_white = products < np.exp(trial.cost) * _CHANCE / len(self.x) ** 0.5
+        terms = (
+            point.coef.square() * squared(curves.weigh(point.design.columns))[:, None]
+        )
+        size = squared(curves.weigh(curves.Y), (1, 2))
+        return ~(is_white & host(terms.sum(1).amax(1) < 2 * size))
 
     def _loosened(self, curves: Problem) -> Problem | None:
         """Give all of a part's components the widest bounds, if theirs differ."""
@@ -173,7 +201,7 @@ class StartSearch:
             other = Trial(self.goal, trial.theta[index], trial.cost[index])
             starts = list(options.swapped(other.theta))
             for i in self.order:
-                more = self._grown(some, other, i, True)
+                more = self._grown(some, other, i, SHORTLIST, 0)
                 starts.append(options.shrunk(some.curves, more, i, SHORTLIST + 2))
                 starts.append(options.replaced(some.curves, other, i))
             other = _better(other, self._polished(some, self.goal, np.vstack(starts)))
@@ -202,9 +230,10 @@ class StartSearch:
             if not (j and np.array_equal(theta, thetas[0]))
         ]
 
-    def _grown(self, batch: Batch, trial: Trial, i: int, is_careful: bool) -> Trial:
-        counts = (SHORTLIST, SHORTLIST) if is_careful else (1, 1)
-        starts = self.options.grown(batch.curves, trial, i, *counts)
+    def _grown(
+        self, batch: Batch, trial: Trial, i: int, count: int, sign: int
+    ) -> Trial:
+        starts = self.options.grown(batch.curves, trial, i, count, sign)
         return self._polished(batch, trial.mixture.changed(i, 1), starts)
 
     def _polished(self, batch: Batch, mixture: Mixture, starts: np.ndarray) -> Trial:
