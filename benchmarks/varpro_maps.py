@@ -4,6 +4,7 @@ import resource
 import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from ._common import DATA, main, table, timed
 N_CURVES = 10_000
 # The middle of the ranges of `double_decays`: lifetimes, amplitudes and background.
 MIDDLE = [0.75, 4.0, 1.25, 1.25, 0.1]
+# The points, and whether there is a background. Without one curve_fit is quicker.
+CASES = {"128 points": (128, True), "150, no intercept": (150, False)}
 
 
 def best_of_three(function, *args):
@@ -32,17 +35,21 @@ def each(basis, theta0=None, **params):
     return CRVarProRegressor(basis, theta0, share_theta=False, **params)
 
 
-def double_decays(n_curves, n_points=128, seed=0):
+def double_decays(n_curves, n_points=128, seed=0, background=0.1):
     """Return x, noisy curves as columns, and their lifetimes."""
     rng = np.random.default_rng(seed)
     x = np.linspace(0, 15, n_points)
     lifetimes = rng.uniform([0.5, 3], [1, 5], (n_curves, 2))
     terms = rng.uniform(0.5, 2, (n_curves, 2)) * np.exp(-x[:, None, None] / lifetimes)
-    return x, rng.normal(terms.sum(axis=2) + 0.1, 0.01), lifetimes
+    return x, rng.normal(terms.sum(axis=2) + background, 0.01), lifetimes
 
 
-def two_decays(x, fast, slow, a, b, background):
+def two_decays(x, fast, slow, a, b, background=0.0):
     return a * np.exp(-x / fast) + b * np.exp(-x / slow) + background
+
+
+def loop(x, Y, has_level):
+    return [curve_fit(two_decays, x, y, MIDDLE[: 4 + has_level])[0] for y in Y.T]
 
 
 def decay_function(X, theta):
@@ -50,24 +57,28 @@ def decay_function(X, theta):
 
 
 def decays():
-    """10,000 double exponentials of 128 points, with standard errors."""
-    x, Y, _ = double_decays(N_CURVES)
-    fits, peer = best_of_three(
-        lambda: [curve_fit(two_decays, x, y, MIDDLE)[0] for y in Y.T]
-    )
-    expected = np.sort(np.array(fits)[:, :2])
-    models = {
-        "built-in, no start": each(Exponentials(2)),
-        "a function": each(decay_function, MIDDLE[:2]),
-    }
+    """10,000 double exponentials, with standard errors."""
     rows = []
-    for name, model in models.items():
-        seconds = best_of_three(model.fit, x[:, None], Y)[1]
-        is_equal = np.isclose(np.sort(model.theta_), expected, 5e-4, 0).all(axis=1)
-        rows.append(
-            {"basis": name, "ours, s": seconds, "curve_fit, s": peer}
-            | {"times faster": peer / seconds, "equal to 3 digits": is_equal.mean()}
-        )
+    for case, (n_points, has_level) in CASES.items():
+        x, Y, _ = double_decays(N_CURVES, n_points, background=0.1 * has_level)
+        fits, peer = best_of_three(loop, x, Y, has_level)
+        expected = np.sort(np.array(fits)[:, :2])
+        models = {
+            "built-in, no start": each(Exponentials(2), fit_intercept=has_level),
+            "a function": each(decay_function, MIDDLE[:2], fit_intercept=has_level),
+        }
+        for name, model in models.items():
+            seconds = best_of_three(model.fit, x[:, None], Y)[1]
+            is_equal = np.isclose(np.sort(model.theta_), expected, 5e-4, 0).all(axis=1)
+            rows.append(
+                {
+                    "curves": case,
+                    "basis": name,
+                    "ours, s": seconds,
+                    "curve_fit, s": peer,
+                }
+                | {"times faster": peer / seconds, "equal to 3 digits": is_equal.mean()}
+            )
     table(rows)
 
 
@@ -120,6 +131,29 @@ def flim():
             | {"median, ns": np.median(model.theta_)}
         ]
     )
+
+
+def flim_verdicts():
+    """The share of flim_cfp that converges, by pixel and in sums of 8 and 64 pixels."""
+    t, Y, irf = flim_data(np.load(DATA / "flim_cfp.npz"))
+    bases = {
+        "one decay": Exponentials(1, irf),
+        "one, shift=True": Exponentials(1, irf, shift=True),
+        "two decays": Exponentials(2, irf),
+    }
+    rows = []
+    for size in (1, 8, 64):
+        sums = np.add.reduceat(
+            Y.data.astype(float), np.arange(0, 1121 - size + 1, size), 1
+        )
+        fits = {
+            n: each(b, noise="poisson").fit(t[:, None], sums) for n, b in bases.items()
+        }
+        rows.append(
+            {"pixels": size, "median counts": round(np.median(sums.sum(axis=0)))}
+            | {name: fit.converged_.mean() for name, fit in fits.items()}
+        )
+    table(rows)
 
 
 def moving_peaks(n_curves, seed=0):
@@ -204,28 +238,26 @@ def image():
 
 
 def one():
-    """One double exponential of 128 points; the mean of 200."""
-    x, Y, _ = double_decays(200)
-    peer = best_of_three(lambda: [curve_fit(two_decays, x, y, MIDDLE) for y in Y.T])[1]
-    models = {
-        "built-in, given start": CRVarProRegressor(Exponentials(2), MIDDLE[:2]),
-        "built-in, own start": CRVarProRegressor(Exponentials(2)),
-        "a function": CRVarProRegressor(decay_function, MIDDLE[:2]),
-    }
+    """One double exponential; the mean of 200."""
     rows = []
-    for name, model in models.items():
-        seconds = best_of_three(lambda m=model: [m.fit(x[:, None], y) for y in Y.T])[1]
-        rows.append(
-            {
-                "basis": name,
-                "ours, ms": 5 * seconds,
-                "curve_fit, ms": 5 * peer,
-                "times slower": seconds / peer,
-            }
-        )
+    for case, (n_points, has_level) in CASES.items():
+        x, Y, _ = double_decays(200, n_points, background=0.1 * has_level)
+        peer = best_of_three(loop, x, Y, has_level)[1]
+        models = {
+            "built-in, given start": CRVarProRegressor(Exponentials(2), MIDDLE[:2]),
+            "built-in, no start": CRVarProRegressor(Exponentials(2)),
+            "a function": CRVarProRegressor(decay_function, MIDDLE[:2]),
+        }
+        for name, model in models.items():
+            fit = partial(model.set_params(fit_intercept=has_level).fit, x[:, None])
+            seconds = best_of_three(lambda fit=fit, Y=Y: list(map(fit, Y.T)))[1]
+            rows.append(
+                {"curve": case, "basis": name, "ours, ms": 5 * seconds}
+                | {"curve_fit, ms": 5 * peer, "times slower": seconds / peer}
+            )
     table(rows)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # the counts of converged curves are in the tables
-    main(decays, flim, peaks, coverage, image, one)
+    main(decays, flim, flim_verdicts, peaks, coverage, image, one)

@@ -53,7 +53,7 @@ def _differences(
     model: FunctionModel, theta: Tensor, values: Any, along: Any, steps: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean of two differences within the bounds, and its uncertainty."""
-    slopes = []
+    slopes: list[np.ndarray] = []
     for step in steps:
         moved = theta + beside(step * along, theta)
         if len(slopes) < 2 and (model.clip is None or model.clip(moved).equal(moved)):

@@ -133,7 +133,7 @@ class Exponentials(ComponentBasis):
                 count = max(self.n, math.ceil(_CANDIDATES_PER_FOLD * (high - low)))
                 places = np.arange(0.5, count) * ((high - low) / count) + low
                 ladders.append(sign * np.exp(places))
-        yield np.concatenate(ladders or [[upper]])[None, None]
+        yield np.concatenate(ladders or [np.array([upper])])[None, None]
 
     def _likeness(self, grid: Grid, pool: np.ndarray, one: np.ndarray) -> np.ndarray:
         ratio = (pool / one)[:, 0]

@@ -229,10 +229,11 @@ class FunctionModel(Model):
             ahead = np.where(inside == ahead, ahead, behind)
         inverse = np.divide(1, ahead - at, out=np.zeros(at.shape), where=ahead != at)
         points = np.where(np.eye(at.shape[1], dtype=bool)[:, None], ahead, at)
-        factors = beside(inverse.T[:, :, None, None], theta).to(values.dtype)
         return [
-            (self.values(point).detach() - values).mul_(factor)
-            for point, factor in zip(beside(points, theta), factors, strict=True)
+            (self.values(beside(point, theta)).detach() - values).mul_(
+                beside(factor[:, None, None], theta).to(values.dtype)
+            )
+            for point, factor in zip(points, inverse.T, strict=True)
         ]
 
 

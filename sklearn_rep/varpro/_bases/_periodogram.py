@@ -90,7 +90,9 @@ def _summits(vacancy: Vacancy, low: float, high: float) -> np.ndarray:
         own = own / own.abs().amax((1, 2), keepdim=True).clamp(min=1e-300)
         power: torch.Tensor | int = 0
         for target in own.unbind(1):
-            spectrum = torch.fft.fft(grid.binned((target * turn).cfloat(), width), size)
+            spectrum = torch.fft.fft(
+                grid.binned((target * turn).to(torch.complex64), width), size
+            )
             band = torch.cat([spectrum[:, size - half :], spectrum[:, : half + 1]], 1)
             power = power + band.real.square() + band.imag.square()
         found.append(summits(torch.as_tensor(power), most))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -125,8 +125,8 @@ class Options:
         )
         owns = []
         for own in [costs] * count + others:
-            own = np.where(np.isinf(own).all(1, keepdims=True), costs, own)
-            new = np.take_along_axis(pool, own.argmin(1)[:, None, None], 2)
+            left: Any = np.where(np.isinf(own).all(1, keepdims=True), costs, own)
+            new = np.take_along_axis(pool, left.argmin(1)[:, None, None], 2)
             owns.append(np.concatenate([found, new], 2))
             costs[part._likeness(vacancy.grid, pool, new) > _ALIKE] = np.inf
         if found.size and (halves := part._halves(found)) is not None:
@@ -139,7 +139,7 @@ class Options:
         return _with_own(trial.mixture.changed(i, 1), pieces, i, np.stack(owns))
 
     def shrunk(self, curves: Problem, trial: Trial, i: int, count: int) -> np.ndarray:
-        """Drop one of those components of a part whose coefficients are the least certain."""
+        """Drop one of the components whose coefficients are the least certain."""
         pieces = trial.mixture.split(trial.theta)
         n_curves, _, n = pieces[i].own.shape
         places = np.arange(n)[None]

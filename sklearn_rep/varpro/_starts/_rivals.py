@@ -17,7 +17,7 @@ _RIVAL_ERRORS = 5  # It is another minimum if it lies so many errors away.
 class Tried(NamedTuple):
     """Some whole fits of some curves."""
 
-    index: np.ndarray
+    groups: np.ndarray
     theta: np.ndarray  # (n_fits, n_curves, p)
     costs: np.ndarray
 

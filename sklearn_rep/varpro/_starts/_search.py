@@ -43,11 +43,11 @@ class Batch(NamedTuple):
     """Some curves of one search, and where it notes each whole fit that it tries."""
 
     curves: Problem
-    index: np.ndarray
+    groups: np.ndarray
     tried: list[Tried]
 
     def take(self, some: np.ndarray) -> Batch:
-        return Batch(self.curves.take(some), self.index[some], self.tried)
+        return Batch(self.curves.take(some), self.groups[some], self.tried)
 
 
 class StartSearch:
@@ -83,8 +83,10 @@ class StartSearch:
 
         That takes one part with one valley, whose components have the same bounds.
         """
-        goal, (i, *others) = self.goal, self.order or [None]
-        if i is None or others or not (part := goal.parts[i])._has_one_valley:
+        if len(self.order) != 1:
+            return None
+        goal, (i,) = self.goal, self.order
+        if not (part := goal.parts[i])._has_one_valley:
             return None
         bounds, shared = np.array([[-np.inf], [np.inf]]), np.empty((1, 0))
         if curves.parameters.lower is not None or part._shared_names:
@@ -137,7 +139,7 @@ class StartSearch:
             best.theta[some], best.cost[some] = own.theta, own.cost
         if self.order and (loose := self._loosened(batch.curves)) is not None:
             # Held in the first place, a component can miss its own and mimic another.
-            start = self._best(Batch(loose, batch.index, [])).theta[None]
+            start = self._best(Batch(loose, batch.groups, [])).theta[None]
             best = _better(best, self._polished(batch, self.goal, start))
         ordered = self.goal.ordered(best.theta)
         is_inside = (batch.curves.parameters.moves().clip(ordered) == ordered).all(1)
@@ -184,9 +186,8 @@ class StartSearch:
         wide = least(lower), -least(-upper)
         if np.array_equal(wide, (lower, upper)):
             return None
-        return curves._replace(
-            parameters=Parameters(*(beside(b, self.x) for b in wide))
-        )
+        low, high = (beside(side, self.x) for side in wide)
+        return curves._replace(parameters=Parameters(low, high))
 
     def _exchanged(self, batch: Batch, trial: Trial) -> Trial:
         """Go on with the curves that a round of exchanges has helped."""
@@ -247,7 +248,7 @@ class StartSearch:
             starts = np.take_along_axis(starts, costs.argsort(0)[:_LEADERS, :, None], 0)
         theta, costs = self._descended(curves, mixture, starts, _POLISHING_STEPS)
         if mixture.counts == self.goal.counts:
-            batch.tried.append(Tried(batch.index, theta, costs))
+            batch.tried.append(Tried(batch.groups, theta, costs))
         best = costs.argmin(0), np.arange(costs.shape[1])
         return Trial(mixture, theta[best], costs[best])
 
