@@ -25,7 +25,7 @@ from sklearn_rep.varpro import (
 
 from ._common import main, table, timed
 
-N_PROBLEMS = 400
+N_PROBLEMS = 300
 SHAPES = {
     GaussianPeaks: lambda x, c, w: np.exp(-(((x - c) / w) ** 2) / 2),
     LorentzianPeaks: lambda x, c, w: 1 / (1 + ((x - c) / w) ** 2),

@@ -1,4 +1,4 @@
-"""What a fitted CRVarProRegressor does: predict, with errors or intervals, and score."""
+"""What a fitted CRVarProRegressor does: predict, also with errors, and score."""
 
 import copy
 from numbers import Real

@@ -19,9 +19,9 @@ _MAX_FOLDS = 500
 def instant_response(x: Tensor, lifetime: Tensor) -> Iterator[Tensor]:
     """Decay after a pulse of no length."""
     rate = -lifetime.reciprocal()
-    values = (x * rate).exp()
+    values = (x * rate).exp_()
     yield values
-    yield values * (x * rate.square())
+    yield (x * rate.square()).mul_(values)
 
 
 def gaussian_response(x: Tensor, lifetime: Tensor, width: Tensor) -> Iterator[Tensor]:

@@ -19,7 +19,7 @@ _MATRICES_PER_COLUMN = 8
 
 def host(values: Tensor) -> np.ndarray:
     """Return a tensor as an array. On a CPU they share memory."""
-    return values.numpy(force=True)
+    return values.numpy(force=values.requires_grad or not values.is_cpu)
 
 
 def products(a: Tensor, b: Tensor) -> np.ndarray:

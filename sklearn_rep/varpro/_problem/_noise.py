@@ -91,6 +91,8 @@ class Poisson(Noise):
         fitted = Y - residual
         variance = fitted.clamp(min=level)
         weights = variance.reciprocal()
+        if variance.equal(fitted):
+            return _half_deviance(Y, residual, weights), weights
         above = Y - variance
         below = variance.sub_(fitted).mul_(residual + above).mul_(weights)
         return _half_deviance(Y, above, weights).add_(below, alpha=0.5), weights
