@@ -170,6 +170,18 @@ def test_a_large_map_starts_from_its_sketch_and_ends_as_without(
         assert_allclose(np.median(np.abs(theta / plain.theta_ - 1)), 0, atol=1e-5)
 
 
+def test_a_curve_unlike_the_others_is_not_led_astray_by_their_sketch():
+    X, widths = np.linspace(-1, 1, 200)[:, None], np.full(1000, 0.8)
+    centers = np.where(np.arange(1000) == 1, 0.7, 0.01)
+    widths[1] = 0.02
+    Y = np.random.default_rng(0).normal(
+        np.exp(-(((X - centers) / widths) ** 2) / 2), 1e-3
+    )
+    start = {"center": centers[:, None] + 0.005, "width": 1.1 * widths[:, None]}
+    model = each(GaussianPeaks(), start).fit(X, Y)
+    assert_allclose(model.params_["center[0]"], centers, atol=0.002)
+
+
 def test_a_parameter_can_change_its_sign():
     model = each(lambda X, rate: torch.exp(rate * X), [0.3]).fit(X, np.exp(-X * [1, 2]))
     assert_allclose(model.theta_[:, 0], [-1, -2], 1e-6)

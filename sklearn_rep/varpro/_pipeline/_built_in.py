@@ -49,8 +49,8 @@ class BuiltInPipeline(FunctionPipeline):
 
     def _is_too_large(self, n_free: int) -> bool:
         """Many targets add no information on theta once the columns span the rows."""
-        n_rows, is_spanned = len(self.X), self.mixture.n_columns >= len(self.X)
-        return n_free > n_rows and (is_spanned or super()._is_too_large(n_free))
+        is_alone = self.is_map or self.mixture.n_columns >= len(self.X)
+        return n_free > len(self.X) * (1 if is_alone else self.data.y.shape[1])
 
     def _fit_targets(self, targets: slice) -> Result:
         if self.settings.offset is not None:

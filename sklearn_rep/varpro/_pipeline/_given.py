@@ -16,11 +16,11 @@ from .._problem._data import checked_equality
 from .._problem._noise import order_of
 from .._problem._problem import Problem
 from .._result._result import Result
-from .._solvers import Run
+from .._solvers import GaussNewton, Run
 from .._starts._given import check_inside, laid_out, random_start
 from .._starts._sketch import Sketch
 from .._starts._symmetry import parted, uncrossed
-from .._tables import beside, joined, rows_of, take
+from .._tables import beside, rows_of
 from ._base import MAX_FEW_PARAMETERS, Pipeline, replace_groups
 from ._checked import checked
 
@@ -31,6 +31,7 @@ _COLUMNS_PER_PARAMETER = 10
 N_EXAMPLES = 24
 _EXAMPLES_TOL = 0.1
 _SKETCHED_CURVES = 1000
+_CONFIRMING_STEPS = 3
 
 
 class FunctionPipeline(Pipeline):
@@ -190,18 +191,16 @@ class FunctionPipeline(Pipeline):
         if isinstance(self.model, FunctionModel):  # as in the solver's first steps
             moves = moves._replace(scales=(first != 0).all(0))
         theta, is_near = sketch.minima(problem, first, moves, self.solver.tol)
-        solver = replace(self.solver, is_near=True)  # type: ignore[call-arg]
-        if is_near.all():
-            result = self.fit_from(problem, beside(theta, start), 1, solver)
-            return result._replace(start=first)
-        near, far = np.flatnonzero(is_near), np.flatnonzero(~is_near)
-        results = [self.fit_from(problem.take(far), rows_of(start, far))]
-        if len(near):
-            ends = beside(theta[near], start)
-            results.append(self.fit_from(problem.take(near), ends, 1, solver))
-        return take(joined(results), np.append(far, near).argsort())._replace(
-            start=first
-        )
+        near = beside(np.where(is_near[:, None], theta, first), start)
+        solver = GaussNewton(_CONFIRMING_STEPS, self.solver.tol, is_near=True)
+        result = self.fit_from(problem, near, 1, solver)._replace(start=first.copy())
+        # A curve unlike the examples may have been led astray, and starts afresh.
+        is_near &= result.has_ended & (result.n_steps < _CONFIRMING_STEPS)
+        is_near &= np.isfinite(result.errors.theta_error).all(1)
+        if len(far := np.flatnonzero(~is_near)):
+            again = self.fit_from(problem.take(far), rows_of(start, far))
+            replace_groups(result, far, again)
+        return result
 
     def _sketch(self, problem: Problem, start: Tensor) -> Sketch | None:
         """Return a sketch, for many plain least-squares fits with the same weights."""

@@ -26,13 +26,13 @@ _LEAST_GAIN = 3e-4
 # Options are polished briefly: they need only reach their valleys.
 _POLISHING_STEPS = 25
 _POLISHING_TOL = 1e-2
+# With more components than this, only the leaders after the first steps go on.
 _MANY_COMPONENTS = 8
 _FIRST_STEPS = 3
 _LEADERS = 2
-# While more components than this are to come, only the best candidate and the
-# best split are tried.
+# While more than this are to come, only the best candidate and split are tried.
 _CAREFUL_COMPONENTS = 4
-_CHANCE = 2  # deviations of the correlation of noise
+_CHANCE = 2  # standard deviations of the correlation of white noise
 _MAX_COMBINATIONS = 3000
 _COMBINED_CELLS = 2**20  # of the curves whose combinations are scored together
 # The curves searched together have so many steps of x in all.
@@ -238,10 +238,7 @@ class StartSearch:
         return self._polished(batch, trial.mixture.changed(i, 1), starts)
 
     def _polished(self, batch: Batch, mixture: Mixture, starts: np.ndarray) -> Trial:
-        """Take each start further, and keep each curve's best.
-
-        Steps with many components are dear, so only the leaders after a few go on.
-        """
+        """Take each start a few steps further, and keep each curve's best."""
         curves = self.options.posed(batch.curves, mixture)
         if sum(mixture.counts) > _MANY_COMPONENTS and len(starts) > _LEADERS:
             starts, costs = self._descended(curves, mixture, starts, _FIRST_STEPS)
