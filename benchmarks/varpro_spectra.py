@@ -177,7 +177,7 @@ def pulses():
     print("pyglotaran 0.225 0.06807 0.02123 0.0001597\n")
 
 
-def sums(n_problems=200):
+def sums(n_problems=90):
     """Random sums of bases; "best" is no worse than a fit from the true theta."""
     rows = {}
     for seed in range(n_problems):

@@ -60,9 +60,11 @@ def test_a_chosen_shift_is_the_fitted_one_and_stays_out_of_theta(params):
     )
 
 
-def test_a_shift_is_shared_and_found_in_a_sum():
+@pytest.mark.parametrize("solver", ["gauss-newton", "lbfgs"])
+def test_a_shift_is_shared_and_found_in_a_sum(solver):
     basis = Exponentials(1, IRF) + Polynomial()
-    model = CRVarProRegressor(basis, noise="poisson").fit(X, counts([0.04, 0.04]))
+    model = CRVarProRegressor(basis, noise="poisson", solver=solver)
+    model.fit(X, counts([0.04, 0.04]))
     assert list(model.theta_) == ["lifetime"]
     assert model.params_["shift"] == pytest.approx(0.04, abs=0.002)
 

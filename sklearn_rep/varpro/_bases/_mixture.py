@@ -50,6 +50,7 @@ class Mixture:
         self.columns = list(map(slice, edges, edges[1:]))
         self.n_columns = edges[-1]
         edges = [0, *accumulate(self.sizes)]
+        self.places = list(zip(edges, self.sizes, strict=False))
         self.entries = [
             [
                 slice(edges[own[0]], edges[own[-1] + 1]) if own else slice(0, 0)
@@ -130,7 +131,8 @@ class Mixture:
         With them comes a function from k rows of coefficients, (..., k, n_columns), to
         the derivatives of those curves by theta, (..., k, n_parameters, n_samples).
         """
-        given = theta.unsqueeze(-1).split_with_sizes(self.sizes, -2)
+        column = theta.unsqueeze(-1)
+        given = [column.narrow(-2, *place) for place in self.places]
         runs = [
             part._curves(part._own_x(x), *[given[block] for block in blocks])
             for part, blocks in zip(self.parts, self.blocks, strict=True)

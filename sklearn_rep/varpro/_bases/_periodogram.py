@@ -22,7 +22,9 @@ _MAX_FREQUENCIES = 2**21
 _LEAST_POWER = 0.4
 _LEAST_SUMMITS = 8
 _MAX_CELLS = 2**22  # of all summits' columns
-_ZOOM = 8  # the factor from the first step around a summit to the second
+# Each round of climbing: its step, as a share of the periodogram's, and the share of
+# the summits that go on. The first is too coarse to rank them.
+_ROUNDS = (1 / 2, 1), (1 / 6, 1 / 2), (1 / 24, 1 / 8), (1 / 128, 1 / 4)
 
 
 def nyquist(grid: Grid) -> float:
@@ -61,15 +63,16 @@ def strongest(vacancy: Vacancy, low: float, high: float) -> np.ndarray:
     if high - low < 2 * step:
         return np.linspace(low, high, _OVERSAMPLING)[None]
     tops = _summits(vacancy, low, high)
-    for h in (step / 2, step / 2 / _ZOOM):
+    for share, survivors in _ROUNDS:
+        h = share * step
         around = np.hstack([tops - h, tops, tops + h])
         # A cost is a logarithm, and a parabola fits the residual itself better.
         costs = vacancy.costs(around[:, None])
         costs = np.exp(costs - costs.min(1, keepdims=True))
         before, at, after = np.split(costs, 3, axis=1)
         slope, bend = (after - before) / 2, after + before - 2 * at
-        move = np.where(bend > 0, -slope / bend, 0.0).clip(-2, 2)
-        kept = max(_LEAST_SUMMITS, tops.shape[1] // 2)
+        move = np.where(bend > 0, -slope / bend, 0.0).clip(-1, 1)
+        kept = max(_LEAST_SUMMITS, int(survivors * tops.shape[1]))
         best = (at + move * slope + move**2 * bend / 2).argsort(1)[:, :kept]
         tops = np.take_along_axis(tops + h * move, best, 1).clip(low, high)
     return tops

@@ -53,7 +53,7 @@ class BuiltInPipeline(FunctionPipeline):
         return n_free > len(self.X) * (1 if is_alone else self.data.y.shape[1])
 
     def _fit_targets(self, targets: slice) -> Result:
-        if self.settings.offset is not None:
+        if self.settings.offset is not None or not self.X.is_cpu:
             return super()._fit_targets(targets)
         # With no derivative from autograd, this saves a part of each operation's cost.
         with torch.inference_mode():

@@ -204,11 +204,12 @@ class FunctionPipeline(Pipeline):
 
     def _sketch(self, problem: Problem, start: Tensor) -> Sketch | None:
         """Return a sketch, for many plain least-squares fits with the same weights."""
-        rules, lower = problem.rules, problem.parameters.lower
+        if len(start) < _SKETCHED_CURVES or self.settings.max_iter is not None:
+            return None
+        rules, shape = problem.rules, tuple(start.shape)
         is_plain = rules.unconstrained and not (rules.alpha or self.noise.follows_fit)
-        is_alike = not problem.has_gaps and (lower is None or lower.ndim == 1)
-        is_worth = len(start) >= _SKETCHED_CURVES and self.settings.max_iter is None
-        if not (is_plain and is_alike and is_worth and self.model.offset is None):
+        is_alike = not (problem.has_gaps or problem.parameters.fixed(shape).any())
+        if not (is_plain and is_alike and self.model.offset is None):
             return None
         if self.sketches is None:
             chosen = np.linspace(0, len(start) - 1, N_EXAMPLES).astype(int)

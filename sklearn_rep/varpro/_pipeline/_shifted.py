@@ -37,7 +37,7 @@ class ShiftedPipeline(BuiltInPipeline):
         self, problem: Problem, given: Tensor, shift: float
     ) -> tuple[Result, Result]:
         """Return the fit with this shift, and that with the best one."""
-        values = beside(np.where(self._is_shift, shift, np.nan)[None], given)
+        values = beside(np.where(self._is_shift, shift, np.nan), given)
         parameters = problem.parameters.fixed_at(values)
         start = given.where(values.isnan(), parameters.clip(values))
         held = super()._solved(problem._replace(parameters=parameters), start)

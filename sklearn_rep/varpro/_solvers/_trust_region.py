@@ -139,7 +139,7 @@ def minimise(
         squares = state.model.squares
         if not n_steps or is_precise:  # where the last digits count
             rounding = _squared_rounding(state)
-        noise = np.sqrt(rounding * squares)
+        noise = np.sqrt(rounding) * np.sqrt(squares)
         least = np.maximum(rounding + tol**2 * squares, noise * (step.offset > last))
         goes_on = (step.gain > least) & (budget > n_steps)
         if (n_left := np.count_nonzero(goes_on)) < len(groups):

@@ -14,6 +14,7 @@ from .._bases._grid import Grid, Vacancy
 from .._bases._mixture import Mixture, Piece
 from .._bases._models import BuiltInModel
 from .._bases._peaks import Peaks
+from .._bases._sinusoids import Sinusoids
 from .._linear import NormalSolution, Rules, dot, finite, host
 from .._parameters._parameters import Parameters
 from .._problem._problem import Problem
@@ -159,7 +160,9 @@ class Options:
         copies = curves.take(np.tile(np.arange(len(trial.cost)), len(less)))
         flat = less.reshape(len(copies.Y), -1)
         fewer = Trial(trial.mixture.changed(i, -1), flat, trial.cost)
-        return self.grown(copies, fewer, i, 1).reshape(-1, *trial.theta.shape)
+        # Aliases lie side by side, and the next best may be better or be a rival.
+        count = SHORTLIST if isinstance(self.goal.parts[i], Sinusoids) else 1
+        return self.grown(copies, fewer, i, count).reshape(-1, *trial.theta.shape)
 
     def swapped(self, theta: np.ndarray) -> Iterator[np.ndarray]:
         """Yield starts in which two peaks of different shapes have changed places."""

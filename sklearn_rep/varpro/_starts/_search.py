@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from itertools import product
 from math import comb
 from typing import NamedTuple
@@ -32,6 +33,7 @@ _FIRST_STEPS = 3
 _LEADERS = 2
 # While more than this are to come, only the best candidate and split are tried.
 _CAREFUL_COMPONENTS = 4
+_EXCHANGES_PER_COMPONENT = 5
 _CHANCE = 2  # standard deviations of the correlation of white noise
 _MAX_COMBINATIONS = 3000
 _COMBINED_CELLS = 2**20  # of the curves whose combinations are scored together
@@ -132,8 +134,9 @@ class StartSearch:
         best = self._built(batch, 0)
         peaks = (p.n for p in self.goal.parts if isinstance(p, Peaks))
         for sign in (1, -1) if sum(self.goal.counts) > 1 and any(peaks) else ():
-            if not len(some := np.flatnonzero(self._is_misfit(batch.curves, best))):
-                break
+            is_open = self._is_misfit(batch.curves, best, sign)
+            if not len(some := np.flatnonzero(is_open)):
+                continue
             own = Trial(self.goal, best.theta[some], best.cost[some])
             own = _better(own, self._built(batch.take(some), sign))
             best.theta[some], best.cost[some] = own.theta, own.cost
@@ -147,19 +150,23 @@ class StartSearch:
 
     def _built(self, batch: Batch, sign: int) -> Trial:
         """The first part can take another's components, so each is first in turn."""
-        trials = empties = self._empty(batch.curves)
-        for first, trial in product(range(len(self.order)), empties):
-            order = self.order[first:] + self.order[:first]
+        starts, built = self._empty(batch.curves), []
+        for first in range(len(self.order)):
+            trials, order = starts, self.order[first:] + self.order[:first]
             places = [i for i in order for _ in range(self.goal.counts[i])]
             for done, i in enumerate(places):
                 count = SHORTLIST if len(places) - done <= _CAREFUL_COMPONENTS else 1
-                trial = self._grown(batch, trial, i, count, sign)
-            trial = self._exchanged(batch, trial)
-            trials = [trial] if trials is empties else [_better(trials[0], trial)]
-        return trials[0]
+                trials = [self._grown(batch, t, i, count, sign) for t in trials]
+                if self.goal.parts[i]._shared_names:  # whose start is now decided
+                    trials = [reduce(_better, trials)]
+            built.append(self._exchanged(batch, reduce(_better, trials)))
+        return reduce(_better, built or starts)
 
-    def _is_misfit(self, curves: Problem, trial: Trial) -> np.ndarray:
-        """Mark the fits with correlated residuals, or with a term above the data."""
+    def _is_misfit(self, curves: Problem, trial: Trial, sign: int) -> np.ndarray:
+        """Mark the fits that have a term of the other sign, and look poor.
+
+        Their residuals are correlated, or one term is far larger than the data.
+        """
         problem = self.options.posed(curves, self.goal)
         point = problem.evaluate(beside(trial.theta, self.x))
         residual = host(point.residual)[:, :, host(self.x).argsort()]
@@ -169,7 +176,10 @@ class StartSearch:
             point.coef.square() * squared(curves.weigh(point.design.columns))[:, None]
         )
         size = squared(curves.weigh(curves.Y), (1, 2))
-        return ~(is_white & host(terms.sum(1).amax(1) < 2 * size))
+        parts = zip(self.goal.parts, self.goal.columns, strict=True)
+        coef = [host(point.coef)[:, 0, c] for p, c in parts if isinstance(p, Peaks)]
+        is_mixed = (np.hstack(coef) * sign < 0).any(1)
+        return is_mixed & ~(is_white & host(terms.sum(1).amax(1) < 2 * size))
 
     def _loosened(self, curves: Problem) -> Problem | None:
         """Give all of a part's components the widest bounds, if theirs differ."""
@@ -197,7 +207,7 @@ class StartSearch:
         if n_components <= 1 + is_easy:
             return trial
         index = np.arange(len(trial.cost))
-        for _ in range(n_components):
+        for _ in range(_EXCHANGES_PER_COMPONENT * n_components):
             some = batch.take(index)
             other = Trial(self.goal, trial.theta[index], trial.cost[index])
             starts = list(options.swapped(other.theta))
