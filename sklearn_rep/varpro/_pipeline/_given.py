@@ -148,7 +148,10 @@ class FunctionPipeline(Pipeline):
         is_moved = self.solver.max_iter and self.budget is None
         if is_moved and not self.is_checked and np.isfinite(result.loss).any():
             rank = np.isfinite(result.loss) * 1.0
-            rank *= 1 if result.goodness is None else 1 + result.goodness.has_signal
+            if self.is_map:  # A curve that has failed may have lost a component.
+                rank *= (
+                    1 + result.goodness.has_signal + 1.0 * self.judge.are_good(result)
+                )
             theta = beside(result.theta[[rank.argmax()]], self.X)
             known = self.layout, self.parameters, self.is_small
             self.model, self.is_cut = checked(self.model, theta, *known)
