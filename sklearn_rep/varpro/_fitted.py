@@ -1,8 +1,6 @@
-"""What a fitted CRVarProRegressor does: predict, score, and report its errors."""
+"""What a fitted CRVarProRegressor does: predict, also with errors, and score."""
 
 import copy
-from collections.abc import Callable
-from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -10,25 +8,19 @@ import numpy as np
 import torch
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from .._core import (
-    AddedLater,
     Interval,
     check_predict_input,
-    on_device,
     validate_params,
 )
-from ._base import SeparableEstimator, of_target
-from ._bases._components import BuiltInBasis
+from ._base import of_target
 from ._bases._models import Design
 from ._kernel._model import KernelModel
-from ._pipeline._base import MAX_FEW_PARAMETERS
-from ._result._errors import Spread, prediction_std
-from ._result._propagation import propagate
+from ._reported import ReportingEstimator
+from ._result._errors import prediction_std
 from ._result._score import masked_score
-from ._result._summary import Maps, maps, summary, summary_of_curves
 from ._uncertainty._intervals import Intervals, curve_interval, interval_features
 
 # The attributes with a first axis over the targets: always, and with a theta for each.
@@ -42,18 +34,9 @@ _BY_GROUP = (
 )
 
 
-class FittedRegressor(RegressorMixin, SeparableEstimator):
-    """The half of `CRVarProRegressor` that reads a fit."""
+class FittedRegressor(RegressorMixin, ReportingEstimator):
+    """The part of `CRVarProRegressor` that predicts."""
 
-    theta_stderr_: Any
-    coef_stderr_: Any
-    intercept_stderr_: Any
-    theta_covariance_: np.ndarray | None
-    statistics_: Any = AddedLater()
-    converged_: Any = AddedLater()
-    _spread_: Spread | None
-    # For each target, the coefficients and entries of theta that are not determined.
-    _unknown_: np.ndarray | None = None
     # What `predict_interval` needs: a curve's noise, or else the state of `Intervals`.
     _noise_: dict[str, Any] | None = None
     _intervals_: dict[str, Any] | None = None
@@ -157,77 +140,6 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
 
         return self._on_rows(X, std, np.float64, for_errors=True)
 
-    @on_device
-    def summary(self) -> str:
-        """Return a table of the parameters with their standard errors, to print.
-
-        Returns
-        -------
-        table : str
-            ``statistics_``, and a line for each of the first 40 values of theta,
-            ``coef_`` and ``intercept_``. A built-in basis adds areas and full widths,
-            mean lifetimes, or amplitudes. With a theta for each target, a line gives
-            the range over the curves that converged.
-        """
-        check_is_fitted(self)
-        if self._is_shared_:
-            return summary(self, self._derived())
-        return summary_of_curves(self, self._maps())
-
-    @on_device
-    def propagate(self, f: Callable[[Any, Tensor], Tensor]) -> tuple[Any, Any]:
-        """Return a function of the parameters, with its standard error.
-
-        Parameters
-        ----------
-        f : callable
-            ``f(theta, coef)`` gets one target's theta and row of ``coef_`` as float64
-            tensors, and computes a tensor of any shape with torch.
-
-        Returns
-        -------
-        value, stderr : float or ndarray
-            With a first axis over the targets if y had two axes. The error is
-            linearised, from the joint covariance of both blocks. It takes values on a
-            bound as known, and is NaN if f depends on one that is not identified.
-        """
-        check_is_fitted(self)
-        spread = self._needed_spread("propagate")
-        layout, theta = self._flat(self.theta_)
-        coef = np.atleast_2d(self.coef_)
-        unknown = self._unknown_
-        if unknown is None:  # the first release kept only which errors are NaN
-            by_theta = np.tile(self._flat(self.theta_stderr_)[1], (len(coef), 1))
-            unknown = np.isnan(np.hstack([np.atleast_2d(self.coef_stderr_), by_theta]))
-        value, stderr = propagate(f, layout, theta, coef, spread, unknown)
-        return (value, stderr) if self.coef_.ndim == 2 else (value[0], stderr[0])
-
-    def _needed_spread(self, who: str) -> Spread:
-        if self._spread_ is None:
-            raise ValueError(
-                f"{who} needs standard errors, which are not offered for a network "
-                f"or the default basis, more than {MAX_FEW_PARAMETERS} parameters, a "
-                "very large Jacobian, or validation_mask. See also predict_interval."
-            )
-        return self._spread_
-
-    def _maps(self) -> Maps:
-        return maps(self, self._derived())
-
-    def _derived(self) -> Maps:
-        """Return what users read from a built-in basis, with its errors."""
-        frozen = self._basis_["function"]
-        basis = frozen and frozen.skeleton
-        if self._spread_ is None or not isinstance(basis, BuiltInBasis):
-            return {}
-
-        def one(name: str, theta: Any, coef: Tensor) -> Tensor:
-            return basis._quantities(theta, coef)[name]
-
-        sizes = self._flat(self.theta_)[0].size, self.coef_.shape[-1]
-        names = basis._quantities(*map(torch.ones, sizes))
-        return {name: self.propagate(partial(one, name)) for name in names}
-
     def _of_target(self, target: int) -> Self:
         """Return one target's fit, as that of a y with one axis."""
         model = copy.copy(self)
@@ -246,6 +158,9 @@ class FittedRegressor(RegressorMixin, SeparableEstimator):
         self._spread_ = spread | {"theta_factor": spread["theta_factor"][0]}
         assert self._unknown_ is not None
         self._unknown_ = self._unknown_[target][None]
+        for name in ("_hidden_", "_hidden_stderr_"):
+            if (values := getattr(self, name)) is not None:
+                setattr(self, name, values[[target]])
         if (noise := self._noise_) is not None:
             self._noise_ = noise | {k: noise[k][[target]] for k in ("variance", "dof")}
         self._is_shared_ = True

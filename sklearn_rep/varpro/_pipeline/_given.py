@@ -1,37 +1,45 @@
 """The fit of a user's function or module, which gets all of X at once."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..._core import as_float64, check_dense_size, warn
-from ...exceptions import BasisWarning
+from ..._core import as_float64, check_dense_size
 from .._bases._checks import tried
 from .._bases._fitted import model_of
-from .._bases._models import MAX_JACOBIAN_ENTRIES
-from .._bases._module import ModuleBasis
-from .._linear import Rules
+from .._bases._models import MAX_JACOBIAN_ENTRIES, FunctionModel, Model
+from .._linear import Rules, host
 from .._parameters._parameters import Parameters
 from .._problem._data import checked_equality
 from .._problem._noise import order_of
 from .._problem._problem import Problem
 from .._result._result import Result
-from .._solvers import Run
-from .._starts._given import check_inside, laid_out, of_network, random_start
+from .._solvers import GaussNewton, Run
+from .._starts._given import check_inside, laid_out, random_start
+from .._starts._sketch import Sketch
 from .._starts._symmetry import parted, uncrossed
+from .._tables import beside, rows_of
 from ._base import MAX_FEW_PARAMETERS, Pipeline, replace_groups
+from ._checked import checked
 
 MAX_DENSE_CELLS = 500_000_000  # 4 GB in float64
 # The QR of a wide basis is counted as one more parameter for this many columns.
 _COLUMNS_PER_PARAMETER = 10
 # A curve of a map may start from the best of the fits of so many others.
 N_EXAMPLES = 24
+_EXAMPLES_TOL = 0.1
+_SKETCHED_CURVES = 1000
+_CONFIRMING_STEPS = 3
 
 
 class FunctionPipeline(Pipeline):
     """A function starts from theta0, and in a map from other curves' fits too."""
 
     given: Tensor  # the start of all groups, or of each; NaN where it is to be found
+    is_checked = False  # whether autograd has been held against differences
+    sketches: list[Sketch | None] | None = None  # the one of a map, once it is sought
 
     def _set_up(self) -> None:
         settings, X = self.settings, self.data.X
@@ -42,7 +50,7 @@ class FunctionPipeline(Pipeline):
                 "sample of the rows."
             )
         check_dense_size(X, X.shape[0], "A given basis")
-        self.X = X = torch.from_numpy(as_float64(X)).to(self.random.device)
+        self.X = X = torch.from_numpy(as_float64(X)).to(self.device)
         self.order = order_of(X) if self.noise.follows_fit else None
         self.basis = self.function = settings.basis
         self.rules = Rules(
@@ -51,6 +59,7 @@ class FunctionPipeline(Pipeline):
         self._set_parameters()
         if self.is_map:
             self._check_map()
+        self._check_count()
         self.n_basis = self._tried()
         if self.n_basis + settings.fit_intercept == 0:
             raise ValueError(
@@ -60,16 +69,19 @@ class FunctionPipeline(Pipeline):
             settings.coef_constraint, self.n_basis, settings.positive, X.device
         )
         self.rules = self.rules._replace(equality=equality)
-        options = self.origin, self.layout, settings.fit_intercept
-        self.model = model_of(
-            self.function, settings.offset, X, *options, clip=self.parameters.clip
-        )
+        self.model = self._model(X)
         m, p = self.n_basis + 2, self.layout.size  # with intercept and offset
         size = len(X) * m * max(p, m // _COLUMNS_PER_PARAMETER)
         size = max(size, self.data.y.shape[1] * m * (m + p))
         is_single = not self.data.upper.any() and self.dtype == torch.float64
         is_few = p <= MAX_FEW_PARAMETERS and size <= MAX_JACOBIAN_ENTRIES
         self.is_small = self.is_map or (is_single and is_few)
+
+    def _model(self, X: Tensor) -> Model:
+        settings, parameters = self.settings, self.parameters
+        options = self.origin, self.layout, settings.fit_intercept
+        clip = None if parameters.lower is None else parameters.clip
+        return model_of(self.function, settings.offset, X, *options, clip=clip)
 
     def _set_parameters(self, floors: np.ndarray | None = None) -> None:
         """Set the layout, the parameters and the given start."""
@@ -81,6 +93,27 @@ class FunctionPipeline(Pipeline):
         check_inside(self.parameters, self.given)
         if floors is not None:
             self.parameters = Parameters.constrained(*arguments, floors)
+
+    def _check_count(self) -> None:
+        settings, size = self.settings, self.layout.size
+        if size <= len(self.X) or settings.max_iter == 0 or self.budget is not None:
+            return
+        n_free = size - int(self.parameters.fixed((size,)).sum())
+        if self._is_too_large(n_free):
+            raise ValueError(
+                f"theta has {n_free:,} parameters to fit, which {len(self.X):,} "
+                "sample(s) cannot determine. Use fewer components or more points. A "
+                "function that learns features needs alpha, or solver='lbfgs'."
+            )
+
+    def _is_too_large(self, n_free: int) -> bool:
+        """Tell whether a plain curve fit has more parameters than cells."""
+        settings, n_targets = self.settings, 1 if self.is_map else self.data.y.shape[1]
+        is_learning = settings.alpha or settings.are_classes or self.data.upper.any()
+        is_plain = settings.solver in ("auto", "gauss-newton") and not is_learning
+        return (
+            is_plain and not self.parameters.sets and n_free > len(self.X) * n_targets
+        )
 
     def _check_map(self) -> None:
         if self.parameters.sets:
@@ -95,50 +128,107 @@ class FunctionPipeline(Pipeline):
     def _tried(self, start: Tensor | None = None) -> int:
         """Try the basis and any offset at a start, and count the basis's columns."""
         start = self.parameters.project(self.given[0]) if start is None else start
+        seen = None
+        if self.is_map and (weights := self.data.weights) is not None:
+            seen = beside(np.asarray(weights.all(axis=1)), self.X)
         with torch.enable_grad():
-            theta = self.layout.unflatten(start.clone().requires_grad_())
+            flat = start.clone().requires_grad_()
+            theta = self.layout.unflatten(flat)
             inputs = self.X - self.origin if self.origin else self.X
-            columns = tried(self.function, inputs, theta, "basis")
+            own = flat if self.layout.hidden else theta
+            columns = tried(self.function, inputs, own, "basis", seen)
             if self.settings.offset is not None:
-                tried(self.settings.offset, self.X, theta, "offset")
+                tried(self.settings.offset, self.X, theta, "offset", seen)
         return columns.shape[1]
 
     def _fit_targets(self, targets: slice) -> Result:
         problem = self.posed(self.data, self.model, targets)
         given = self.given if len(self.given) == 1 else self.given[targets]
-        result = self._fit(problem, self._start(problem, given), self.settings.n_init)
-        if len(problem.Y) > 1 and self.solver.max_iter and len(self.given) == 1:
-            self._retry(problem, result)
+        result = self._solved(problem, given)
+        is_moved = self.solver.max_iter and self.budget is None
+        if is_moved and not self.is_checked and np.isfinite(result.loss).any():
+            rank = np.isfinite(result.loss) * 1.0
+            if self.is_map:  # A curve that has failed may have lost a component.
+                rank *= (
+                    1 + result.goodness.has_signal + 1.0 * self.judge.are_good(result)
+                )
+            theta = beside(result.theta[[rank.argmax()]], self.X)
+            known = self.layout, self.parameters, self.is_small
+            self.model, self.is_cut = checked(self.model, theta, *known)
+            self.is_checked = True
+            if self.is_cut:
+                return self._fit_targets(targets)
         return result
 
-    def _retry(self, problem: Problem, result: Result) -> None:
-        """Give the curves that a common start has failed one of their own."""
-        is_good = self.judge.are_good(result)
-        if not len(again := np.flatnonzero(~is_good & result.goodness.has_signal)):
-            return
-        some = problem.take(self.X.new_tensor(again, dtype=torch.int64))
-        if (start := self._second_start(some, result.theta[is_good])) is not None:
-            other = self._fit(some, start)
-            replace_groups(
-                result, again, other, other.objective < result.objective[again]
-            )
+    def _solved(self, problem: Problem, given: Tensor) -> Result:
+        """Fit from theta0. A curve that a common start fails gets a neighbour's fit."""
+        start = problem.parameters.project(given).expand(len(problem.Y), -1)
+        result = self._fit(problem, start, self.settings.n_init)
+        if len(problem.Y) == 1 or len(given) > 1:
+            return result
+        again = np.flatnonzero(self._has_failed(result))
+        if len(again) and len(fits := result.theta[self.judge.are_good(result)]):
+            some = problem.take(again)
+            examples = self.X.new_tensor(fits[:: 1 + len(fits) // N_EXAMPLES])
+            self._improve(result, again, self._fit(some, self._nearest(some, examples)))
+        return result
+
+    def _has_failed(self, result: Result) -> np.ndarray:
+        """Mark the groups that hold a signal, and that another start may help."""
+        if not self.solver.max_iter:
+            return np.zeros(len(result.loss), bool)
+        has_signal = result.goodness is None or result.goodness.has_signal
+        return ~self.judge.are_good(result) & has_signal
+
+    def _improve(self, result: Result, groups: np.ndarray, other: Result) -> None:
+        replace_groups(
+            result, groups, other, other.objective < result.objective[groups]
+        )
 
     def _fit(self, problem: Problem, start: Tensor, n_init: int = 1) -> Result:
         if self.solver.max_iter and self.is_small:
             start = parted(problem, start)
-        return self.fit_from(problem, start, n_init)
+        if n_init > 1 or (sketch := self._sketch(problem, start)) is None:
+            return self.fit_from(problem, start, n_init)
+        first, moves = host(start), problem.parameters.moves()
+        if isinstance(self.model, FunctionModel):  # as in the solver's first steps
+            moves = moves._replace(scales=(first != 0).all(0))
+        theta, is_near = sketch.minima(problem, first, moves, self.solver.tol)
+        near = beside(np.where(is_near[:, None], theta, first), start)
+        solver = GaussNewton(_CONFIRMING_STEPS, self.solver.tol, is_near=True)
+        result = self.fit_from(problem, near, 1, solver)._replace(start=first.copy())
+        # A curve unlike the examples may have been led astray, and starts afresh.
+        is_near &= result.has_ended & (result.n_steps < _CONFIRMING_STEPS)
+        is_near &= np.isfinite(result.errors.theta_error).all(1)
+        if len(far := np.flatnonzero(~is_near)):
+            again = self.fit_from(problem.take(far), rows_of(start, far))
+            replace_groups(result, far, again)
+        return result
 
-    def _start(self, problem: Problem, given: Tensor) -> Tensor:
-        return self.parameters.project(given).expand(len(problem.Y), -1)
+    def _sketch(self, problem: Problem, start: Tensor) -> Sketch | None:
+        """Return a sketch, for many plain least-squares fits with the same weights."""
+        if len(start) < _SKETCHED_CURVES or self.settings.max_iter is not None:
+            return None
+        rules, shape = problem.rules, tuple(start.shape)
+        is_plain = rules.unconstrained and not (rules.alpha or self.noise.follows_fit)
+        is_alike = not (problem.has_gaps or problem.parameters.fixed(shape).any())
+        if not (is_plain and is_alike and self.model.offset is None):
+            return None
+        if self.sketches is None:
+            chosen = np.linspace(0, len(start) - 1, N_EXAMPLES).astype(int)
+            rough = replace(self.solver, tol=_EXAMPLES_TOL, max_iter=N_EXAMPLES)
+            ends = host(rough.run(problem.take(chosen), rows_of(start, chosen)).theta)
+            self.sketches = [Sketch.of(problem, ends, self._on_rows)]
+        return self.sketches[0]
 
-    def _second_start(self, problem: Problem, fits: np.ndarray) -> Tensor | None:
-        examples = self.X.new_tensor(fits[:: 1 + len(fits) // N_EXAMPLES])
-        return self._nearest(problem, examples) if len(fits) else None
+    def _on_rows(self, rows: np.ndarray) -> Model:
+        return self._model(rows_of(self.X, rows)).by_differences()
 
     def _nearest(self, problem: Problem, examples: Tensor) -> Tensor:
         """Return for each curve the example whose columns take up the most of it."""
         root = problem.weights.mean(0).sqrt()
-        spans = torch.linalg.qr((self.model(examples).columns * root).mT).Q
+        columns = self.model(examples).columns.nan_to_num(0.0, 0.0, 0.0)
+        spans = torch.linalg.qr((columns * root).mT).Q
         parts = problem.Y[:, 0] @ (spans.mT * root).flatten(0, 1).T
         taken = parts.square().unflatten(1, (len(examples), -1)).sum(2)
         return examples[taken.argmax(1)]
@@ -148,27 +238,3 @@ class FunctionPipeline(Pipeline):
 
     def _ordered(self, problem: Problem, run: Run) -> Tensor:
         return uncrossed(problem, run.start, run.theta)
-
-
-class ModulePipeline(FunctionPipeline):
-    """A module's trainable parameters are theta."""
-
-    budget = 200  # as many steps as the hidden layer gets
-
-    def _set_parameters(self, floors: np.ndarray | None = None) -> None:
-        settings = self.settings
-        self.function = module = ModuleBasis(settings.basis, self.X.device)
-        self.dtype = module.dtype
-        self.layout, given = of_network(settings.theta0, module.start())
-        self.given = self.X.new_tensor(given)
-        self.parameters = Parameters.constrained(
-            self.layout, settings.constraint, self.X.device
-        )
-        if settings.theta0 is not None:
-            check_inside(self.parameters, self.given)
-        elif not self.parameters.contains(self.given):
-            warn(
-                "The parameters of basis start outside their constraint, and were "
-                "projected onto it.",
-                BasisWarning,
-            )

@@ -27,6 +27,7 @@ class Noise:
     is_known = False  # whether the weights are 1 / variance
     follows_fit = False  # whether the weights depend on the fit
     n_rounds = 1  # of setting the level and fitting
+    spike_cost = 0.0  # what a spike adds to -2 log likelihood, beyond another cell
 
     def first_weights(self, Y: Tensor, weights: Tensor, order: Tensor | None) -> Tensor:
         """Return factors on the weights for the search; `order` sorts a curve by x.
@@ -51,9 +52,9 @@ class Noise:
         """Return `weigh`, and a residual, for a least-squares step that is Newton's."""
         return *self.weigh(Y, residual, level), residual
 
-    def counted(self, seen: Tensor, factors: Tensor) -> Tensor:
-        """Mark the cells that count as data, given the factors on their weights."""
-        return seen
+    def spikes(self, residual: Tensor, level: Tensor | None) -> Tensor | None:
+        """Mark the cells that do not count as data, if there can be any."""
+        return None
 
     def deviance(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor:
         """Return each cell's share of the deviance."""
@@ -73,15 +74,16 @@ class Poisson(Noise):
     follows_fit = True
 
     def first_weights(self, Y: Tensor, weights: Tensor, order: Tensor | None) -> Tensor:
-        Y, weights = Y.mean(-2, keepdim=True), weights.amax(-2, keepdim=True)
+        if Y.shape[-2] > 1:
+            Y, weights = Y.mean(-2, keepdim=True), weights.amax(-2, keepdim=True)
         if order is not None:
-            seen = (weights > 0).expand_as(Y)
-            sums, counts = (_window_sums(a, order) for a in (Y * seen, seen.to(Y)))
+            seen = weights.sign()
+            sums, counts = (_window_sums(a, order) for a in (Y * seen, seen))
             Y = sums / counts.clamp(min=1)
         return (Y + 1).reciprocal()
 
     def level(self, Y: Tensor, residual: Tensor, weights: Tensor) -> Tensor:
-        return _FLOOR_SHARE * _mean(Y, weights > 0).clamp(*_FLOOR_COUNTS)
+        return _FLOOR_SHARE * _mean(Y, weights.sign()).clamp(*_FLOOR_COUNTS)
 
     def weigh(
         self, Y: Tensor, residual: Tensor, level: Tensor | None
@@ -89,6 +91,8 @@ class Poisson(Noise):
         fitted = Y - residual
         variance = fitted.clamp(min=level)
         weights = variance.reciprocal()
+        if variance.equal(fitted):
+            return _half_deviance(Y, residual, weights), weights
         above = Y - variance
         below = variance.sub_(fitted).mul_(residual + above).mul_(weights)
         return _half_deviance(Y, above, weights).add_(below, alpha=0.5), weights
@@ -99,7 +103,7 @@ class Poisson(Noise):
         """Newton's curvature is count / fit. Under Fisher's, 1, small counts swing."""
         assert level is not None
         cost, weights = self.weigh(Y, residual, level)
-        shares = (residual * weights).mul_(Y - residual > level)
+        shares = (residual * weights).mul_((Y - residual).sub_(level).relu_().sign_())
         curvature = shares.mul_(_NEWTON_SHARE).add_(1)
         return cost, weights.mul_(curvature), residual / curvature
 
@@ -116,6 +120,7 @@ class Robust(Noise):
 
     follows_fit = True
     n_rounds = 4
+    spike_cost = _CUTOFF**2 - 1
 
     def first_weights(self, Y: Tensor, weights: Tensor, order: Tensor | None) -> Tensor:
         if order is None:
@@ -143,8 +148,9 @@ class Robust(Noise):
         squares = (residual / level).square()
         return squares.atan() * level.square() / 2, (1 + squares.square()).reciprocal()
 
-    def counted(self, seen: Tensor, factors: Tensor) -> Tensor:
-        return seen & (factors > 0.5)
+    def spikes(self, residual: Tensor, level: Tensor | None) -> Tensor:
+        assert level is not None
+        return residual.abs() >= level
 
     def deviance(self, Y: Tensor, residual: Tensor, level: Tensor | None) -> Tensor:
         """Leave the spikes out."""
@@ -189,10 +195,11 @@ def _typical_size(Y: Tensor, values: Tensor, weights: Tensor) -> Tensor:
 
 def _window_sums(values: Tensor, order: Tensor) -> Tensor:
     """Sum each cell and its neighbours in x."""
-    half = _WINDOW // 2
-    totals = pad(values.index_select(-1, order), (half + 1, half)).cumsum(-1)
+    half, is_sorted = _WINDOW // 2, bool((order[1:] > order[:-1]).all())
+    values = values if is_sorted else values.index_select(-1, order)
+    totals = pad(values, (half + 1, half)).cumsum(-1)
     sums = totals[..., _WINDOW:] - totals[..., :-_WINDOW]
-    return sums.index_select(-1, order.argsort())
+    return sums if is_sorted else sums.index_select(-1, order.argsort())
 
 
 def _windows(Y: Tensor, weights: Tensor, order: Tensor) -> Tensor:
