@@ -57,7 +57,7 @@ class IdentifiabilityWarning(ConvergenceWarning):
 
 
 class BasisWarning(UserWarning):
-    """A basis or an offset of your own mixes rows, or starts outside its constraint.
+    """Your basis or offset mixes rows, cuts a derivative, or starts out of bounds.
 
     Examples
     --------
