@@ -79,6 +79,12 @@ def test_groups_do_not_leak_into_held_out_rows():
     assert confidence(model, RNG(2).normal(size=(400, 50))) < 0.65
 
 
+def test_rows_are_held_out_of_a_single_group():
+    X, y = make_blobs(100, centers=[[0, 0], [9, 9]], random_state=0)
+    model = clone(NETWORKS["PMH"]).set_params(sigma="D6", strength=0, max_epochs=20)
+    assert confidence(model.fit(X, y, sample_group=0 * y), X) > 0.9
+
+
 @over(NETWORKS)
 def test_rows_that_repeat_by_chance_are_learned(estimator):
     X = RNG(0).integers(2, size=(200, 2))

@@ -99,9 +99,10 @@ def observed(data: Sample, factors: np.ndarray | None) -> Sample:
 
 
 def _joined(units: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Join the units that share a group."""
+    """Join the units that share a group, unless that leaves only one."""
     rows = np.flatnonzero(group >= 0)
     size = len(units) + max(group.max(), 0) + 1
     cells = np.ones(len(rows)), (units[rows], len(units) + group[rows])
     links = sparse.coo_array(cells, shape=(size, size))
-    return connected_components(links, directed=False)[1][units]
+    joined = connected_components(links, directed=False)[1][units]
+    return joined if np.ptp(joined) else units
