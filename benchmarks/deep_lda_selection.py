@@ -33,7 +33,7 @@ from .deep_lda import GENE_SETS, L1, scaled
 HELD_OUT = StratifiedShuffleSplit(1, test_size=0.3, random_state=0)
 FOLLOWERS = (
     LinearDiscriminantAnalysis("lsqr", "auto"),
-    MLPClassifier((256, 256), random_state=0),  # the size of our network
+    MLPClassifier((256, 256), random_state=0),  # the size of our gate's network
 )
 
 

@@ -60,7 +60,7 @@ WARMUP = 0.1
 _EFFORT_FOR_CHANGES = 2
 # The strength of white noise that nobody has measured. A classifier's margins absorb
 # slight noise, but it flattens a regression function wherever that is steep.
-_GUESS_IN_REGRESSION = 0.03
+_GUESS_IN_REGRESSION = 0.003
 
 
 class PMHModel(

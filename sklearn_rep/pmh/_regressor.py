@@ -53,7 +53,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         The weight of the penalty; 0 is plain training. It has no units. "auto" is 1,
         or 10 where Sigma tells the nuisance's directions but not its size: for D5,
         and for D4 from the shift of the mean alone. It is lower for a D1 that overlaps
-        the signal. For a D2 of unknown size it is 0.03, and 0 in closed form.
+        the signal. For a D2 of unknown size it is 0.003, and 0 in closed form.
     encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
         The network before the linear head. A module is copied. "linear" is solved in
         closed form, for at most 8,192 columns or rows.

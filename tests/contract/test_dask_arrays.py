@@ -80,6 +80,7 @@ def test_neither_fit_nor_predict_holds_the_array(name, monkeypatch):
     blocks, _ = counted(X, 1000)
     params = {"batch_size": 1000, "max_epochs": 1}
     model = quick(DEFAULTS[name], **params)
+    model.fit(counted(X[:100], 50)[0], y[:100])  # What it imports is not to count.
     tracemalloc.start()
     try:
         score = model.fit(blocks, y).score(blocks, y)

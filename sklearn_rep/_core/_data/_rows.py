@@ -61,7 +61,7 @@ class Rows:
 
     def keep(self, index: np.ndarray) -> None:
         """Say that these rows, in rising order, will be read after every epoch."""
-        if isinstance(self.source, Blocks) and len(index):
+        if isinstance(self.source, Blocks) and 0 < len(index) <= self.source.most_held:
             self._kept = index, np.asarray(self.source[index])
 
     def raw(self, index: Any) -> Any:

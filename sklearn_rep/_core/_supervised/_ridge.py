@@ -1,10 +1,12 @@
 """The linear model that competes with a network, on the same held-out rows."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data._chunks import row_slices
 from .._data._rows import Rows
 from .._random import Random
 from ._task import Split, Task
@@ -66,21 +68,34 @@ class RidgePath:
 
     def held_out(self, split: Split) -> tuple[float, np.ndarray]:
         """Return the best penalty, and the outputs of the held-out rows under it."""
-        index = split.held_out
-        Z, members = self.space(self.rows.raw(index)), split.members[index]
-        errors, paths = np.zeros(len(_RIDGES)), {}
-        for member in np.unique(members):
-            own = members == member
-            moments = self._moments(Z[own], index[own])
-            paths[member] = path = self._path(self.moments - moments)
-            gram, products = np.hsplit(moments, [len(moments)])
-            gram[:-1, :-1] += moments[-1, len(moments) - 1] * self.extra
-            errors += [np.vdot(w, gram @ w - 2 * products) for w in map(path, _RIDGES)]
+        index, width = split.held_out, self.space.cells_per_row(self.rows.source)
+        members = split.members[index]
+
+        def parts() -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+            """Yield a member, places among the held-out rows, and those rows."""
+            for chunk in row_slices(len(index), width):
+                Z = self.space(self.rows.raw(index[chunk]))
+                for member in np.unique(members[chunk]):
+                    own = np.flatnonzero(members[chunk] == member)
+                    yield member, chunk.start + own, Z[own]
+
+        folds: dict[int, Any] = defaultdict(int)
+        for member, places, Z in parts():
+            folds[member] += self._moments(Z, index[places])
+        errors = np.zeros(len(_RIDGES))
+        for moments in folds.values():
+            weights = map(self._path(self.moments - moments), _RIDGES)
+            gram, products = np.hsplit(moments.copy(), [len(moments)])
+            gram[:-1, :-1] += gram[-1, -1] * self.extra
+            errors += [np.vdot(w, gram @ w - 2 * products) for w in weights]
         ridge = float(_RIDGES[errors.argmin()])
+        best = {
+            member: self._as_outputs(self._path(self.moments - moments)(ridge))
+            for member, moments in folds.items()
+        }
         outputs = np.empty((len(index), self.task.n_outputs))
-        for member, path in paths.items():
-            w = self._as_outputs(path(ridge))
-            outputs[members == member] = Z[members == member] @ w[:-1] + w[-1]
+        for member, places, Z in parts():
+            outputs[places] = Z @ best[member][:-1] + best[member][-1]
         return ridge, outputs
 
     def model(self, ridge: float) -> LinearModel:
