@@ -53,7 +53,7 @@ _TEXT_AND_CELLS = {"agnews", "agnews, TF-IDF", "pbmc_3protocols"}
 TUNED_ON = {
     "DDCL": {"fashion10k", "satimage", *_TEXT_AND_CELLS},
     "KernelVICReg": {"fashion10k", *_TEXT_AND_CELLS},
-    "DeepLDA": {"fashion10k", "satimage", "agnews", "pbmc_3protocols"},
+    "DeepLDA": {"fashion10k", "satimage", "cassava, year", *_TEXT_AND_CELLS},
     "CRVarPro": {"agnews, TF-IDF"},
     "PMH": {"agnews", "pbmc_3protocols", "satimage", "concrete", "cassava, pigment"},
 }
