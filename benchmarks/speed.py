@@ -110,6 +110,7 @@ def wide_sparse():
         for ours in (PMHRobustClassifier(), DeepLDATransformer(encoder="mlp")):
             sizes = (128, 128)
             ours.set_params(hidden_layer_sizes=sizes, max_epochs=1, random_state=0)
+            ours.set_params(early_stopping=False)
             peer = MLPClassifier(sizes, batch_size=ours.batch_size, max_iter=1)
             own, theirs = (best(m.fit, *data, repeats=2) for m in (ours, peer))
             name = type(ours).__name__

@@ -297,8 +297,9 @@ class PMHModel(
         task = training.task(self._n_outputs)
         with self._seeded(random):
             head = linear(output_width(encoder, rows.width), self._n_outputs, random)
-        settings = self.strength, self.penalty_on, self.cap
-        is_guess = self.sigma_._is_guess_ and settings == ("auto", "output", None)
+        on_layers = self.penalty_on == "layers" and len(encoder) > 0
+        settings = self.strength, on_layers, self.cap
+        is_guess = self.sigma_._is_guess_ and settings == ("auto", False, None)
         objective = PMHObjective(
             encoder,
             head,
@@ -306,7 +307,7 @@ class PMHModel(
             task,
             self._baseline(task),
             nuisance,
-            Penalty(self.strength_, self.penalty_on == "layers", self.cap, is_guess),
+            Penalty(self.strength_, on_layers, self.cap, is_guess),
             min(self.batch_size, len(rows)),
             noise,
             is_built_in=self._kind != "module",

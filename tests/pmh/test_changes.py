@@ -76,8 +76,9 @@ def test_a_network_follows_a_rotation_that_one_sigma_cannot_describe(params):
 
 def test_the_strength_holds_the_outputs_of_a_row_and_its_change_together():
     def drift(strength):
-        model = classifier(D3Augmentation(turn), strength=strength).fit(X, Y)
-        network = model.get_network()
+        model = classifier(D3Augmentation(turn), strength=strength)
+        # Calibration would scale the logits of the two apart.
+        network = model.set_params(early_stopping=False).fit(X, Y).get_network()
         change = network(torch.tensor(X)) - network(torch.tensor(TURNED))
         return change.diff().square().mean().item()
 

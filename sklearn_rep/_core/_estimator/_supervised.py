@@ -40,9 +40,8 @@ VALIDATION_FRACTION = 0.125
 _MAX_MEMBERS = 8
 # A smaller share of the held-out loss is no gain to wait for.
 _TOLERANCE = 0.005
-# Few rows can favour any state by chance, so an earlier one must be better by this over
-# their number, as a share of the loss. A model with a penalty is meant for other rows,
-# on which it gains for longer, so there it is over the root of their number.
+# Over the number of held-out rows, this share of their loss is a factor of about e in
+# likelihood, which chance gives easily.
 _SLACK = 2
 # It keeps a network from chasing ever larger margins. Calibration undoes the doubt.
 _LABEL_SMOOTHING = 0.1
@@ -172,9 +171,9 @@ class SupervisedEstimator(NeuralEstimator):
         held_out = None
         if stops:
             n_units = len(np.unique(objective.task.units[index]))
-            slack = _SLACK / (n_units if penalty is None else n_units**0.5)
+            margins = _margins(n_units, is_penalised=penalty is not None)
             parts = in_batches(index, schedule.batch_size)
-            held_out = HeldOut(parts, plan.patience, _TOLERANCE, slack, averages=True)
+            held_out = HeldOut(parts, plan.patience, *margins, averages=True)
         objective.hold_out(split)
         if self.early_stopping and self._kind != "identity":
             objective.smoothing = _LABEL_SMOOTHING
@@ -226,6 +225,16 @@ def beside_linear(
     set_weights(layer, {"weight": weight})
     first, *others = network
     return nn.Sequential(first, BesideLinear(nn.Sequential(*others), layer)).eval()
+
+
+def _margins(n_units: int, is_penalised: bool) -> tuple[float, float]:
+    """Return the gain to wait for, and the lead that an earlier state needs to be kept.
+
+    A model with a penalty is meant for other rows, on which it gains for longer.
+    """
+    if is_penalised:
+        return _TOLERANCE, _SLACK / n_units**0.5
+    return max(_TOLERANCE, 2 * _SLACK / n_units), _SLACK / n_units
 
 
 def _shuffled(rows: np.ndarray, size: int, random: Random) -> Iterator[Tensor]:

@@ -77,7 +77,10 @@ class SupervisedObjective(Objective):
 
     def outputs(self, batch: Tensor) -> Tensor:
         """Return the head's output, of shape (n_rows, n_members, n_outputs)."""
-        return self.head(self.features(batch).unflatten(1, (self.n_members, -1)))
+        features = self.features(batch)
+        if self.n_members == 1:  # They may be sparse rows, which have no other shape.
+            return self.head(features)[:, None]
+        return self.head(features.unflatten(1, (self.n_members, -1)))
 
     def losses(self, outputs: Tensor, batch: Tensor, doubt: float = 0.0) -> Tensor:
         """Return the loss of each of the outputs, of which a row has several.
