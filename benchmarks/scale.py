@@ -18,7 +18,7 @@ BLOCK = 100_000
 
 
 def bounded_five():
-    """The five, with VarPro's hidden layer, whose training is bounded as theirs is."""
+    """The five, with VarPro's hidden layer, whose training is bounded."""
     models = five()
     models["CRVarProRegressor"].set_params(n_hidden=64)
     return models
