@@ -97,6 +97,8 @@ def test_one_row_a_class_gives_modest_probabilities():
     X, y = np.eye(3), np.arange(3)
     model = clone(NETWORKS["PMH"]).fit(X, y)
     assert_allclose(model.predict_proba(X).diagonal(), 2 / 3, atol=0.1)
+    with pytest.raises(ValueError, match="monitor to 'train_loss'"):
+        clone(model).set_params(callbacks=[EarlyStopping()]).fit(X, y)
     with pytest.raises(ValueError, match="no class has a second row"):
         model.set_params(early_stopping=True).fit(X, y)
 

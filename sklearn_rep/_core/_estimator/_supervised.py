@@ -155,6 +155,7 @@ class SupervisedEstimator(NeuralEstimator):
         """
         rows, index = objective.rows, split.held_out
         stops = self._stops_early and len(index) > 0
+        check_callbacks(self.callbacks, has_held_out_rows=stops)
         plan = Plan.of(self.max_epochs, len(rows), self.batch_size, stops, effort)
         rate = self._rate(auto_rate(rows.width, self._kind))
 
