@@ -63,6 +63,7 @@ from ._estimator._supervised import (
 from ._network._building import (
     check_layer_sizes,
     linear,
+    linear_with,
     mlp,
     output_width,
     set_weights,

@@ -122,3 +122,10 @@ def data_parallel() -> Iterator[None]:
     finally:
         _CURRENT.reset(token)
         team.leave()
+
+
+def agreed(value: Tensor) -> float:
+    """Return the first rank's number, or rounding could make the ranks decide apart."""
+    if team := current_team():
+        value = team.sum(value if team.rank == 0 else torch.zeros_like(value))
+    return float(value)

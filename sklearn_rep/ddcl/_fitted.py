@@ -142,11 +142,7 @@ class FittedClusterer(
             logits of shape (n_samples, `n_clusters_`). Their softmax is
             :meth:`predict_proba`, and their argmax is :meth:`predict`.
         """
-        network = self.get_encoder()
-        weight, bias = self._head()
-        head = _core.linear(weight.shape[1], len(weight), _core.Random(0))
-        _core.set_weights(head, {"weight": weight, "bias": bias})
-        return network.append(head).eval()
+        return self.get_encoder().append(_core.linear_with(*self._head())).eval()
 
     @property
     def n_clusters_(self) -> int:

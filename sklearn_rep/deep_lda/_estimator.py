@@ -400,13 +400,11 @@ default="gated"
         self, X: Any, examples: Examples, noise: float = 0.0
     ) -> np.ndarray | None:
         """Fit the encoder with its LDA. If linear, return the columns' factors."""
-        labels, weights, units = examples
         selection, gains = self._selection, None
         if self._is_linear:
             self._head_, gains = self._fit_linear(X, examples, selection)
         else:
-            unequal = weights if np.ptp(weights) else None
-            self._head_ = self._fit_network(X, labels, selection, noise, unequal, units)
+            self._head_ = self._fit_network(X, examples, selection, noise)
         self.priors_ = examples.shares
         return gains
 

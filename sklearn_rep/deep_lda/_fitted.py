@@ -19,18 +19,16 @@ from .._core import (
     Attributes,
     FloatTransformerMixin,
     Preprocessor,
-    Random,
     SupervisedEstimator,
     as_array,
     beside_linear,
     by_chunks,
     check_predict_input,
     check_weights,
-    linear,
+    linear_with,
     on_device,
     output_dtype,
     plain,
-    set_weights,
     stored_width,
 )
 from ._lda._head import Head, project
@@ -312,9 +310,7 @@ class FittedDiscriminant(
             centre[head["features"]], whole[head["features"]] = head["center"], weight
             layers = nn.Sequential(self._input_layer(Preprocessor(centre)))
             weight = whole
-        last = linear(len(weight), len(bias), Random(0))
-        set_weights(last, {"weight": weight.T, "bias": bias})
-        return layers.append(last).eval()
+        return layers.append(linear_with(weight.T, bias)).eval()
 
     @property
     def _n_features_out(self) -> int:

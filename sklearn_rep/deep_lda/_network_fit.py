@@ -33,17 +33,12 @@ class NetworkDiscriminant(FittedDiscriminant):
     shrinkage: Any
 
     def _fit_network(
-        self,
-        X: Any,
-        labels: np.ndarray,
-        selection: Selection,
-        noise: float,
-        weights: np.ndarray | None,
-        units: np.ndarray,
+        self, X: Any, examples: Examples, selection: Selection, noise: float
     ) -> Head:
         """Select any columns, train the network, and fit LDA on top."""
         random = self._random(X)
-        task = Task(labels, len(self.classes_), weights, units)
+        weights = examples.weights if np.ptp(examples.weights) else None
+        task = Task(examples.labels, len(self.classes_), weights, examples.units)
         is_published = self.objective == "eigenvalue"
         automatic = _plan.SHRINKAGE if is_published else HEAD_SHRINKAGE
         self.shrinkage_ = float(_checks.or_auto(self.shrinkage, automatic) or 0)
@@ -65,7 +60,7 @@ class NetworkDiscriminant(FittedDiscriminant):
         self._train(phases(), random, weights=weights)
         blend = self._blend_
         assert blend is not None
-        features, examples = self._features(X), Examples.of(labels, weights, units)
+        features = self._features(X)
         shrinkage = HEAD_SHRINKAGE if is_published else self.shrinkage_
         head = fit_head(features, examples, shrinkage, blend["gain"], random.device)
         _checks.warn_if_collapsed(head)
@@ -119,22 +114,24 @@ class NetworkDiscriminant(FittedDiscriminant):
         layers = layers if split is None else replace(layers, max_members=1)
         n_axes = _plan.PSEUDO_LABEL_AXES if noise else None
         rows, encoder = self._start_on(X, self._columns_, layers, random, n_axes)
+        n_members = self._encoder_["architecture"].get("members", 1)
         if split is None:
-            n_members = self._encoder_["architecture"].get("members", 1)
             split = self._split(task, X, n_members, random)
         parts = encoder, rows, task, self._baseline(task)
 
         def batches(among: np.ndarray, size: int) -> Iterator[Any]:
             return stratified_batches(among, task.values, size, random, task.weights)
 
-        objective: _core.SupervisedObjective = LikelihoodObjective(*parts)
+        objective: _core.SupervisedObjective
         options: dict[str, Any] = {}
         if self.objective == "eigenvalue":
-            if split.n_members != self._encoder_["architecture"].get("members", 1):
+            if split.n_members != n_members:
                 raise _core.changed_network()
             reference = next(batches(split.training, self.batch_size))
             objective = EigenvalueObjective(*parts, self.shrinkage_, reference)
             options = {"batches": batches, "has_linear": False}
+        else:
+            objective = LikelihoodObjective(*parts)
         if self._columns_ is not None:
             noise = max(noise, smoothing_noise(rows, task.values, random))
         features = objective.features

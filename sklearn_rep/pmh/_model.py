@@ -31,11 +31,11 @@ from .._core import (
     fitting,
     forget,
     linear,
+    linear_with,
     on_device,
     output_dtype,
     output_width,
     restore_encoder,
-    to_tensor,
 )
 from ._data._matrix import labelled_table_matrix
 from ._data._metadata import METADATA, Metadata
@@ -433,11 +433,7 @@ class PMHModel(
         """Return the trained network of the matrix, without any linear model."""
         scaling = ScalingLayer(self._preprocessor)
         network = nn.Sequential(scaling, *restore_encoder(self._encoder_))
-        weight, bias = self._head()
-        head = linear(weight.shape[1], len(weight), Random(0))
-        head.weight = nn.Parameter(to_tensor(weight, dtype=dtype))
-        head.bias = nn.Parameter(to_tensor(bias, dtype=dtype))
-        network.append(head).eval()
+        network.append(linear_with(*self._head(), dtype)).eval()
         return network.double() if dtype == torch.float64 else network
 
     def score(

@@ -31,6 +31,7 @@ class Blocks:
     """
 
     ndim = 2
+    _held_index: np.ndarray
 
     def __init__(
         self, read: Callable[[int], np.ndarray], starts: Any, width: int, dtype: Any
@@ -104,7 +105,7 @@ class Blocks:
     def hold(self, index: np.ndarray) -> None:
         """Collect these rows in one pass, for many small reads among them."""
         index = np.unique(index)[: self.most_held]
-        if self._among_held(index) is None:
+        if places_among(self._held_index, index) is None:
             self._drop_held()
             self._held, self._held_index = self._gather(index), index
 
@@ -112,14 +113,8 @@ class Blocks:
         self._held = np.empty((0, self.shape[1]), self.dtype)
         self._held_index = np.empty(0, np.intp)
 
-    def _among_held(self, index: np.ndarray) -> np.ndarray | None:
-        if not len(self._held_index):
-            return None
-        places = self._held_index.searchsorted(index).clip(max=len(self._held) - 1)
-        return places if (self._held_index[places] == index).all() else None
-
     def _gather(self, index: np.ndarray) -> np.ndarray:
-        if (places := self._among_held(index)) is not None:
+        if (places := places_among(self._held_index, index)) is not None:
             return self._held[places]
         numbers = self._starts.searchsorted(index, side="right") - 1
         if len(index) and numbers.min() == numbers.max():
@@ -136,6 +131,14 @@ class Blocks:
             self._last = {}  # Its memory is free before the next block is read.
             self._last = {number: self._read(number)}
         return self._last[number].take(index - self._starts[number], axis=0)
+
+
+def places_among(known: np.ndarray, index: np.ndarray) -> np.ndarray | None:
+    """Return where some rows are in the rising `known`, or None if one is not there."""
+    if not len(known):
+        return None
+    places = known.searchsorted(index).clip(max=len(known) - 1)
+    return places if (known[places] == index).all() else None
 
 
 def keep_at_hand(X: Any, index: np.ndarray) -> None:

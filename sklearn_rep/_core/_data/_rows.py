@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from .._random import Random
 from .._tensors import CPU, to_tensor
-from ._blocks import Blocks
+from ._blocks import Blocks, places_among
 from ._chunks import by_chunks
 from ._preprocessor import Preprocessor
 from ._sparse import SparseBatch, lay_out_by_column, stays_sparse
@@ -67,11 +67,8 @@ class Rows:
     def raw(self, index: Any) -> Any:
         """Return some rows of the matrix as they are."""
         index, (kept, rows) = np.asarray(index), self._kept
-        if len(kept):
-            places = kept.searchsorted(index).clip(max=len(kept) - 1)
-            if (kept[places] == index).all():
-                return rows[places]
-        return self.source[index]
+        places = places_among(kept, index)
+        return self.source[index] if places is None else rows[places]
 
     @cached_property
     def _resident(self) -> Tensor | None:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from .._data._blocks import read_ahead
 from .._data._chunks import as_float64, by_chunks, most_rows, stored_width
 from .._data._rows import in_batches, shuffled_batches
-from .._network._building import linear, set_weights
+from .._network._building import linear_with
 from .._network._design import Layers
 from .._network._members import BesideLinear
 from .._network._ramps import Blur
@@ -32,8 +32,7 @@ from .._supervised._ridge import LinearPenalty, RidgePath
 from .._supervised._task import Split, Task
 from .._tensors import CPU, to_tensor
 from .._training._callbacks import check_callbacks
-from .._training._held_out import HeldOut
-from .._training._phase import Phase, Schedule
+from .._training._phase import HeldOut, Phase, Schedule
 from ._neural import NeuralEstimator
 
 VALIDATION_FRACTION = 0.125
@@ -187,7 +186,9 @@ class SupervisedEstimator(NeuralEstimator):
             path = partial(RidgePath, rows, objective.task, penalty, Random(seed))
         blend = self._blend_ or plain_blend(self._baseline(objective.task))
         if len(index):
-            blend = weighed(blend, objective, split, schedule.batch_size, path)
+            blend = weighed(
+                blend["baseline"], objective, split, schedule.batch_size, path
+            )
         elif self._blend_ is not None:
             blend = refitted(blend, path)
         elif self.early_stopping and objective.task.are_classes:
@@ -222,8 +223,7 @@ def beside_linear(
     """Add a linear model of the first layer's output to the output of a network."""
     if weight is None:
         return network
-    layer = linear(weight.shape[1], len(weight), Random(0), bias=False).to(dtype)
-    set_weights(layer, {"weight": weight})
+    layer = linear_with(weight, dtype=dtype)
     first, *others = network
     return nn.Sequential(first, BesideLinear(nn.Sequential(*others), layer)).eval()
 

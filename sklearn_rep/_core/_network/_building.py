@@ -113,6 +113,17 @@ def linear(
     return _initialised(nn.Linear, random, n_inputs, n_outputs, bias)
 
 
+def linear_with(
+    weight: np.ndarray,
+    bias: np.ndarray | None = None,
+    dtype: torch.dtype = torch.float32,
+) -> nn.Linear:
+    """Build a linear layer on the host from fitted arrays."""
+    layer = linear(weight.shape[1], len(weight), Random(0), bias is not None).to(dtype)
+    set_weights(layer, {"weight": weight} | ({} if bias is None else {"bias": bias}))
+    return layer
+
+
 def check_layer_sizes(widths: Sequence[int], parameter: str) -> None:
     """Refuse dense layers between these widths, if they would have too many weights."""
     n_weights = sum(a * b for a, b in itertools.pairwise(widths))

@@ -51,16 +51,16 @@ def plain_blend(baseline: np.ndarray) -> Blend:
 
 
 def weighed(
-    blend: Blend,
+    baseline: np.ndarray,
     objective: SupervisedObjective,
     split: Split,
     batch_size: int,
     linear: Linear,
 ) -> Blend:
     """Give the two models the factors that suit the held-out rows."""
-    task, rows, blend = objective.task, split.held_out, plain_blend(blend["baseline"])
+    task, rows, blend = objective.task, split.held_out, plain_blend(baseline)
     n_units = len(np.unique(task.units[rows]))
-    evidence = Evidence(task, rows, blend["baseline"], n_units, doubt(len(rows)))
+    evidence = Evidence(task, rows, baseline, n_units, doubt(len(rows)))
     network = _judged(objective, rows, batch_size)
     if linear is None:
         return blend | {"gain": best_gains(network, None, evidence)[0]}

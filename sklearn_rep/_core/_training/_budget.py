@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from .._data._rows import count_batches
-from .._team import current_team
+from .._team import agreed
 from ._phase import Schedule
 
 # A longer pass is cut into epochs, after each of which the gain is judged.
@@ -100,9 +100,8 @@ class Pace:
 
     def _gains(self) -> bool:
         gain = gain_per_doubling(np.array(self.losses), np.array(self.sizes))
-        if team := current_team():  # Rounding must not let the ranks decide apart.
-            gain = float(team.sum(torch.tensor(gain if team.rank == 0 else 0.0)))
         n_passes = len(self.losses) / self.budget.steps_per_pass
+        gain = agreed(torch.tensor(gain, dtype=torch.float64))
         return gain > self.budget.tolerance * n_passes
 
     def _cool_down_after(self, n_epochs: int) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._network._layers import evaluating
-from .._team import current_team
+from .._team import agreed
 from ._phase import HeldOut, Objective
 from ._weights import RowWeights
 
@@ -90,10 +90,7 @@ class BestState:
                 losses.append(loss * batch.numel())
                 totals += [w.sum() for w in weights]
         total = torch.stack(totals).sum() if totals else self.held_out.n_rows
-        loss = (torch.stack(losses).sum(dim=0).min() / total).cpu()
-        if team := current_team():  # Rounding must not let the ranks decide apart.
-            loss = team.sum(loss if team.rank == 0 else torch.zeros_like(loss))
-        return float(loss)
+        return agreed((torch.stack(losses).sum(dim=0).min() / total).cpu())
 
 
 def _changing(objective: Objective) -> list[Tensor]:
