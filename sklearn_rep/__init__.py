@@ -1,7 +1,7 @@
 """Representation learning for scikit-learn, on a torch backend."""
 
 from . import _old_paths
-from ._core import data_parallel
+from ._core import Pretrained, data_parallel
 from .ddcl import DDCLClusterer
 from .deep_lda import DeepLDATransformer
 from .kernel_vicreg import KernelVICRegEmbedder
@@ -38,6 +38,7 @@ __all__ = [
     "KernelVICRegEmbedder",
     "PMHRobustClassifier",
     "PMHRobustRegressor",
+    "Pretrained",
     "SigmaTaskEstimator",
     "data_parallel",
 ]

@@ -24,7 +24,7 @@ from ._data._moments import column_moments
 from ._data._neighbors import nearest_neighbors
 from ._data._pairs import neighbor_pairs, same_row_pairs
 from ._data._preprocessor import Preprocessor, ScalingLayer
-from ._data._rows import Rows, shuffled_batches
+from ._data._rows import Rows, in_batches, shuffled_batches
 from ._data._sparse import WIDE, lay_out_by_column, linear_beside
 from ._data._validation import (
     check_dense_size,
@@ -54,6 +54,8 @@ from ._estimator._base import (
 )
 from ._estimator._migrations import rename_identity_encoder
 from ._estimator._neural import NeuralEstimator
+from ._estimator._on_features import Encoded, Labels, TakesPretrained
+from ._estimator._pretrained import Pretrained
 from ._estimator._saving import AddedLater, Attributes, Saved
 from ._estimator._supervised import (
     VALIDATION_FRACTION,
@@ -70,24 +72,44 @@ from ._network._building import (
 )
 from ._network._derivatives import ExactDerivatives
 from ._network._design import Layers, Preprocessing, changed_network
-from ._network._frozen import Frozen, _Slot
-from ._network._inference import batch_rows, built_once, restore_encoder
-from ._network._layers import flat_layers, is_plain
+from ._network._frozen import Frozen, _Slot, copied_module
+from ._network._inference import batch_rows, built_once, outputs_of, restore_encoder
+from ._network._layers import flat_layers, is_plain, trunk_of
 from ._network._members import MemberLayer, MemberMean, NumberLayer
 from ._network._ramps import Blur
 from ._network._sharing import Part, shared, summed_over_ranks
+from ._network._trained import would_lose_by_training
 from ._network._units import UnitsLayer
+from ._pretrained._augmentations import (
+    BY_NAME,
+    add_noise,
+    change_case,
+    change_speed,
+    typos,
+)
+from ._pretrained._backbone import Backbone
+from ._pretrained._copies import ChangedFeatures, by_one_of, in_turn
+from ._pretrained._tuning import (
+    Change,
+    Examples,
+    Tuned,
+    files_of,
+    train,
+    trainable,
+    tuning_rate,
+)
 from ._random import Random
 from ._sklearn import HasMethods, Interval, StrOptions, validate_params
 from ._supervised._objective import Judged, SupervisedObjective
 from ._supervised._plan import Plan, auto_rate
+from ._supervised._probe import has_gained, sharpness
 from ._supervised._ridge import LinearPenalty
 from ._supervised._task import Split, Task
 from ._table._cells import row_keys
 from ._table._codes import far_nines, missing_targets
 from ._table._input import check_fit_input, check_predict_input
 from ._table._layer import FillingLayer
-from ._table._observations import Observations, independent_repeats
+from ._table._observations import Observations, independent_repeats, joined_units
 from ._table._table import Table
 from ._table._target import Target
 from ._table._treatment import Treatment

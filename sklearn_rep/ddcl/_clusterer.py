@@ -18,7 +18,7 @@ from ._partition._graph import Graph
 from ._partition._measures import vote
 from ._training import _anchors, _plan
 from ._training._data import TrainingSet
-from ._training._objective import FeatureObjective, JointObjective, trunk_of
+from ._training._objective import FeatureObjective, JointObjective
 
 # Until their number is found, there are taken to be this many. With fewer, small tight
 # clusters would pass for near copies of a row.
@@ -166,7 +166,11 @@ class DDCLClusterer(FittedClusterer):
             None,
         ],
         "n_components": [_core.Interval(Integral, 1, None, closed="left")],
-        "encoder": [_core.StrOptions({"mlp", "cnn", "linear"}), nn.Module],
+        "encoder": [
+            _core.StrOptions({"mlp", "cnn", "linear"}),
+            nn.Module,
+            _core.Pretrained,
+        ],
         "objective": [_core.StrOptions({"soft", "ols"})],
         "n_neighbors": [_core.Interval(Integral, 0, None, closed="left")],
         "n_init": [_core.Interval(Integral, 1, None, closed="left")],
@@ -376,7 +380,7 @@ class DDCLClusterer(FittedClusterer):
             self.input_shape is not None
         )
         if self.augmentation is None or (
-            self.augmentation == "auto" and not takes_images
+            self.augmentation == "auto" and (self._stays_frozen or not takes_images)
         ):
             return []
         if self.encoder == "linear":
@@ -424,9 +428,9 @@ class DDCLClusterer(FittedClusterer):
         self, encoder: nn.Sequential, data: TrainingSet, random: _core.Random
     ) -> TrainingSet:
         """Train on any views, and return the rows with the graph of their features."""
-        if data.views is None:
+        if data.views is None and not self._stays_frozen:
             return data
-        trunk = trunk_of(encoder)
+        trunk = _core.trunk_of(encoder)
         schedule = _plan.feature_schedule(self.max_epochs, self.batch_size, data)
         if schedule.n_epochs and any(p.requires_grad for p in trunk.parameters()):
             k = self._expected_clusters
@@ -510,8 +514,8 @@ class DDCLClusterer(FittedClusterer):
         """
         labels = self._current_labels(data)
         if data.graph.edges is not None and self._links_rows:
-            if data.views is not None:
-                data = data.relinked(trunk_of(encoder), random)
+            if data.views is not None or self._stays_frozen:
+                data = data.relinked(_core.trunk_of(encoder), random)
             labels = vote(_core.transitions(data.graph.edges), labels)
         chosen = data.graph.neighbors.nodes[: len(self._heads_["anchors"])]
         layer = _anchors.layer_at(labels[chosen], self.n_clusters_)

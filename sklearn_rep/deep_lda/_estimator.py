@@ -189,7 +189,11 @@ default="gated"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **SupervisedEstimator._parameter_constraints,
         "n_components": [Interval(Integral, 1, None, closed="left"), None],
-        "encoder": [StrOptions({*LINEAR_ENCODERS, "mlp", "cnn"}), nn.Module],
+        "encoder": [
+            StrOptions({*LINEAR_ENCODERS, "mlp", "cnn"}),
+            nn.Module,
+            _core.Pretrained,
+        ],
         "objective": [StrOptions({"likelihood", "eigenvalue"})],
         "n_features_to_select": [Interval(Integral, 1, None, closed="left"), None],
         "feature_groups": ["array-like", None],
@@ -331,6 +335,20 @@ default="gated"
         given = labelled.labels(y)
         X, y = _core.check_fit_input(self, X, labelled.spread(given, given[0]))
         return X, labelled, y
+
+    def _labels(self, n_rows: int, arguments: dict[str, Any]) -> _core.Labels:
+        stand_in = np.zeros((n_rows, 1))
+        _, labelled, y = clone(self)._check_rows(stand_in, arguments["y"])
+        weights = _core.check_weights(arguments.get("sample_weight"), stand_in)
+        return _core.Labels(labelled.index, labelled.rows(y), labelled.rows(weights))
+
+    def _recalibrate(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
+        codes, head = self.classes_.searchsorted(y), self._head_
+        totals = np.bincount(codes, weights)[codes]
+        logits = self._logits(_core.check_predict_input(self, X))
+        factor = _core.sharpness(logits, codes, weights * self.priors_[codes] / totals)
+        slopes, bias = factor * head["slopes"], factor * head["bias"]
+        self._head_ = {**head, "slopes": slopes, "bias": bias}
 
     def _restore_classes(self, classes: np.ndarray, is_learnt: np.ndarray) -> None:
         """Give the classes that had no weight their place in the results."""

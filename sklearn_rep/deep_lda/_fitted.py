@@ -229,7 +229,7 @@ class FittedDiscriminant(
             A boolean mask of shape (n_features,), or indices in rising order.
         """
         check_is_fitted(self, "feature_importances_")
-        mask = np.zeros(self.n_features_in_, dtype=bool)
+        mask = np.zeros(self._table.n_features, dtype=bool)
         mask[self._support_] = True
         return np.flatnonzero(mask) if indices else mask
 
@@ -243,6 +243,14 @@ class FittedDiscriminant(
             It gives the same results from the columns of :meth:`get_support`, in
             their order in X, as this model does from all. It has no ``path_``.
         """
+        if hasattr(self, "pretrained_"):
+            raise ValueError(
+                "With Pretrained, features of the model are selected and not columns "
+                "of X, so there is no panel."
+            )
+        return self._panel()
+
+    def _panel(self) -> Self:
         kept = self.get_support(indices=True)
         state = dict(vars(self))
         state.pop("path_", None)
@@ -258,7 +266,7 @@ class FittedDiscriminant(
             state["_head_"] = {**self._head_, "features": columns}
         else:
             state["_columns_"] = columns
-        if np.shape(self.feature_groups) == (self.n_features_in_,):
+        if np.shape(self.feature_groups) == (table.n_features,):
             groups = as_array(self.feature_groups, "feature_groups")
             state["feature_groups"] = groups[kept].tolist()
         state["n_features_in_"] = len(kept)
@@ -298,8 +306,8 @@ class FittedDiscriminant(
     def _exported(self, weight: np.ndarray, bias: np.ndarray) -> nn.Sequential:
         """Return the encoder, with a last layer on the head's centred features."""
         head = self._head_
-        if self._columns_ is not None and len(self._support_) < self.n_features_in_:
-            panel = self.get_panel()._exported(weight, bias)
+        if self._columns_ is not None and len(self._support_) < self._table.n_features:
+            panel = self._panel()._exported(weight, bias)
             return nn.Sequential(SelectingLayer(self._support_), *panel).eval()
         if hasattr(self, "_encoder_"):
             layers = beside_linear(super().get_encoder(), self._linear_weight)

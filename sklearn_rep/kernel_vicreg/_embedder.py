@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral, Real
@@ -338,7 +337,8 @@ class KernelVICRegEmbedder(
         pairs = _core.same_row_pairs(len(rows), batch_size, random)
         schedule = self._plan(n_epochs, n_new, batch_size)
         if "neighbors" in augmentations:
-            graph = self._graph(rows, schedule, random)
+            linked = _frozen_features(rows, encoder) if self._stays_frozen else rows
+            graph = self._graph(linked, schedule, random)
             if len(graph.sample) > 1:  # or else all rows are the same
                 size = min(batch_size, len(graph.sample))
                 n_distinct = math.ceil(n_new * len(graph.sample) / len(graph.drawn))
@@ -381,6 +381,8 @@ class KernelVICRegEmbedder(
         return _core.metric_name(self._preprocessor.cosine)
 
     def _augmentations(self) -> list[_core.Augmentation]:
+        if self._stays_frozen and self.augmentation == "auto":
+            return ["neighbors"]
         return _core.checked_augmentations(self.augmentation, self.input_shape)
 
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
@@ -411,7 +413,7 @@ class KernelVICRegEmbedder(
     def _make_loss(self, random: _core.Random) -> KernelVICRegLoss:
         params = {name: getattr(self, name) for name in LOSS_CONSTRAINTS}
         if isinstance(self.kernel, nn.Module):  # training must not change the user's
-            params["kernel"] = copy.deepcopy(self.kernel)
+            params["kernel"] = _core.copied_module(self.kernel)
         return KernelVICRegLoss(**params, generator=random.torch)
 
     def _design(self, X: Any, stream: bool) -> tuple[_core.Layers, _core.Preprocessing]:
@@ -522,3 +524,9 @@ class KernelVICRegEmbedder(
     @property
     def _n_features_out(self) -> int:
         return self._n_outputs_
+
+
+def _frozen_features(rows: _core.Rows, encoder: nn.Sequential) -> _core.Rows:
+    """Return what a trained module makes of the rows, among which it has neighbours."""
+    features = _core.outputs_of(_core.trunk_of(encoder), rows, np.arange(len(rows)))
+    return _core.Rows(features, device=rows.device)

@@ -16,9 +16,14 @@ from torch import nn
 
 from .._core import (
     VALIDATION_FRACTION,
+    Backbone,
+    Change,
+    Encoded,
     FloatTransformerMixin,
     Interval,
+    Labels,
     Preprocessing,
+    Pretrained,
     Random,
     Rows,
     ScalingLayer,
@@ -32,6 +37,7 @@ from .._core import (
     forget,
     linear,
     linear_with,
+    missing_targets,
     on_device,
     output_dtype,
     output_width,
@@ -49,6 +55,7 @@ from ._data._sample import (
 from ._data._targets import Targets, checked_labels, labelled_score
 from ._sigma._augmentation import D3Augmentation
 from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, as_estimator, inner_copy
+from ._sigma._on_features import change_of, of_features, with_augmentations_of
 from ._sigma._temporal import D6Temporal
 from ._training._nuisance import Nuisance
 from ._training._objective import Penalty, PMHObjective
@@ -77,7 +84,7 @@ class PMHModel(
         **SupervisedEstimator._parameter_constraints,
         "sigma": SIGMA_CONSTRAINT,
         "strength": [StrOptions({"auto"}), Interval(Real, 0, None, closed="left")],
-        "encoder": [StrOptions({"mlp", "cnn", "linear"}), nn.Module],
+        "encoder": [StrOptions({"mlp", "cnn", "linear"}), nn.Module, Pretrained],
         "penalty_on": [StrOptions({"output", "layers"})],
         "control": [StrOptions({"wrong", "signal", "isotropic"}), None],
         "warmup": [Interval(Real, 0, 1, closed="both")],
@@ -220,6 +227,33 @@ class PMHModel(
         if has_metadata or any(isinstance(term, D6Temporal) for term in terms):
             return data, training
         return training, training
+
+    def _labels(self, n_rows: int, arguments: dict[str, Any]) -> Labels:
+        domain, group = map(arguments.get, METADATA)
+        known = Metadata.checked(domain, group, n_rows)
+        known = with_weights(known, arguments.get("sample_weight"))
+        labelled, are_classes = known.require_labelled(), is_classifier(self)
+        y = checked_labels(arguments["y"], labelled, are_classes, type(self).__name__)
+        own = known.of_rows(labelled.index)
+        weights = own.row_weights
+        if not are_classes:
+            y = y.reshape(len(y), -1)
+            weights = weights * ~missing_targets(y, self.missing_values).any(axis=1)
+        return Labels(labelled.index, y, weights, own.group, own.domain)
+
+    def _change(self, backbone: Backbone, inputs: Any) -> tuple[Change | None, float]:
+        change = change_of(self.sigma, backbone, inputs)
+        strength = 1.0 if self.strength == "auto" else float(self.strength)
+        return change if strength and self.control is None else None, strength
+
+    def _on_features(self, encoded: Encoded) -> dict[str, Any]:
+        return super()._on_features(encoded) | {
+            "sigma": of_features(self.sigma, encoded)
+        }
+
+    def _adopt(self, twin: Self, model: Pretrained) -> None:
+        super()._adopt(twin, model)
+        with_augmentations_of(self.sigma, self.sigma_)
 
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
         yield from super()._unused()

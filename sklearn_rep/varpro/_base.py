@@ -14,12 +14,19 @@ from torch import Tensor, nn
 from .._core import (
     TABLE_CONSTRAINTS,
     AddedLater,
+    Backbone,
+    Encoded,
     Estimator,
+    Examples,
     FloatTransformerMixin,
     Interval,
+    Pretrained,
+    Random,
     StrOptions,
+    TakesPretrained,
     Target,
     Treatment,
+    Tuned,
     built_once,
     by_chunks,
     check_predict_input,
@@ -49,6 +56,8 @@ from ._pipeline._hidden import HiddenLayerPipeline
 from ._pipeline._kernel import KernelPipeline, suits_kernel
 from ._pipeline._module import ModulePipeline
 from ._pipeline._shifted import ShiftedPipeline
+from ._pipeline._trained import sparing
+from ._pretrained import tune_on_queries
 from ._problem._data import Data
 from ._result._result import Result
 from ._solvers import SOLVERS
@@ -63,14 +72,14 @@ def _pipeline_for(settings: Settings) -> type[Pipeline]:
 
 
 class SeparableEstimator(
-    ClassNamePrefixFeaturesOutMixin, FloatTransformerMixin, Estimator
+    ClassNamePrefixFeaturesOutMixin, FloatTransformerMixin, TakesPretrained
 ):
     """A model ``basis(X, theta) @ coef``, fitted by variable projection."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Estimator._parameter_constraints,
         **TABLE_CONSTRAINTS,
-        "basis": [callable, None],
+        "basis": [callable, Pretrained, None],
         "theta0": ["array-like", Mapping, Real, None],
         "constraint": [ConstraintSet, Mapping, None],
         "alpha": [Interval(Real, 0, None, closed="left"), None],
@@ -82,6 +91,7 @@ class SeparableEstimator(
         "verbose": ["verbose"],
     }
     _migrations: ClassVar = {1: copy_basis_from_parameters}
+    _pretrained_parameter = "basis"
     basis: Any
     constraint: Any
     missing_values: Any
@@ -124,6 +134,21 @@ class SeparableEstimator(
         if self._is_network and getattr(self, "noise", None) == "known":
             yield "for a network, which has no errors to scale", ["noise"]
 
+    def _on_features(self, encoded: Encoded) -> dict[str, Any]:
+        return {"basis": None}
+
+    def _tune(
+        self,
+        backbone: Backbone,
+        examples: Examples,
+        is_bounded: bool,
+        arguments: dict[str, Any],
+        random: Random,
+    ) -> Tuned | None:
+        if arguments.pop("validation_mask", None) is None:
+            return super()._tune(backbone, examples, is_bounded, arguments, random)
+        return tune_on_queries(backbone, examples, examples.task.domains == 1, random)
+
     def _code(self) -> list[Any]:
         return [self.basis, getattr(self, "offset", None), self.constraint]
 
@@ -154,6 +179,7 @@ class SeparableEstimator(
         table = self._table if self._is_network else None
         settings = Settings(**given, are_classes=is_classifier(self), table=table)
         device = self._fit_device(data.X if settings.share_theta else data.y)
+        settings = sparing(settings, data, device)
         pipeline = _pipeline_for(settings)(settings, data, device)
         result = pipeline.run(self.verbose)
         is_good, self._causes_ = pipeline.judge.verdict(result, pipeline.is_map)

@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from .._core import (
+    Labels,
     StrOptions,
     check_fit_input,
     check_predict_input,
@@ -17,8 +18,10 @@ from .._core import (
     encode_classes,
     fitting,
     output_dtype,
+    sharpness,
 )
 from ._base import SeparableEstimator
+from ._pretrained import labels_of
 from ._problem._data import Data, cell_weights, split_mask
 from ._result._score import masked_score
 from ._uncertainty._calibration import Calibration, calibrate
@@ -204,6 +207,16 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
             predicted[None], observed, weights[:, 0], keeps_order
         )[1]._asdict()
         return self
+
+    def _labels(self, n_rows: int, arguments: dict[str, Any]) -> Labels:
+        return labels_of(n_rows, arguments, are_classes=True)
+
+    def _recalibrate(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
+        codes, parts = self.classes_.searchsorted(y), self._calibration_ or {}
+        factors = class_factors(self.class_weight, self.classes_, codes, weights)
+        logits = self._logits(check_predict_input(self, X))
+        factor = sharpness(logits, codes, weights * factors[codes])
+        self._calibration_ = {name: factor * part for name, part in parts.items()}
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy, without the masked cells of y.

@@ -12,12 +12,14 @@ from torch import Tensor
 
 from .._core import (
     Interval,
+    Labels,
     check_predict_input,
     validate_params,
 )
 from ._base import of_target
 from ._bases._models import Design
 from ._kernel._model import KernelModel
+from ._pretrained import labels_of
 from ._reported import ReportingEstimator
 from ._result._errors import prediction_std
 from ._result._score import masked_score
@@ -32,6 +34,7 @@ _BY_GROUP = (
     "statistics_",
     "converged_",
 )
+_RECALIBRATED = 0.9  # the coverage that is made exact after a model has been tuned
 
 
 class FittedRegressor(RegressorMixin, ReportingEstimator):
@@ -127,6 +130,19 @@ class FittedRegressor(RegressorMixin, ReportingEstimator):
             The mean over the targets; 1 is a perfect fit.
         """
         return masked_score(r2_score, y, self.predict(X), sample_weight)
+
+    def _labels(self, n_rows: int, arguments: dict[str, Any]) -> Labels:
+        return labels_of(n_rows, arguments, are_classes=False)
+
+    def _recalibrate(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
+        """Widen each target's intervals until they cover these rows."""
+        if (intervals := self._intervals_) is None:
+            return
+        ends = self.predict_interval(X, _RECALIBRATED).reshape(*y.shape, 2)
+        middle, radius = self.predict(X).reshape(y.shape), np.diff(ends)[..., 0] / 2
+        ratios = np.abs(y - middle) / radius.clip(min=1e-300)
+        factors = np.quantile(ratios, _RECALIBRATED, axis=0, method="higher")
+        self._intervals_ = intervals | {"quantiles": factors * intervals["quantiles"]}
 
     def _std(self, X: Any) -> np.ndarray:
         spread: Any = self._needed_spread("return_std")

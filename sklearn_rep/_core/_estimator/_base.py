@@ -5,16 +5,18 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from numbers import Real
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
+from torch import nn
 
 from ...exceptions import IgnoredParameterWarning
 from .._data._preprocessor import Preprocessor, ScalingLayer
 from .._network._device import can_move, choose_device, is_users_code
+from .._network._frozen import copied_module
 from .._sklearn import StrOptions, fit_context
 from .._table._fit_numbers import with_far_cells_clipped
 from .._table._fitting import fit_table
@@ -52,6 +54,20 @@ class Estimator(Saved):
     # Whether code of the user's has run in a fit on an accelerator.
     _has_left_host_ = False
 
+    def __sklearn_clone__(self) -> Self:
+        """Clone it, even if `copy.deepcopy` would refuse a parameter."""
+        own = self._own_clones()
+        bare = object.__new__(type(self))
+        bare.__dict__ = vars(self) | dict.fromkeys(own)
+        twin = super(Estimator, bare).__sklearn_clone__()
+        vars(twin).update(own)
+        return twin
+
+    def _own_clones(self) -> dict[str, Any]:
+        """Return copies of the parameters that need care."""
+        parameters = self.get_params(deep=False).items()
+        return {k: copied_module(v) for k, v in parameters if isinstance(v, nn.Module)}
+
     @property
     def _table(self) -> Table:
         """The fitted map from X to the matrix that the method works on."""
@@ -87,6 +103,12 @@ class Estimator(Saved):
                 f"{', '.join(given)} {verb} no effect {reason}.",
                 IgnoredParameterWarning,
             )
+
+    def _run_fit(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Run the body of `fit` or `partial_fit`, on validated parameters."""
+        for reason, names in self._unused():
+            self._warn_of_unused(reason, names)
+        return method(self, *args, **kwargs)
 
     def _fit_table(
         self, X: Any, target: Target | None = None, weights: np.ndarray | None = None
@@ -167,13 +189,14 @@ def _defaults(cls: type) -> dict[str, str]:
     return {name: repr(parameter.default) for name, parameter in parameters.items()}
 
 
-def _fitted_state(estimator: BaseEstimator) -> dict[str, Any]:
+def fitted_state(estimator: BaseEstimator) -> dict[str, Any]:
+    """Return the fitted attributes."""
     return {name: v for name, v in vars(estimator).items() if name.endswith("_")}
 
 
 def forget(estimator: BaseEstimator) -> None:
     """Remove the fitted attributes."""
-    for name in _fitted_state(estimator):
+    for name in fitted_state(estimator):
         delattr(estimator, name)
 
 
@@ -222,13 +245,11 @@ def fitting(method: Method) -> Method:
     @on_device
     @functools.wraps(method)
     def validated(self: Any, *args: Any, **kwargs: Any) -> Any:
-        for reason, names in self._unused():
-            self._warn_of_unused(reason, names)
-        return method(self, *args, **kwargs)
+        return self._run_fit(method, *args, **kwargs)
 
     @functools.wraps(method)
     def all_or_nothing(self: Any, *args: Any, **kwargs: Any) -> Any:
-        before = _fitted_state(self)
+        before = fitted_state(self)
         try:
             if method.__name__ == "fit" and not getattr(self, "warm_start", False):
                 forget(self)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -26,9 +26,17 @@ from .._network._design import (
 )
 from .._network._inference import EncoderState, encode, restore_encoder
 from .._network._sharing import require_same_start, take_first_ranks_weights
+from .._network._trained import (
+    are_trained,
+    hold_statistics,
+    takes_rows_as_given,
+    would_lose_by_training,
+)
 from .._network._units import checked_units
+from .._pretrained._copies import views_of_features
 from .._random import Random
 from .._sklearn import Interval, StrOptions
+from .._table._frame import Frame
 from .._table._treatment import Treatment
 from .._team import current_team
 from .._training._callbacks import SchedulerState, check_callbacks, copied
@@ -38,9 +46,11 @@ from .._training._optimizer import Moments
 from .._training._phase import Objective, Phase
 from ._base import TABLE_CONSTRAINTS, Estimator, on_device
 from ._migrations import describe_whole_encoder
+from ._on_features import Encoded, TakesPretrained
+from ._pretrained import Pretrained
 
 
-class NeuralEstimator(Estimator):
+class NeuralEstimator(TakesPretrained):
     """An estimator with an encoder. A subclass's `fit` reads::
 
         X = self._fit_table(check_fit_input(self, X))
@@ -58,7 +68,7 @@ class NeuralEstimator(Estimator):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Estimator._parameter_constraints,
-        "encoder": [StrOptions({"mlp", "cnn"}), nn.Module],
+        "encoder": [StrOptions({"mlp", "cnn"}), nn.Module, Pretrained],
         "hidden_layer_sizes": [
             StrOptions({"auto"}),
             "array-like",
@@ -82,6 +92,7 @@ class NeuralEstimator(Estimator):
         "verbose": ["verbose"],
     }
     _migrations: ClassVar = {1: describe_whole_encoder}
+    _pretrained_parameter = "encoder"
     encoder: Any
     hidden_layer_sizes: Any
     input_shape: Any
@@ -101,16 +112,14 @@ class NeuralEstimator(Estimator):
     _moments_: Moments | None
     # A list while `partial_fit` trains, whose schedules go on from call to call.
     _scheduled_: list[SchedulerState] | None = None
+    # Of a user's module: whether it came trained, and whether it gets X as it is.
+    _is_trained_ = _is_unscaled_ = False
 
-    def __sklearn_clone__(self) -> Self:
-        """Clone it, even if a callback holds something that cannot be copied."""
-        bare = object.__new__(type(self))
-        bare.__dict__ = vars(self) | {"callbacks": None}
-        twin: Any = super(NeuralEstimator, bare).__sklearn_clone__()
-        twin.callbacks = callbacks = self.callbacks
-        if isinstance(callbacks, list | tuple):
-            twin.callbacks = type(callbacks)(map(copied, callbacks))
-        return twin
+    def _own_clones(self) -> dict[str, Any]:
+        clones, callbacks = super()._own_clones(), getattr(self, "callbacks", None)
+        if isinstance(callbacks, list | tuple):  # One may hold what cannot be copied.
+            clones["callbacks"] = type(callbacks)(map(copied, callbacks))
+        return clones
 
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
         if isinstance(self.encoder, nn.Module):
@@ -125,10 +134,26 @@ class NeuralEstimator(Estimator):
             shape = [] if self._shape_decides_metric() else ["input_shape"]
             yield reason, [*shape, "channels_last"]
 
+    def _on_features(self, encoded: Encoded) -> dict[str, Any]:
+        changed = {"encoder": "mlp", "input_shape": None, "channels_last": False}
+        if hasattr(self, "augmentation"):
+            changed["augmentation"] = views_of_features(self.augmentation, *encoded)
+        return changed
+
+    @property
+    def _input_scaling(self) -> Any:
+        """`input_scaling`, as far as a trained module leaves it open."""
+        return None if self._is_unscaled_ else self.input_scaling
+
+    @property
+    def _stays_frozen(self) -> bool:
+        """Whether a trained module is kept as it is: no label can show a gain."""
+        return self._is_trained_ and not self.warm_start
+
     def _treatment(self) -> Treatment:
         is_module = isinstance(self.encoder, nn.Module)
         is_network = is_module or self.encoder in ("mlp", "cnn")
-        if is_network and not isinstance(self.input_scaling, str):
+        if is_network and not isinstance(self._input_scaling, str):
             return Treatment(
                 self.missing_values, "shared", "missing", drops_empty=False
             )
@@ -148,7 +173,19 @@ class NeuralEstimator(Estimator):
         if takes_all and not isinstance(sizes, str):  # Refuse before X is read.
             hidden = positive_integers(sizes, "hidden_layer_sizes")
             check_layer_sizes([X.shape[1], *hidden], "hidden_layer_sizes")
+        if isinstance(self.encoder, nn.Module) and self._table_ is None:
+            self._examine_module(X)
         return super()._fit_table(X, *args, **kwargs)
+
+    def _examine_module(self, X: Any) -> None:
+        """Note whether the module came trained, and then whether to scale its input."""
+        self._is_trained_ = would_lose_by_training(self.encoder)
+        is_open = isinstance(self.input_scaling, str) and self.input_scaling == "auto"
+        is_open = is_open and getattr(self, "metric", None) != "cosine"
+        is_open = is_open and not isinstance(X, Frame)
+        if is_open and (self._is_trained_ or are_trained(self.encoder.parameters())):
+            asked = self._asked_architecture(X.shape[1], None)
+            self._is_unscaled_ = takes_rows_as_given(self.encoder, asked, X)
 
     def _takes_missing(self, is_new_fit: bool) -> bool:
         return is_new_fit or super()._takes_missing(is_new_fit)
@@ -201,7 +238,7 @@ class NeuralEstimator(Estimator):
     def _uses_cosine(self, X: Any, metric: str, may_choose: bool) -> bool:
         """Resolve a `metric`. "auto" looks at X only if `may_choose`, and only once."""
         if not self._continuing:
-            may_choose = may_choose and isinstance(self.input_scaling, str)
+            may_choose = may_choose and isinstance(self._input_scaling, str)
             may_choose = may_choose and self._table.units is None
             is_chosen = metric == "auto" and may_choose and calls_for_cosine(X)
             return is_chosen or metric == "cosine"
@@ -248,6 +285,10 @@ class NeuralEstimator(Estimator):
         if team:  # Each rank's module may have been drawn with a seed of its own.
             take_first_ranks_weights(network, team)
         self._encoder_ = encoder.state()
+        if encoder.module is not None and self._is_trained_:
+            hold_statistics(encoder.module)
+            if self._stays_frozen:
+                encoder.module.requires_grad_(False).eval()
         if self._kind == "cnn" and encoder.architecture["batch_norm"]:
             # This layout is a quarter faster on a CPU.
             network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -272,7 +313,7 @@ class NeuralEstimator(Estimator):
             raise ValueError(
                 "encoder='cnn' needs input_shape=(channels, height, width)."
             )
-        units = checked_units(self.input_scaling, n_features, asked["input_shape"])
+        units = checked_units(self._input_scaling, n_features, asked["input_shape"])
         asked["units"] = None if kind == "identity" else units
         if not isinstance(sizes := self.hidden_layer_sizes, str):
             hidden = positive_integers(sizes, "hidden_layer_sizes")

@@ -26,6 +26,7 @@ from .._supervised._blend import (
     tempered_on_training_rows,
     weighed,
 )
+from .._supervised._from_probe import FrozenModule
 from .._supervised._objective import SupervisedObjective
 from .._supervised._plan import Plan, auto_rate
 from .._supervised._ridge import LinearPenalty, RidgePath
@@ -44,6 +45,8 @@ _TOLERANCE = 0.005
 _SLACK = 2
 # It keeps a network from chasing ever larger margins. Calibration undoes the doubt.
 _LABEL_SMOOTHING = 0.1
+# A trained module moves so many times more slowly than a new one.
+_TUNING_SLOWDOWN = 10
 # So many held-out rows tell two losses apart well enough, and are quick to read.
 _MAX_HELD_OUT_ROWS = 10_000
 
@@ -75,6 +78,10 @@ class SupervisedEstimator(NeuralEstimator):
         if isinstance(self.early_stopping, str):
             return not self.warm_start and self.max_epochs != 1
         return bool(self.early_stopping)
+
+    @property
+    def _stays_frozen(self) -> bool:
+        return False
 
     def _unused(self) -> Iterator[tuple[str, Iterable[str]]]:
         yield from super()._unused()
@@ -156,7 +163,8 @@ class SupervisedEstimator(NeuralEstimator):
         stops = self._stops_early and len(index) > 0
         check_callbacks(self.callbacks, has_held_out_rows=stops)
         plan = Plan.of(self.max_epochs, len(rows), self.batch_size, stops, effort)
-        rate = self._rate(auto_rate(rows.width, self._kind))
+        slowdown = _TUNING_SLOWDOWN if self._is_trained_ else 1
+        rate = self._rate(auto_rate(rows.width, self._kind) / slowdown)
 
         def phase(among: np.ndarray, schedule: Schedule, **options: Any) -> Phase:
             size = schedule.batch_size
@@ -178,8 +186,17 @@ class SupervisedEstimator(NeuralEstimator):
         if self.early_stopping and self._kind != "identity":
             objective.smoothing = _LABEL_SMOOTHING
         objective.warm_up = plan.warm_up(warm_up)
+        frozen = None
+        if self._is_trained_ and not self._continuing:
+            frozen = FrozenModule(objective, split)
+            frozen.start()
         yield phase(split.training, schedule, held_out=held_out)
 
+        # Held-out rows cannot show the gain of a penalty, which is meant for others.
+        may_return = self.early_stopping and not self.warm_start and penalty is None
+        if frozen and may_return and not frozen.is_beaten():
+            self._blend_ = frozen.restored(schedule.batch_size)
+            return
         path = None
         if has_linear and self._kind == "mlp" and RidgePath.takes(rows):
             seed = self._split_seed_

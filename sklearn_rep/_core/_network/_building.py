@@ -1,6 +1,5 @@
 """The built-in networks, and the wrapping of a user's module."""
 
-import copy
 import itertools
 from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict, cast
@@ -13,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from .._data._images import RowsToImages
 from .._random import Random
 from .._tensors import to_numpy, to_tensor
-from ._frozen import Frozen
+from ._frozen import Frozen, copied_module
 from ._layers import evaluating
 from ._members import MemberLayer, MemberMean, NumberLayer
 from ._units import UnitsLayer
@@ -229,7 +228,7 @@ def adopt_module(
     module: nn.Module, architecture: Architecture, random: Random
 ) -> tuple[nn.Module, int]:
     """Return a copy of the user's module that has run once, and its output width."""
-    module = copy.deepcopy(module)
+    module = copied_module(module)
     network = build_encoder({**architecture, "n_outputs": None}, module, random)
     with random.as_global():  # lazy layers draw their weights at the first call
         return module, output_width(network, architecture["n_inputs"])

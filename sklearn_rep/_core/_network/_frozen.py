@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from .._tensors import CPU, to_numpy
 
@@ -42,10 +43,15 @@ class Frozen:
         marks = {key: _Slot(position) for position, key in enumerate(tensors)}
         slots = [_describe(t, key in blank_ids) for key, t in tensors.items()]
         try:
-            return cls(copy.deepcopy(value, marks), slots)
+            skeleton = copy.deepcopy(value, marks)
         except (TypeError, RuntimeError, copy.Error):
             # Such as a method of an object with an open file: it is kept as it is.
             return cls(value, None)
+        for module in _parametrized(marks.values()):
+            # torch makes its class and these hooks on the fly, so none can be saved.
+            module.__class__ = parametrize.type_before_parametrizations(module)
+            module._load_state_dict_pre_hooks.clear()
+        return cls(skeleton, slots)
 
     def thaw(self, device: torch.device = CPU) -> Any:
         """Return the object, with new tensors on `device`."""
@@ -54,10 +60,26 @@ class Frozen:
         with torch.inference_mode(False):
             tensors = [_rebuild(slot, device) for slot in self.slots]
             memo: dict[Any, Any] = {"tensors": tensors}
-            return copy.deepcopy(self.skeleton, memo)
+            value = copy.deepcopy(self.skeleton, memo)
+        for module in _parametrized(memo.values()):
+            parametrize._inject_new_class(module)
+            for name in module.parametrizations:
+                parametrize._inject_property(module, name)
+        return value
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
         return self
+
+
+def _parametrized(copies: Iterable[Any]) -> list[Any]:
+    modules = (each for each in copies if isinstance(each, nn.Module))
+    return list(filter(parametrize.is_parametrized, modules))
+
+
+def copied_module(module: Any) -> Any:
+    """Copy a module, also if a weight is computed from others, as by `weight_norm`."""
+    computed = {id(t): t.detach().clone() for t in tensors_in(module) if not t.is_leaf}
+    return copy.deepcopy(module, computed)
 
 
 def tensors_in(value: Any, seen: set[int] | None = None) -> Iterator[Tensor]:

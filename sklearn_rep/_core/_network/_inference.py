@@ -10,10 +10,13 @@ from torch import nn
 
 from .._data._chunks import CHUNK_CELLS, by_chunks, stored_width
 from .._data._preprocessor import Preprocessor
+from .._data._rows import Rows, in_batches
 from .._data._sparse import WIDE, SparseBatch, lay_out_by_column, stays_sparse
 from .._random import Random
+from .._tensors import to_numpy
 from ._building import Architecture, build_encoder, set_weights
 from ._frozen import Frozen
+from ._layers import evaluating
 
 Built = TypeVar("Built")
 
@@ -112,3 +115,11 @@ def encode(
     hidden = architecture.get("members", 1) * max(architecture["hidden"], default=0)
     width = max(width, hidden, architecture.get("embedded", 0))
     return by_chunks(features, X, width, dtype)
+
+
+@torch.no_grad()
+def outputs_of(network: nn.Module, rows: Rows, index: np.ndarray) -> np.ndarray:
+    """Return what a network in evaluation mode gives some training rows."""
+    with evaluating(network.to(rows.device)):
+        batches = in_batches(index, batch_rows(rows.width))
+        return np.vstack([to_numpy(network(rows[batch])) for batch in batches])

@@ -25,6 +25,15 @@ def flat_layers(model: nn.Module) -> Iterator[nn.Module]:
         yield model
 
 
+def trunk_of(encoder: nn.Sequential) -> nn.Sequential:
+    """Return the part that gives a CNN's last map, or the output of a user's module.
+
+    Of a plain MLP it is all but the last layer.
+    """
+    flats = [i for i, layer in enumerate(encoder) if isinstance(layer, nn.Flatten)]
+    return nn.Sequential(*list(encoder)[: flats[-1] + 1 if flats else -1])
+
+
 def set_training_mode(model: nn.Module) -> None:
     """Leave out a normalisation whose weights are frozen: its statistics are too."""
     model.train()

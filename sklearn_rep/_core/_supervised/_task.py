@@ -44,6 +44,17 @@ class Task:
         """The outputs of the best constant model, to which a network adds."""
         return np.log(self.priors) if self.are_classes else np.zeros(self.n_outputs)
 
+    def of_rows(self, rows: np.ndarray) -> Self:
+        """Return the task of some rows, which may repeat."""
+        weights = None if self.weights is None else self.weights[rows]
+        return type(self)(
+            self.values[rows],
+            self.n_outputs,
+            None if weights is None else weights / weights.mean(),
+            np.unique(self.units[rows], return_inverse=True)[1],
+            None if self.domains is None else self.domains[rows],
+        )
+
     def columns(self, rows: np.ndarray | slice) -> np.ndarray:
         """Return some rows' targets, with a column of 0 and 1 for each class."""
         if not self.are_classes:

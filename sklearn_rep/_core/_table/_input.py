@@ -42,6 +42,9 @@ def check_predict_input(estimator: Any, X: Any, **options: Any) -> Any:
     read-only: read it through `dense_chunks`, `Rows` or `as_float64`.
     """
     check_is_fitted(estimator)
+    if model := getattr(estimator, "pretrained_", None):
+        features = model._backbone(estimator.device).features(model._checked(X))
+        return estimator._table(check_array(features, estimator=estimator, **options))
     X = _validate(estimator, X, reset=False, **options)
     return X if estimator._table_ is None else estimator._table(X)
 
@@ -88,7 +91,8 @@ def _validate_frame(
     if stand_in.ndim != 2:
         raise ValueError(
             f"X holds text and has the shape {cells.shape}, but a 2D array or a frame "
-            "is expected. For free text, put TfidfVectorizer in front."
+            "is expected. For free text, use Pretrained, or put TfidfVectorizer in "
+            "front."
         )
     options |= {"estimator": estimator, "ensure_all_finite": False}
     has_y = not (isinstance(y, str) and y == "no_validation")

@@ -3,6 +3,8 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from .._data._blocks import Blocks
 from .._data._chunks import as_float64, row_slices, stored_width
@@ -131,3 +133,13 @@ def independent_repeats(
                 break
         counts[rows] = chance.clip(1, repeats[rows])
     return counts
+
+
+def joined_units(units: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Join the units that share a group, unless that leaves only one."""
+    rows = np.flatnonzero(group >= 0)
+    size = len(units) + max(group.max(), 0) + 1
+    cells = np.ones(len(rows)), (units[rows], len(units) + group[rows])
+    links = sparse.coo_array(cells, shape=(size, size))
+    joined = connected_components(links, directed=False)[1][units]
+    return joined if np.ptp(joined) else units

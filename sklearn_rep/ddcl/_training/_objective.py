@@ -120,15 +120,6 @@ class JointObjective(_core.Objective):
         return _core.to_numpy(prototypes).astype(np.float64), width
 
 
-def trunk_of(encoder: nn.Sequential) -> nn.Sequential:
-    """Return the part that gives a CNN's last map, or the output of a user's module.
-
-    Of a plain MLP it is all but the last layer.
-    """
-    flats = [i for i, layer in enumerate(encoder) if isinstance(layer, nn.Flatten)]
-    return nn.Sequential(*list(encoder)[: flats[-1] + 1 if flats else -1])
-
-
 class FeatureObjective(JointObjective):
     """The published loss, while the trunk learns to tell pairs of views from others.
 
@@ -140,7 +131,7 @@ class FeatureObjective(JointObjective):
 
     def __init__(self, *args: Any, random: _core.Random, **settings: Any) -> None:
         super().__init__(*args, **settings)
-        trunk = trunk_of(self.encoder.cpu())
+        trunk = _core.trunk_of(self.encoder.cpu())
         self.start = 0.0  # the partition of X is what the features should improve on
         self.depth = len(trunk)
         width = _core.output_width(trunk, self.data.rows.width)

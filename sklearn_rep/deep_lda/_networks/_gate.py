@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +15,7 @@ from ..._core import (
     Objective,
     Preprocessor,
     Random,
+    copied_module,
     shared,
     summed_over_ranks,
     to_numpy,
@@ -88,7 +88,7 @@ class GatedObjective(Objective):
     ) -> None:
         super().__init__()
         self.encoder = encoder
-        self.twin = copy.deepcopy(encoder)
+        self.twin = copied_module(encoder)
         self.rows = rows
         self.n_selected = n_selected
         self.depth = depth

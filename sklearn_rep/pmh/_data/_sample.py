@@ -5,10 +5,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from ..._core import Observations, Task, check_weights, missing_targets
+from ..._core import Observations, Task, check_weights, joined_units, missing_targets
 from ._metadata import Metadata
 from ._targets import Targets
 
@@ -94,15 +92,5 @@ def observed(data: Sample, factors: np.ndarray | None) -> Sample:
         targets = targets._replace(values=found.take(targets.values))
         X, known = found.take(X), known.of_rows(found.rows)
     if known.group is not None:
-        units = _joined(units, known.group)
+        units = joined_units(units, known.group)
     return Sample(X, targets, known._replace(weights=weights, units=units))
-
-
-def _joined(units: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Join the units that share a group, unless that leaves only one."""
-    rows = np.flatnonzero(group >= 0)
-    size = len(units) + max(group.max(), 0) + 1
-    cells = np.ones(len(rows)), (units[rows], len(units) + group[rows])
-    links = sparse.coo_array(cells, shape=(size, size))
-    joined = connected_components(links, directed=False)[1][units]
-    return joined if np.ptp(joined) else units

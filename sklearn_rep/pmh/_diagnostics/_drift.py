@@ -83,10 +83,10 @@ class _Probe:
                 given._fit_for(self.estimator, self.x.numpy(), None, known)
             )
         check_is_fitted(sigma)
-        if sigma.n_features_in_ != self.estimator.n_features_in_:
+        if sigma.n_features_in_ != (width := self.columns.table.n_features):
             raise ValueError(
                 f"sigma was fitted on {sigma.n_features_in_} columns, and the model "
-                f"on {self.estimator.n_features_in_}."
+                f"on {width}."
             )
         other, columns = sigma._in_user_units(), self.columns
         white = np.broadcast_to(other.white, sigma.n_features_in_)

@@ -18,6 +18,7 @@ from ..._core import (
     StrOptions,
     as_float64,
     augmented,
+    by_one_of,
     check_dense_size,
     checked_image_shape,
 )
@@ -83,6 +84,19 @@ _ON_ROWS: dict[str, Callable[..., np.ndarray]] = {
     "baseline": _baseline,
 }
 _ON_IMAGES = {"lighting": _lighting, "shift": _shift}
+PIXEL_NAMES = ("noise", "offset", "gain", *_ON_IMAGES)
+
+
+def on_pixels(name: str, to_images: RowsToImages, scale: float) -> Callable[..., Any]:
+    """Return a built-in augmentation as a function of rows of pixels."""
+    if name in _ON_ROWS:
+        return partial(_ON_ROWS[name], scale=scale)
+
+    def on_images(X: np.ndarray, rng: Generator) -> np.ndarray:
+        changed = _ON_IMAGES[name](to_images(torch.from_numpy(X)).numpy(), rng, scale)
+        return to_images.inverse(torch.from_numpy(changed)).numpy()
+
+    return on_images
 
 
 def _depends_on_row(
@@ -97,18 +111,6 @@ def _depends_on_row(
     return bool(
         np.square(first - second).sum() > 2 * _ROW_SHARE * np.square(first).sum()
     )
-
-
-def _by_one_of(
-    functions: list[Callable[..., Any]], X: np.ndarray, rng: Generator
-) -> np.ndarray:
-    """Change each row by one of the functions, as Sigma is the mean over them."""
-    changed = np.empty_like(X)
-    parts = np.array_split(rng.permutation(len(X)), len(functions))
-    for position, rows in zip(rng.permutation(len(functions)), parts, strict=True):
-        if len(rows):
-            changed[rows] = augmented(functions[position], X[rows], rng)
-    return changed
 
 
 class D3Augmentation(SigmaTaskEstimator):
@@ -244,7 +246,7 @@ class D3Augmentation(SigmaTaskEstimator):
         fixed = super()._nuisance(X, known, rng)
         if not self.adaptive_:
             return fixed
-        change = Change(partial(_by_one_of, self._functions()), fixed)
+        change = Change(partial(by_one_of, self._functions()), fixed)
         return Nuisance(fixed.factor[:0], changes=(change,))
 
     def _items(self) -> list[Any]:
@@ -297,10 +299,4 @@ class D3Augmentation(SigmaTaskEstimator):
             )
         shape = checked_image_shape(self.input_shape, self.n_features_in_)
         to_images = RowsToImages(shape, self.channels_last)
-
-        def on_images(X: np.ndarray, rng: Generator) -> np.ndarray:
-            images = to_images(torch.from_numpy(X)).numpy()
-            changed = _ON_IMAGES[item](images, rng, scale)
-            return to_images.inverse(torch.from_numpy(changed)).numpy()
-
-        return columns.table.in_user_units(on_images)
+        return columns.table.in_user_units(on_pixels(item, to_images, scale))

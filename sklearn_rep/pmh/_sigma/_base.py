@@ -304,7 +304,7 @@ class SigmaTaskEstimator(
     ) -> Self:
         """Fit on rows of the matrix of `owner`, and on what it has encoded."""
         self._validate_params()
-        self.n_features_in_ = owner.n_features_in_
+        self.n_features_in_ = Table.of(owner._table_).n_features
         if vars(owner).get("_is_trial"):
             self._is_trial = True
         for reason, names in self._unused():

@@ -1,13 +1,12 @@
 """A user's module as a function of a batch of rows and the named parameters."""
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ..._core import ExactDerivatives
+from ..._core import ExactDerivatives, copied_module
 from .._parameters._layout import Theta, as_theta
 
 Function = Callable[[Tensor, Any], Tensor]
@@ -26,7 +25,7 @@ class ModuleBasis:
             )
         self.dtype = working_dtype(module)
         with torch.inference_mode(False):
-            self.module = copy.deepcopy(module).to(device, self.dtype).eval()
+            self.module = copied_module(module).to(device, self.dtype).eval()
 
     def start(self) -> Theta:
         trained = self.module.named_parameters()

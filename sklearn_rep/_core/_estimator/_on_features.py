@@ -1,0 +1,178 @@
+"""The fit of an estimator whose encoder or basis is `Pretrained`."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.preprocessing import scale
+
+from .._data._validation import encode_classes
+from .._pretrained._backbone import Backbone
+from .._pretrained._tuning import Change, Examples, Tuned, tune
+from .._random import Random
+from .._supervised._task import Task
+from .._table._cells import row_keys
+from .._table._observations import joined_units
+from ._base import Estimator, fitted_state, forget
+from ._pretrained import Pretrained
+
+_ABOUT_X = ("n_features_in_", "feature_names_in_")
+
+
+class Labels(NamedTuple):
+    """The rows of X that have a target and a weight, and what is known of those."""
+
+    rows: np.ndarray
+    y: np.ndarray  # labels, or a column for each numeric target
+    weights: np.ndarray
+    groups: np.ndarray | None = None
+    domains: np.ndarray | None = None
+
+    def take(self, places: np.ndarray) -> Self:
+        return self._make(None if part is None else part[places] for part in self)
+
+    def task(self, features: np.ndarray) -> Task:
+        """Return what is to be learned. Copies and groups are held out together."""
+        units = np.unique(row_keys(features[self.rows]), return_inverse=True)[1]
+        if self.groups is not None:
+            units = np.unique(joined_units(units, self.groups), return_inverse=True)[1]
+        if self.y.ndim == 1:
+            classes, values = encode_classes(self.y)
+        else:
+            classes, values = self.y.T, scale(self.y)
+        weights = self.weights / self.weights.mean()
+        return Task(values, len(classes), weights, units, self.domains)
+
+
+class Encoded(NamedTuple):
+    """Checked inputs, and the features that a model gives them."""
+
+    backbone: Backbone
+    inputs: Any
+    features: np.ndarray
+    seed: int
+
+
+class TakesPretrained(Estimator):
+    """An estimator that can work on the features of a pretrained model.
+
+    A twin with a built-in encoder is fitted on the features. This estimator takes over
+    the twin's fitted state, and `check_predict_input` turns X into features. With
+    labels the model is tuned first. If that is kept, the twin leaves out the rows that
+    judged the tuning, and is calibrated on them: the features of the rest fit too well.
+    """
+
+    _pretrained_parameter: ClassVar[str]
+    pretrained_: Pretrained
+
+    def _run_fit(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        given = getattr(self, self._pretrained_parameter)
+        if not isinstance(given, Pretrained):
+            if hasattr(self, "pretrained_"):
+                forget(self)
+            return super()._run_fit(method, *args, **kwargs)
+        arguments = inspect.signature(method).bind(self, *args, **kwargs).arguments
+        del arguments["self"]
+        X = arguments.pop("X")
+        earlier = fitted_state(self) if hasattr(self, "pretrained_") else {}
+        model = earlier.get("pretrained_")
+        model = model or self._own_copy(given).fit(X).set_params(device=given.device)
+        inputs, backbone = model._checked(X), model._backbone(self.device)
+        random = Random(self.random_state, backbone.device)
+        labels = self._labels(inputs.shape[0], arguments)
+        change = self._change(backbone, inputs)
+        encoded = Encoded(backbone, inputs, backbone.features(inputs), random.seed())
+
+        tuned = None
+        if labels is not None and given.tune and not earlier:
+            labels = labels.take(np.flatnonzero(labels.weights))
+            rows, features = labels.rows, encoded.features
+            own = inputs if len(rows) == len(features) else inputs[rows]
+            examples = Examples(own, features[rows], labels.task(features), *change)
+            is_bounded = given.tune == "auto"
+            tuned = self._tune(backbone, examples, is_bounded, arguments, random)
+        held_out = None
+        if labels is not None and tuned is not None:
+            model = model._with(tuned.files)
+            backbone = model._backbone(self.device)
+            encoded = Encoded(backbone, inputs, backbone.features(inputs), encoded.seed)
+            if len(tuned.held_out):
+                held_out = labels.take(tuned.held_out)
+                arguments["sample_weight"] = _without(
+                    arguments.get("sample_weight"), held_out.rows, inputs.shape[0]
+                )
+
+        twin = self._twin(encoded, earlier)
+        getattr(twin, method.__name__)(encoded.features, **arguments)
+        if held_out is not None:
+            features = encoded.features[held_out.rows]
+            twin._recalibrate(features, held_out.y, held_out.weights)
+        self._adopt(twin, model)
+        return self
+
+    def _own_copy(self, given: Pretrained) -> Pretrained:
+        """Fill in what a copy leaves open from this estimator's parameters."""
+        model = clone(given)
+        if model.input_shape is None and getattr(self, "input_shape", None) is not None:
+            model.input_shape = self.input_shape
+            model.channels_last = model.channels_last or self.channels_last
+        if model.device == "auto":
+            model.device = self.device
+        if model.verbose == "auto" and self.verbose:
+            model.verbose = True
+        return model
+
+    def _twin(self, encoded: Encoded, earlier: dict[str, Any]) -> Self:
+        """Return an estimator of the features, which goes on from any earlier fit."""
+        twin = copy.copy(self)
+        forget(twin)
+        state = {
+            k: v for k, v in earlier.items() if k not in (*_ABOUT_X, "pretrained_")
+        }
+        vars(twin).update(state, **self._on_features(encoded))
+        return twin
+
+    def _adopt(self, twin: Self, model: Pretrained) -> None:
+        forget(self)
+        state = {k: v for k, v in fitted_state(twin).items() if k not in _ABOUT_X}
+        state |= {k: v for k, v in vars(model).items() if k in _ABOUT_X}
+        vars(self).update(state, pretrained_=model)
+
+    def _on_features(self, encoded: Encoded) -> dict[str, Any]:
+        """Return the parameters in which the twin differs."""
+        raise NotImplementedError
+
+    def _labels(self, n_rows: int, arguments: dict[str, Any]) -> Labels | None:
+        """Validate the arguments of `fit`. An unsupervised estimator returns None."""
+        return None
+
+    def _change(self, backbone: Backbone, inputs: Any) -> tuple[Change | None, float]:
+        """Return a change of the inputs that tuning must resist, and how firmly."""
+        return None, 0.0
+
+    def _tune(
+        self,
+        backbone: Backbone,
+        examples: Examples,
+        is_bounded: bool,
+        arguments: dict[str, Any],
+        random: Random,
+    ) -> Tuned | None:
+        """Tune the model. Any `arguments` of `fit` that this uses up are removed."""
+        return tune(backbone, examples, is_bounded, random)
+
+    def _recalibrate(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
+        """Fit the probabilities or intervals to rows that `fit` has not seen."""
+
+
+def _without(sample_weight: Any, rows: np.ndarray, n_rows: int) -> np.ndarray:
+    """Return the weights, with 0 for these rows."""
+    weights = np.ones(n_rows)
+    if sample_weight is not None:
+        given = np.ma.filled(np.ma.array(sample_weight, dtype=np.float64), 0)
+        weights = (weights * given.T).T
+    weights[rows] = 0
+    return weights

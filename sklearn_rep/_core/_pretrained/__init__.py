@@ -1,0 +1,1 @@
+"""Pretrained models of text, images and sound: their files, features and tuning."""

@@ -1,0 +1,83 @@
+"""A fitted pretrained model: its files, the format of its inputs, and its features."""
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils import gen_batches
+from tqdm.auto import tqdm
+
+from .._data._chunks import most_rows
+from .._tensors import to_numpy
+from ._files import Files
+from ._inputs import Format
+from ._loading import load
+from ._networks import Network
+
+# So many inputs are prepared and sorted by length at a time.
+_CHUNK_ROWS = 4096
+# Work counts as long after so many seconds.
+_PROGRESS_DELAY = 10
+# The features of the latest calls are kept up to this size. A call is kept whole, as
+# rounding depends on the batch, and a result must not depend on what ran before.
+_KEPT_BYTES = 2**28
+_KEPT: OrderedDict[tuple[str, str, torch.device], np.ndarray] = OrderedDict()
+_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """A model on a device. `verbose` is True, False, or "auto" for long work."""
+
+    files: Files
+    layout: Format
+    device: torch.device
+    verbose: bool | str
+
+    @property
+    def network(self) -> Network:
+        return load(self.files, self.layout.input_shape is not None, self.device)
+
+    def progress(self, what: str, total: int, unit: str) -> tqdm:
+        """Return a progress bar."""
+        delay = _PROGRESS_DELAY if self.verbose == "auto" else 0
+        hidden = not self.verbose
+        return tqdm(desc=what, total=total, unit=unit, delay=delay, disable=hidden)
+
+    def features(self, X: Any) -> np.ndarray:
+        """Return the float32 features of checked inputs."""
+        key = self.files.state["digest"], self.layout.digest(X), self.device
+        with _LOCK:
+            features = _KEPT.pop(key, None)
+        if features is None:
+            features = self.computed(self.network, X)
+        if features.nbytes > _KEPT_BYTES:
+            return features
+        with _LOCK:
+            _KEPT[key] = features
+            while sum(kept.nbytes for kept in _KEPT.values()) > _KEPT_BYTES:
+                _KEPT.popitem(last=False)
+        return features.copy()
+
+    @torch.no_grad()
+    def computed(self, network: Network, X: Any) -> np.ndarray:
+        """Run this or a tuned network. A text that repeats is run once."""
+        same: Any = slice(None)
+        size = _CHUNK_ROWS
+        if self.layout.kind == "text":
+            X, same = np.unique(X, return_inverse=True)
+        else:
+            size = min(size, most_rows(X.shape[1]))
+        features = None
+        with self.progress(self.files.name, X.shape[0], self.layout.kind) as bar:
+            for chunk in gen_batches(X.shape[0], size):
+                for places, part in network.parts(X[chunk], self.layout):
+                    if features is None:
+                        features = np.empty((X.shape[0], part.shape[1]), np.float32)
+                    features[chunk.start + places] = to_numpy(part)
+                    bar.update(len(places))
+        assert features is not None
+        return features[same]
