@@ -93,10 +93,8 @@ from ._pretrained._tuning import (
     Change,
     Examples,
     Tuned,
-    files_of,
     train,
     trainable,
-    tuning_rate,
 )
 from ._random import Random
 from ._sklearn import HasMethods, Interval, StrOptions, validate_params

@@ -64,7 +64,7 @@ class NetworkDiscriminant(FittedDiscriminant):
         shrinkage = HEAD_SHRINKAGE if is_published else self.shrinkage_
         head = fit_head(features, examples, shrinkage, blend["gain"], random.device)
         _checks.warn_if_collapsed(head)
-        if is_published:
+        if is_published and not blend.get("is_probe"):
             return head
         weight = blend["gain"] * simplex(task.n_outputs)
         return with_logits(head, weight, blend["baseline"] + blend["bias"])

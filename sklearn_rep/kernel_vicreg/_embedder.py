@@ -34,6 +34,8 @@ _MIN_ROWS_FOR_PCA = 200
 _PASSED_SHARE = {"euclidean": 0.2, "cosine": 0.6}
 # A wide, rectified last layer is what a linear probe reads best.
 _MLP_HIDDEN = (256, 256)
+# A pretrained model's features are all passed on, unrotated, beside so many new ones.
+_LEARNED_BESIDE_FEATURES = 64
 # Partial whitening: at 0 the strongest axes decide who is near, and at 1 noise counts
 # as much as they do.
 _GRAPH_WHITENING = 0.4
@@ -204,6 +206,7 @@ class KernelVICRegEmbedder(
     _earlier_defaults: ClassVar = {"metric": "euclidean"}
     _migrations: ClassVar = {2: name_loss_weights}
     _recent_: np.ndarray | None
+    _is_on_features = False  # those of a pretrained model
 
     def __init__(
         self,
@@ -404,6 +407,9 @@ class KernelVICRegEmbedder(
             reason = "without the augmentation 'swap', 'noise' or 'image'"
             yield reason, ["augmentation_strength"]
 
+    def _on_features(self, encoded: _core.Encoded) -> dict[str, Any]:
+        return super()._on_features(encoded) | {"_is_on_features": True}
+
     def _reads_images(self) -> bool:
         return _core.changes_images(self._augmentations()) or super()._reads_images()
 
@@ -421,15 +427,20 @@ class KernelVICRegEmbedder(
         is_few = stream and X.shape[0] < _MIN_ROWS_FOR_PCA
         cosine = self._uses_cosine(X, self.metric, self.input_shape is None)
         n_axes = _PRINCIPAL_AXES[_core.metric_name(cosine)]
+        hidden: Sequence[int] = _MLP_HIDDEN if self.encoder == "mlp" else ()
         is_default = (
             self.encoder == "mlp"
             and self.n_components is None
             and isinstance(self.input_scaling, str)
             and isinstance(self.hidden_layer_sizes, str)
         )
+        if is_default and self._is_on_features:
+            hidden = _MLP_HIDDEN[0], _LEARNED_BESIDE_FEATURES + X.shape[1]
+            layers = _core.Layers(auto_hidden=hidden, shortcut=True)
+            return layers, _core.Preprocessing(cosine)
         layers = _core.Layers(
             self.n_components,
-            auto_hidden=_MLP_HIDDEN if self.encoder == "mlp" else (),
+            auto_hidden=hidden,
             batch_norm=self.encoder == "cnn",
             shortcut=is_default and not (is_few and X.shape[1] > n_axes),
         )

@@ -94,6 +94,7 @@ class SeparableEstimator(
     _pretrained_parameter = "basis"
     basis: Any
     constraint: Any
+    max_iter: int | None
     missing_values: Any
     input_scaling: str
     verbose: int
@@ -135,7 +136,8 @@ class SeparableEstimator(
             yield "for a network, which has no errors to scale", ["noise"]
 
     def _on_features(self, encoded: Encoded) -> dict[str, Any]:
-        return {"basis": None}
+        # Learning the kernel's scales overfits on features that are all of one kind.
+        return {"basis": None, "max_iter": self.max_iter or 0}
 
     def _tune(
         self,
@@ -147,7 +149,7 @@ class SeparableEstimator(
     ) -> Tuned | None:
         if arguments.pop("validation_mask", None) is None:
             return super()._tune(backbone, examples, is_bounded, arguments, random)
-        return tune_on_queries(backbone, examples, examples.task.domains == 1, random)
+        return tune_on_queries(backbone, examples, random)
 
     def _code(self) -> list[Any]:
         return [self.basis, getattr(self, "offset", None), self.constraint]

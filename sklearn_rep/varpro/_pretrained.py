@@ -14,17 +14,13 @@ from .._core import (
     Examples,
     Labels,
     Objective,
-    Phase,
     Random,
-    Schedule,
     Tuned,
-    files_of,
     missing_targets,
     plain,
     to_tensor,
     train,
     trainable,
-    tuning_rate,
 )
 from ._loss import reduced_loss
 from ._problem._data import Data, cell_weights, split_mask
@@ -85,10 +81,9 @@ def _last_block(encoder: nn.Module) -> nn.Module:
     return max(stacks, key=lambda m: sum(p.numel() for p in m.parameters()))[-1]
 
 
-def tune_on_queries(
-    backbone: Backbone, examples: Examples, is_query: np.ndarray, random: Random
-) -> Tuned:
+def tune_on_queries(backbone: Backbone, examples: Examples, random: Random) -> Tuned:
     """Train the last block by the exact gradient of the reduced loss."""
+    is_query = np.asarray(examples.task.domains) == 1
 
     def episodes() -> Iterator[Tensor]:
         sides = np.flatnonzero(~is_query), np.flatnonzero(is_query)
@@ -97,8 +92,5 @@ def tune_on_queries(
             yield torch.from_numpy(np.concatenate(rows))
 
     objective = _Episodes(backbone, examples, is_query)
-    schedule = Schedule(1, _STEPS, 2 * _EPISODE_ROWS)
-    train(
-        backbone, Phase(objective, episodes(), schedule, tuning_rate(examples.features))
-    )
-    return Tuned(files_of(objective.encoder, backbone), np.empty(0, np.intp))
+    files = train(backbone, objective, episodes(), _STEPS, examples)
+    return Tuned(files, np.empty(0, np.intp))

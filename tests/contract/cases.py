@@ -40,7 +40,7 @@ def _exported_estimators():
         if is_estimator and hasattr(cls, "fit") and not inspect.isabstract(cls):
             if cls is pmh.NuisanceAdapter:
                 yield cls(RidgeClassifier(), rep.D5Compositional(columns=[0]))
-            else:
+            elif cls is not rep.Pretrained:  # It takes no table: see tests/pretrained.
                 yield cls()
 
 

@@ -4,7 +4,9 @@ This saves each model that has no file yet, and lists the module of each public 
 It replaces nothing.
 """
 
+from contextlib import chdir
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED
 
 import joblib
@@ -12,6 +14,7 @@ import skops.io
 
 from sklearn_rep._core._estimator._saving import FORMAT
 
+from ..pretrained import tiny
 from .cases import PACKAGES
 from .saved_cases import ALSO_FOR_SKOPS, fitted_models, results, training_data
 
@@ -30,6 +33,10 @@ def main():
                 skops.io.dump(
                     saved, path.with_suffix(".skops"), compression=ZIP_DEFLATED
                 )
+    if not (path := folder / "pretrained" / "text.joblib").exists():
+        path.parent.mkdir()
+        with TemporaryDirectory() as work, chdir(work):
+            joblib.dump(tiny.saved_model(tiny.text_model("tiny")), path, compress=9)
     paths = folder / "paths.txt"
     known = set(paths.read_text().split()) if paths.exists() else set()
     found = {f"{getattr(p, n).__module__}.{n}" for p in PACKAGES for n in p.__all__}

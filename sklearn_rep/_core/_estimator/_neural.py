@@ -279,6 +279,8 @@ class NeuralEstimator(TakesPretrained):
             asked = self._asked_architecture(X.shape[1], layers.n_outputs)
             if (columns := preprocessing.columns) is not None:
                 asked["placement"] = {"columns": columns.tolist(), "width": X.shape[1]}
+            if self._is_trained_:  # Its weights may not be the ones to change.
+                asked["has_head"] = True
             preprocessor = preprocessing.fit(selected, self._table.units, asked, random)
             encoder = new_encoder(selected, preprocessor, layers, asked, module, random)
         network = encoder.network

@@ -31,8 +31,9 @@ class Labels(NamedTuple):
     groups: np.ndarray | None = None
     domains: np.ndarray | None = None
 
-    def take(self, places: np.ndarray) -> Self:
-        return self._make(None if part is None else part[places] for part in self)
+    def take(self, places: np.ndarray) -> "Labels":
+        parts: Any = (None if part is None else part[places] for part in self)
+        return Labels(*parts)
 
     def task(self, features: np.ndarray) -> Task:
         """Return what is to be learned. Copies and groups are held out together."""
@@ -132,14 +133,14 @@ class TakesPretrained(Estimator):
         state = {
             k: v for k, v in earlier.items() if k not in (*_ABOUT_X, "pretrained_")
         }
-        vars(twin).update(state, **self._on_features(encoded))
+        twin.__dict__.update(state, **self._on_features(encoded))
         return twin
 
     def _adopt(self, twin: Self, model: Pretrained) -> None:
         forget(self)
         state = {k: v for k, v in fitted_state(twin).items() if k not in _ABOUT_X}
         state |= {k: v for k, v in vars(model).items() if k in _ABOUT_X}
-        vars(self).update(state, pretrained_=model)
+        self.__dict__.update(state, pretrained_=model)
 
     def _on_features(self, encoded: Encoded) -> dict[str, Any]:
         """Return the parameters in which the twin differs."""

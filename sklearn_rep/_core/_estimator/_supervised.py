@@ -186,17 +186,20 @@ class SupervisedEstimator(NeuralEstimator):
         if self.early_stopping and self._kind != "identity":
             objective.smoothing = _LABEL_SMOOTHING
         objective.warm_up = plan.warm_up(warm_up)
+        # Held-out rows cannot show the gain of a penalty, which is meant for others.
+        may_return = self.early_stopping and not self.warm_start and penalty is None
         frozen = None
         if self._is_trained_ and not self._continuing:
             frozen = FrozenModule(objective, split)
             frozen.start()
+            if may_return and not frozen.can_be_beaten:  # One step gives a history.
+                schedule = Schedule(1, 1, schedule.batch_size)
         yield phase(split.training, schedule, held_out=held_out)
-
-        # Held-out rows cannot show the gain of a penalty, which is meant for others.
-        may_return = self.early_stopping and not self.warm_start and penalty is None
         if frozen and may_return and not frozen.is_beaten():
-            self._blend_ = frozen.restored(schedule.batch_size)
+            frozen.restore()
+            self._blend_ = plain_blend(objective.task.baseline) | {"is_probe": True}
             return
+
         path = None
         if has_linear and self._kind == "mlp" and RidgePath.takes(rows):
             seed = self._split_seed_
@@ -219,7 +222,10 @@ class SupervisedEstimator(NeuralEstimator):
             # No row is left to calibrate on, so the logits keep the size that they had.
             size /= size_of_logits(objective, sample, schedule.batch_size)
             blend = blend | {"gain": blend["gain"] * size}
-        self._blend_ = blend | {"has_seen_all": has_last or not len(index)}
+        self._blend_ = blend | {
+            "has_seen_all": has_last or not len(index),
+            "is_probe": False,
+        }
 
     def _linear_part(self, X: Any, weight: np.ndarray) -> np.ndarray:
         """Apply weights on the preprocessed columns to rows of the matrix."""

@@ -47,6 +47,7 @@ class Architecture(TypedDict):
     # The inputs are these "columns" of a row of this "width". A "cnn" or a module gets
     # the whole row, with 0 in the others.
     placement: NotRequired[dict[str, Any]]
+    has_head: NotRequired[bool]  # a linear layer behind a module of the right width too
     members: NotRequired[int]  # of an "mlp" that is an ensemble
     embedded: NotRequired[int]  # the columns and ramps of an "mlp" on a table
 
@@ -261,7 +262,7 @@ def build_encoder(
     if module is not None:
         layers.extend([module.cpu().float(), nn.Flatten()])
         width = architecture["module_width"]
-        if width and n_outputs and n_outputs != width:
+        if width and n_outputs and (n_outputs != width or architecture.get("has_head")):
             layers.append(linear(width, n_outputs, random))
         return layers
     if "members" in architecture:

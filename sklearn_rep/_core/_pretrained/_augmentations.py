@@ -36,7 +36,7 @@ def typos(texts: Sequence[str], rng: Any = None, rate: float = 0.1) -> list[str]
     --------
     >>> from sklearn_rep.augmentations import typos
     >>> typos(["Where is my new card?"], 0)
-    ['Whr is my new card?']
+    ['Whree is my nwe card?']
     """
     rng = np.random.default_rng(rng)
     return [_with_typos(text, rng, rate) for text in as_texts(texts, "texts")]

@@ -53,7 +53,7 @@ class Backbone:
         with _LOCK:
             features = _KEPT.pop(key, None)
         if features is None:
-            features = self.computed(self.network, X)
+            features = self._computed(X)
         if features.nbytes > _KEPT_BYTES:
             return features
         with _LOCK:
@@ -63,8 +63,9 @@ class Backbone:
         return features.copy()
 
     @torch.no_grad()
-    def computed(self, network: Network, X: Any) -> np.ndarray:
-        """Run this or a tuned network. A text that repeats is run once."""
+    def _computed(self, X: Any) -> np.ndarray:
+        """Run the network. A text that repeats is run once."""
+        network = self.network
         same: Any = slice(None)
         size = _CHUNK_ROWS
         if self.layout.kind == "text":

@@ -20,7 +20,7 @@ _COPIES, _MOST_COPIES = 4096, 4
 def changed(function: Callable[..., Any], X: Any, rng: np.random.Generator) -> Any:
     """Apply an augmentation to checked inputs."""
     if X.ndim == 2:
-        return augmented(_with_rng(function), as_float64(X), rng)
+        return augmented(function, as_float64(X), rng)
     name = getattr(function, "__name__", function)
     found = _with_rng(function)(X.tolist(), rng)
     texts = as_texts(found, f"the result of the augmentation {name}")
@@ -33,7 +33,7 @@ def changed(function: Callable[..., Any], X: Any, rng: np.random.Generator) -> A
 
 
 def _with_rng(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Make ``f(X)`` a function ``f(X, rng)``."""
+    """Make ``f(texts)`` a function ``f(texts, rng)``."""
     signature = inspect.signature(function)
     if "rng" in signature.parameters:
         return lambda X, rng: function(X, rng=rng)
@@ -59,9 +59,9 @@ def by_one_of(
 def in_turn(
     functions: Sequence[Callable[..., Any]], X: Any, rng: np.random.Generator
 ) -> Any:
-    """Change each row by all of the augmentations."""
+    """Apply changes of checked inputs, one after the other."""
     for function in functions:
-        X = changed(function, X, rng)
+        X = function(X, rng)
     return X
 
 
@@ -96,7 +96,7 @@ class ChangedFeatures:
         n_copies, n_rows = self.shifts.shape[:2]
         others = rng.integers(n_rows, size=len(rows))
         keys = (row.tobytes() for row in rows.astype(np.float32))
-        places = list(map(self.places.get, keys, others))
+        places = np.array(list(map(self.places.get, keys, others)))
         return rows + self.shifts[rng.integers(n_copies, size=len(rows)), places]
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
@@ -104,7 +104,7 @@ class ChangedFeatures:
 
 
 def views_of_features(augmentation: Any, *encoded: Any) -> Any:
-    """Return an `augmentation` whose functions of inputs have become one of features."""
+    """Return an `augmentation` with one function of features for those of inputs."""
     is_list = isinstance(augmentation, list | tuple)
     items = list(augmentation) if is_list else [augmentation]
     if changes_images(items):
@@ -112,7 +112,7 @@ def views_of_features(augmentation: Any, *encoded: Any) -> Any:
             "With Pretrained, the views 'image' and 'flip' are not offered, as the "
             "model is not trained on them. Pass a function f(X, rng), or use 'auto'."
         )
-    if not (functions := list(filter(callable, items))):
+    if not (functions := [partial(changed, a) for a in items if callable(a)]):
         return augmentation
     names = [item for item in items if not callable(item)]
     return [*names, ChangedFeatures(partial(in_turn, functions), *encoded)]

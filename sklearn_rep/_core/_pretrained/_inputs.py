@@ -54,7 +54,7 @@ class Format(NamedTuple):
 
     def pixels(self, rows: Any) -> np.ndarray:
         """Return rows as bytes, of shape (n, height, width, channels)."""
-        channels, height, width = self.input_shape or ()
+        channels, height, width = self.input_shape or [0] * 3
         values = (as_float64(rows) * (255 / self.full_scale)).round().clip(0, 255)
         if self.channels_last:
             return values.astype(np.uint8).reshape(-1, height, width, channels)
@@ -74,13 +74,13 @@ class Format(NamedTuple):
 
 def as_texts(X: Any, name: str = "X") -> np.ndarray:
     """Return a sequence or a single column as strings. A missing one is empty."""
-    cells = np.ma.array(X, dtype=object)
+    cells: Any = np.ma.array(X, dtype=object)
     if cells.ndim == 2 and cells.shape[1] == 1:
         cells = cells[:, 0]
     if cells.ndim != 1 or not len(cells):
         raise ValueError(
-            f"This model reads texts, so {name} must be a list, an array or a column of "
-            f"strings; got a {type(X).__name__} of shape {cells.shape}. To take one "
+            f"This model reads texts, so {name} must be a list, an array or a column "
+            f"of strings; got a {type(X).__name__} of shape {cells.shape}. To take one "
             "column from a table, put Pretrained in a ColumnTransformer."
         )
     values = [None if _is_missing(value) else value for value in cells.tolist()]

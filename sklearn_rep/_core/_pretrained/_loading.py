@@ -88,8 +88,8 @@ def _model(transformers: Any, folder: str, name: str) -> Any:
     missing = sorted(report["missing_keys"])
     if needed := [key for key in missing if not _UNUSED.search(key)]:
         raise ValueError(
-            f"{name!r} lacks {len(needed)} weights of a {type(model).__name__}, such as "
-            f"{needed[0]!r}, so its features would be random. Choose another model."
+            f"{name!r} lacks {len(needed)} weights of a {type(model).__name__}, such "
+            f"as {needed[0]!r}, so its features would be random. Choose another model."
         )
     if any(key.startswith("pooler.") for key in missing):
         model.pooler = None
@@ -138,7 +138,7 @@ def _text_network(model: Any, tokenizer: Any, files: Files) -> TextNetwork:
             arrays = extra("safetensors.numpy").load(bytes(weights))
             tail.append(linear_with(arrays["linear.weight"], arrays.get("linear.bias")))
             tail.append(getattr(nn, config["activation_function"].split(".")[-1])())
-        elif kind != "Transformer" or not modes:
+        elif kind != "Transformer":
             raise ValueError(
                 f"{files.name!r} has a step {kind!r} that is unknown, or whose weights "
                 "are not in safetensors. Choose another model."

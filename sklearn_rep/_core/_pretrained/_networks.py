@@ -142,9 +142,9 @@ class ImageNetwork(Network):
             images = layout.pixels(X[start : start + _BATCH_IMAGES])
             if images.shape[3] not in (1, wanted):
                 raise ValueError(
-                    f"This model takes images of {wanted} channel(s), or grey ones; got "
-                    f"input_shape={layout.input_shape}, which is (channels, height, "
-                    "width)."
+                    f"This model takes images of {wanted} channel(s), or grey ones; "
+                    f"got input_shape={layout.input_shape}, which is (channels, "
+                    "height, width)."
                 )
             images = images.repeat(wanted // images.shape[3], axis=3)
             found = self.processor(

@@ -1,7 +1,7 @@
 """The predictor that a trained network and the linear model make together."""
 
 from collections.abc import Callable
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -35,6 +35,7 @@ class Blend(TypedDict):
     weight: np.ndarray | None
     bias: np.ndarray | float
     has_seen_all: bool  # whether no row is left that a warm start could hold out
+    is_probe: NotRequired[bool]  # whether the network is a linear probe of a module
 
 
 def plain_blend(baseline: np.ndarray) -> Blend:

@@ -1,6 +1,7 @@
 """A trained module starts from a linear probe, and returns to it unless it gains."""
 
 import copy
+from typing import cast
 
 import numpy as np
 from scipy.linalg import helmert
@@ -11,9 +12,8 @@ from .._network._building import set_weights
 from .._network._inference import outputs_of
 from .._network._layers import trunk_of
 from .._random import Random
-from ._blend import Blend, plain_blend, weighed
 from ._objective import SupervisedObjective
-from ._probe import calibrated_losses, has_gained, probe
+from ._probe import FEWEST_UNITS, has_gained, probe, probe_losses
 from ._task import Split
 
 
@@ -22,7 +22,8 @@ class FrozenModule:
 
     def __init__(self, objective: SupervisedObjective, split: Split) -> None:
         self.objective, self.split = objective.to(objective.rows.device), split
-        self.trunk = trunk_of(objective.encoder)
+        self.encoder = cast(nn.Sequential, objective.encoder)
+        self.trunk = trunk_of(self.encoder)
         self.state = copy.deepcopy(objective.state_dict())
         width = self._features(np.zeros(1, np.intp)).shape[1]
         room = Random(0).subset(len(split.training), most_rows(width))
@@ -37,38 +38,37 @@ class FrozenModule:
         """Make the last linear layer the probe of the training rows."""
         self._set_probe(len(self.training))
 
-    def restored(self, batch_size: int) -> Blend:
+    def restore(self) -> None:
         """Put the module's weights back, under the probe of all rows."""
-        objective, split = self.objective, self.split
-        blend = plain_blend(objective.task.baseline)
-        objective.load_state_dict(self.state)
-        # An LDA behind the probe does not keep its temperature.
-        if isinstance(objective.head, nn.Identity) and len(split.held_out):
-            self.start()
-            blend = weighed(blend["baseline"], objective, split, batch_size, None)
+        self.objective.load_state_dict(self.state)
         self._set_probe(len(self.rows))
-        return blend
 
     def _set_probe(self, n_rows: int) -> None:
-        objective = self.objective
-        new = [*list(objective.encoder)[len(self.trunk) :], objective.head]
-        layer = next((each for each in new if isinstance(each, nn.Linear)), None)
-        if layer is None:  # The module has the very width that the method needs.
-            return
-        task = objective.task.of_rows(self.rows[:n_rows])
+        new = [*list(self.encoder)[len(self.trunk) :], self.objective.head]
+        layer = next(each for each in new if isinstance(each, nn.Linear))
+        task = self.objective.task.of_rows(self.rows[:n_rows])
         weight, bias = probe(self.features[:n_rows], task)
+        bias = bias + task.baseline - self.objective.task.baseline
         if layer.out_features < len(bias):  # a discriminant, whose means are a simplex
             weight, bias = helmert(len(bias)) @ weight, helmert(len(bias)) @ bias
         set_weights(layer, {"weight": weight, "bias": bias})
 
+    @property
+    def can_be_beaten(self) -> bool:
+        """Whether there are held-out rows enough to show a gain."""
+        units = self.objective.task.units[self.split.held_out]
+        return len(np.unique(units)) >= FEWEST_UNITS
+
     def is_beaten(self) -> bool:
         """Tell whether the module's present features do better on held-out rows."""
-        task, held_out = self.objective.task, self.split.held_out
-        if not (len(held_out) and self.objective.n_kept_epochs):
+        if not self.can_be_beaten:
             return False
-        losses = []
-        for features in (self.features, self._features(self.rows)):
-            seen, unseen = np.split(features, [len(self.training)])
-            weight, bias = probe(seen, task.of_rows(self.training))
-            losses.append(calibrated_losses(unseen @ weight.T + bias, task, held_out))
-        return has_gained(*losses, task.row_weights[held_out], task.units[held_out])
+        task = self.objective.task.of_rows(self.rows)
+        training, held_out = np.split(np.arange(len(task)), [len(self.training)])
+        before, after = (
+            probe_losses([features], task, training, held_out)
+            for features in (self.features, self._features(self.rows))
+        )
+        return has_gained(
+            before, after, task.row_weights[held_out], task.units[held_out]
+        )

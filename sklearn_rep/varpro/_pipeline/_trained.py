@@ -52,7 +52,8 @@ def sparing(settings: Settings, data: Data, device: torch.device) -> Settings:
             ridge = ridge_of(features[~is_out], data.y[~is_out], weights[~is_out])
             predicted = ridge.predict(features[is_out]).reshape(is_out.sum(), -1)
             losses.append(np.square(predicted - data.y[is_out]).mean(axis=1))
-        if has_gained(*losses, weights[is_out], np.arange(is_out.sum())):
+        before, after = losses
+        if has_gained(before, after, weights[is_out], np.arange(is_out.sum())):
             return settings
     return replace(settings, max_iter=0)
 
