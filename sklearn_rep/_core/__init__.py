@@ -100,7 +100,7 @@ from ._random import Random
 from ._sklearn import HasMethods, Interval, StrOptions, validate_params
 from ._supervised._objective import Judged, SupervisedObjective
 from ._supervised._plan import Plan, auto_rate
-from ._supervised._probe import has_gained, sharpness
+from ._supervised._probe import has_gained
 from ._supervised._ridge import LinearPenalty
 from ._supervised._task import Split, Task
 from ._table._cells import row_keys

@@ -342,11 +342,8 @@ default="gated"
         weights = _core.check_weights(arguments.get("sample_weight"), stand_in)
         return _core.Labels(labelled.index, labelled.rows(y), labelled.rows(weights))
 
-    def _recalibrate(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
-        codes, head = self.classes_.searchsorted(y), self._head_
-        totals = np.bincount(codes, weights)[codes]
-        logits = self._logits(_core.check_predict_input(self, X))
-        factor = _core.sharpness(logits, codes, weights * self.priors_[codes] / totals)
+    def _sharpen(self, factor: float) -> None:
+        head = self._head_
         slopes, bias = factor * head["slopes"], factor * head["bias"]
         self._head_ = {**head, "slopes": slopes, "bias": bias}
 

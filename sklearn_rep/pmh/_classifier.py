@@ -16,7 +16,6 @@ from .._core import (
     class_factors,
     encode_classes,
     output_dtype,
-    sharpness,
 )
 from ._model import BATCH_SIZE, HIDDEN_LAYER_SIZES, WARMUP, PMHModel
 
@@ -207,11 +206,7 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
     def _n_outputs(self) -> int:
         return len(self.classes_)
 
-    def _recalibrate(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
-        codes = self.classes_.searchsorted(y)
-        factors = class_factors(self.class_weight, self.classes_, codes, weights)
-        logits = self._outputs(check_predict_input(self, X))
-        factor = sharpness(logits, codes, weights * factors[codes])
+    def _sharpen(self, factor: float) -> None:
         blend: Any = self._blend_
         parts = (
             k for k in ("baseline", "gain", "weight", "bias") if blend[k] is not None

@@ -18,7 +18,6 @@ from .._core import (
     encode_classes,
     fitting,
     output_dtype,
-    sharpness,
 )
 from ._base import SeparableEstimator
 from ._pretrained import labels_of
@@ -211,11 +210,8 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
     def _labels(self, n_rows: int, arguments: dict[str, Any]) -> Labels:
         return labels_of(n_rows, arguments, are_classes=True)
 
-    def _recalibrate(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
-        codes, parts = self.classes_.searchsorted(y), self._calibration_ or {}
-        factors = class_factors(self.class_weight, self.classes_, codes, weights)
-        logits = self._logits(check_predict_input(self, X))
-        factor = sharpness(logits, codes, weights * factors[codes])
+    def _sharpen(self, factor: float) -> None:
+        parts = self._calibration_ or {}
         self._calibration_ = {name: factor * part for name, part in parts.items()}
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

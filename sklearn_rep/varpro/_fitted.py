@@ -134,14 +134,23 @@ class FittedRegressor(RegressorMixin, ReportingEstimator):
     def _labels(self, n_rows: int, arguments: dict[str, Any]) -> Labels:
         return labels_of(n_rows, arguments, are_classes=False)
 
-    def _recalibrate(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
-        """Widen each target's intervals until they cover these rows."""
+    def _recalibrate(
+        self, judge: Any, X: np.ndarray, held_out: Labels, seen: np.ndarray
+    ) -> None:
+        """Widen the judge's intervals until they cover, and make these as wide."""
         if (intervals := self._intervals_) is None:
             return
-        ends = self.predict_interval(X, _RECALIBRATED).reshape(*y.shape, 2)
-        middle, radius = self.predict(X).reshape(y.shape), np.diff(ends)[..., 0] / 2
-        ratios = np.abs(y - middle) / radius.clip(min=1e-300)
+
+        def radii(model: Any, rows: np.ndarray) -> np.ndarray:
+            ends = model.predict_interval(X[rows], _RECALIBRATED)
+            return np.diff(ends).reshape(len(rows), -1).clip(min=1e-300) / 2
+
+        rows, y = held_out.rows, held_out.y
+        ratios = np.abs(y - judge.predict(X[rows]).reshape(y.shape)) / radii(
+            judge, rows
+        )
         factors = np.quantile(ratios, _RECALIBRATED, axis=0, method="higher")
+        factors *= radii(judge, seen).mean(axis=0) / radii(self, seen).mean(axis=0)
         self._intervals_ = intervals | {"quantiles": factors * intervals["quantiles"]}
 
     def _std(self, X: Any) -> np.ndarray:

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.preprocessing import scale
 
-from .._data._validation import encode_classes
+from .._data._validation import class_factors, encode_classes
 from .._pretrained._backbone import Backbone
 from .._pretrained._tuning import Change, Examples, Tuned, tune
 from .._random import Random
+from .._supervised._probe import sharpness
 from .._supervised._task import Task
 from .._table._cells import row_keys
 from .._table._observations import joined_units
@@ -20,6 +21,8 @@ from ._base import Estimator, fitted_state, forget
 from ._pretrained import Pretrained
 
 _ABOUT_X = ("n_features_in_", "feature_names_in_")
+_COMPARED_ROWS = 2000
+_LEAST_PROBABILITY = 1e-30  # of a class that is never predicted
 
 
 class Labels(NamedTuple):
@@ -62,8 +65,8 @@ class TakesPretrained(Estimator):
 
     A twin with a built-in encoder is fitted on the features. This estimator takes over
     the twin's fitted state, and `check_predict_input` turns X into features. With
-    labels the model is tuned first. If that is kept, the twin leaves out the rows that
-    judged the tuning, and is calibrated on them: the features of the rest fit too well.
+    labels the model is tuned first. If that is kept, the features fit their rows too
+    well, so the rows that judged the tuning also calibrate the twin.
     """
 
     _pretrained_parameter: ClassVar[str]
@@ -95,22 +98,21 @@ class TakesPretrained(Estimator):
             examples = Examples(own, features[rows], labels.task(features), *change)
             is_bounded = given.tune == "auto"
             tuned = self._tune(backbone, examples, is_bounded, arguments, random)
-        held_out = None
-        if labels is not None and tuned is not None:
+        if tuned is not None:
             model = model._with(tuned.files)
             backbone = model._backbone(self.device)
             encoded = Encoded(backbone, inputs, backbone.features(inputs), encoded.seed)
-            if len(tuned.held_out):
-                held_out = labels.take(tuned.held_out)
-                arguments["sample_weight"] = _without(
-                    arguments.get("sample_weight"), held_out.rows, inputs.shape[0]
-                )
 
         twin = self._twin(encoded, earlier)
         getattr(twin, method.__name__)(encoded.features, **arguments)
-        if held_out is not None:
-            features = encoded.features[held_out.rows]
-            twin._recalibrate(features, held_out.y, held_out.weights)
+        if labels is not None and tuned is not None and len(tuned.held_out):
+            held_out, features = labels.take(tuned.held_out), encoded.features
+            weights = _without(arguments.get("sample_weight"), held_out.rows, features)
+            judge: Any = self._twin(encoded, {})
+            judge.fit(features, **arguments | {"sample_weight": weights})
+            seen = np.setdiff1d(labels.rows, held_out.rows)
+            seen = seen[random.subset(len(seen), _COMPARED_ROWS)]
+            twin._recalibrate(judge, features, held_out, seen)
         self._adopt(twin, model)
         return self
 
@@ -165,13 +167,39 @@ class TakesPretrained(Estimator):
         """Tune the model. Any `arguments` of `fit` that this uses up are removed."""
         return tune(backbone, examples, is_bounded, random)
 
-    def _recalibrate(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
-        """Fit the probabilities or intervals to rows that `fit` has not seen."""
+    def _recalibrate(
+        self, judge: Any, X: np.ndarray, held_out: Labels, seen: np.ndarray
+    ) -> None:
+        """Calibrate a `judge` on the rows that it has not seen, and be as sure as it.
+
+        That is measured on rows that both have `seen`.
+        """
+        if not is_classifier(self):
+            return
+        classes, weights = judge.classes_, held_out.weights
+        codes = classes.searchsorted(held_out.y)
+        weights = (
+            weights * class_factors(judge.class_weight, classes, codes, weights)[codes]
+        )
+        factor = sharpness(_logits(judge, X[held_out.rows]), codes, weights)
+        judged, own = (
+            _logits(model, X[seen]).std(axis=1).mean() for model in (judge, self)
+        )
+        self._sharpen(factor * judged / own if own else 1.0)
+
+    def _sharpen(self, factor: float) -> None:
+        """Multiply a classifier's logits."""
+        raise NotImplementedError
 
 
-def _without(sample_weight: Any, rows: np.ndarray, n_rows: int) -> np.ndarray:
+def _logits(classifier: Any, X: np.ndarray) -> np.ndarray:
+    probabilities = classifier.predict_proba(X.astype(np.float64))
+    return np.log(probabilities.clip(min=_LEAST_PROBABILITY))
+
+
+def _without(sample_weight: Any, rows: np.ndarray, X: np.ndarray) -> np.ndarray:
     """Return the weights, with 0 for these rows."""
-    weights = np.ones(n_rows)
+    weights = np.ones(len(X))
     if sample_weight is not None:
         given = np.ma.filled(np.ma.array(sample_weight, dtype=np.float64), 0)
         weights = (weights * given.T).T

@@ -24,7 +24,6 @@ _LEVEL = 0.2
 FEWEST_UNITS = 20
 # What least squares must gain in log-likelihood. On few rows it leads by chance.
 _LEAD = 4
-_LEAST_LOGIT = -1e3  # of a class that is never predicted
 
 
 def probe(features: np.ndarray, task: Task) -> LinearModel:
@@ -74,7 +73,7 @@ def sharpness(logits: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> flo
     evidence = _evidence(
         Task(codes, n_classes, weights, rows), rows, np.zeros(n_classes)
     )
-    return best_gains(Candidate(logits.clip(min=_LEAST_LOGIT)), None, evidence)[0]
+    return best_gains(Candidate(logits), None, evidence)[0]
 
 
 def probe_losses(
