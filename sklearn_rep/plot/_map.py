@@ -86,7 +86,8 @@ class ParameterMapDisplay:
                 "A map needs a CRVarProRegressor fitted on the columns of a 2-D y, "
                 "with share_theta=False."
             )
-        n_curves = len(estimator.converged_)
+        is_good = estimator._of_curves("converged_")
+        n_curves = len(is_good)
         if np.shape(shape) != (2,) or np.prod(shape) != n_curves:
             raise ValueError(
                 f"shape must be a height and a width with the product {n_curves}, the "
@@ -96,7 +97,7 @@ class ParameterMapDisplay:
         name = next(iter(maps)) if parameter is None else parameter
         if name not in maps:
             raise ValueError(f"parameter must be one of {list(maps)}; got {name!r}.")
-        values = np.where(estimator.converged_, maps[name][0], np.nan)
+        values = np.where(is_good, maps[name][0], np.nan)
         return cls(values.reshape(shape), name).plot(ax)
 
     def plot(self, ax: "Axes | None" = None) -> Self:

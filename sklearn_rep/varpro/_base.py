@@ -24,6 +24,7 @@ from .._core import (
     by_chunks,
     check_predict_input,
     far_nines,
+    from_tensor,
     on_device,
     output_dtype,
     row_slices,
@@ -54,12 +55,26 @@ from ._result._result import Result
 from ._solvers import SOLVERS
 
 
-def _pipeline_for(settings: Settings) -> type[Pipeline]:
+def pipeline_for(settings: Settings) -> type[Pipeline]:
     if (basis := settings.basis) is None:
         return KernelPipeline if suits_kernel(settings) else HiddenLayerPipeline
     if isinstance(basis, nn.Module):
         return ModulePipeline
     return ShiftedPipeline if isinstance(basis, BuiltInBasis) else FunctionPipeline
+
+
+def _code_of(basis: Any) -> list[Any]:
+    return basis._code() if isinstance(basis, BuiltInBasis) else [basis]
+
+
+def as_column(X: Any) -> Any:
+    """Return a vector of numbers as one column, and any other X as it is."""
+    if getattr(X, "ndim", 1) != 1 or isinstance(X, str):
+        return X
+    values = np.asanyarray(from_tensor(X), None if hasattr(X, "dtype") else object)
+    if values.ndim != 1 or not all(isinstance(v, Real) for v in values[:1].tolist()):
+        return X
+    return values[:, None]
 
 
 class SeparableEstimator(
@@ -125,11 +140,20 @@ class SeparableEstimator(
             yield "for a network, which has no errors to scale", ["noise"]
 
     def _code(self) -> list[Any]:
-        return [self.basis, getattr(self, "offset", None), self.constraint]
+        return [*_code_of(self.basis), getattr(self, "offset", None), self.constraint]
 
     def _fitted_code(self) -> list[Any]:
         frozen = self._basis_["function"], self._basis_["offset"]
-        return [each.skeleton for each in frozen if each is not None]
+        return [code for each in frozen if each for code in _code_of(each.skeleton)]
+
+    def _fit_rows(self, X: Any) -> Any:
+        """Return the X of a fit, which with a given basis may be a vector."""
+        return X if self.basis is None else as_column(X)
+
+    def _predict_rows(self, X: Any) -> Any:
+        """Validate the X of a prediction."""
+        is_curve = getattr(self, "n_features_in_", 0) == 1 and self._basis_["function"]
+        return check_predict_input(self, as_column(X) if is_curve else X)
 
     def _prepared(self, data: Data) -> Data:
         """Return the data with the matrix of X. A function gets its x as it is."""
@@ -153,19 +177,18 @@ class SeparableEstimator(
         given = {name: getattr(self, name) for name in names if hasattr(self, name)}
         table = self._table if self._is_network else None
         settings = Settings(**given, are_classes=is_classifier(self), table=table)
-        device = self._fit_device(data.X if settings.share_theta else data.y)
-        pipeline = _pipeline_for(settings)(settings, data, device)
+        device = self._fit_device(data.X if settings.share_theta is True else data.y)
+        pipeline = pipeline_for(settings)(settings, data, device)
         result = pipeline.run(self.verbose)
         is_good, self._causes_ = pipeline.judge.verdict(result, pipeline.is_map)
 
-        self._is_shared_ = is_shared = settings.share_theta
+        self._is_shared_ = is_shared = pipeline.has_one_theta
         coef = np.nan_to_num(result.coef, posinf=0, neginf=0)
         coef = coef.reshape(-1, coef.shape[2])
-        self.theta_ = pipeline.layout.unflatten(
-            result.theta[0] if is_shared else result.theta
-        )
-        if pipeline.layout.hidden:
-            self._hidden_ = result.theta[:, pipeline.layout.n_shown :].copy()
+        theta, layout = result.theta[:1] if is_shared else result.theta, pipeline.layout
+        self.theta_ = layout.unflatten(theta[0] if is_shared else theta)
+        if layout.hidden:
+            self._hidden_ = theta[:, layout.n_shown :].copy()
         if isinstance(pipeline, KernelPipeline):
             self._members_ = [member.state for member in pipeline.members]
             totals = self._table.totals(pipeline.importances)
@@ -178,7 +201,7 @@ class SeparableEstimator(
         self.solver_ = pipeline.solver.name
         self.n_iter_ = int(result.n_steps.max())
         self.history_ = {"loss": result.loss[is_good].sum(keepdims=True)}
-        if is_shared:
+        if not pipeline.is_map:
             columns = pipeline.loss_unit * pipeline.history
             self.history_ = dict(zip(("loss", "penalty", "gap"), columns, strict=True))
         self._basis_ = basis_state(
@@ -188,6 +211,7 @@ class SeparableEstimator(
             settings.fit_intercept,
             pipeline.preprocessor,
             pipeline.is_cut,
+            layout.hidden[len(layout.hidden) - len(pipeline.rules.held) :],
         )
         return pipeline, result, is_good
 
@@ -202,8 +226,8 @@ class SeparableEstimator(
 
     @property
     def _layout(self) -> Layout:
-        names = self._basis_["theta_name"], hidden_names(self._fitted_basis)
-        return Layout(self._one_theta(self.theta_), *names)
+        hidden = hidden_names(self._fitted_basis) + self._basis_.get("held", [])
+        return Layout(self._one_theta(self.theta_), self._basis_["theta_name"], hidden)
 
     def _flat(self, theta: Any, hidden: np.ndarray | None) -> np.ndarray:
         """Return `theta_` and `_hidden_`, or their like, as a row for each group."""
@@ -299,7 +323,7 @@ class SeparableEstimator(
             those of ``dual_coef_``: the kernel at each landmark, and then for each
             target what the rest of the blend adds.
         """
-        X = check_predict_input(self, X)
+        X = self._predict_rows(X)
         if self._members_ is not None:
             return self._with_kernel(X, KernelModel.columns, output_dtype(X))
         return self._on_rows(X, lambda design, _: design.columns, output_dtype(X))

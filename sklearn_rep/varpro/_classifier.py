@@ -12,7 +12,6 @@ from sklearn.metrics import accuracy_score
 from .._core import (
     StrOptions,
     check_fit_input,
-    check_predict_input,
     class_factors,
     encode_classes,
     fitting,
@@ -185,7 +184,7 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
             The fitted estimator.
         """
         y, seen = split_mask(y)
-        X, y = check_fit_input(self, X, y)
+        X, y = check_fit_input(self, self._fit_rows(X), y)
         self.classes_, codes = encode_classes(y)
         scored = (
             np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
@@ -238,7 +237,7 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
             With two classes, the score of ``classes_[1]``. The learned kernel gives the
             logits of `predict_proba`, and any other basis the fitted signs.
         """
-        X = check_predict_input(self, X)
+        X = self._predict_rows(X)
         if self._members_ is None:
             scores = self._scores(X, output_dtype(X))
             return scores[:, 0] if len(self.classes_) == 2 else scores
@@ -259,7 +258,7 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         probabilities : ndarray of shape (n_samples, n_classes)
             They are those of the weighted rows, so `class_weight` shifts them.
         """
-        X = check_predict_input(self, X)
+        X = self._predict_rows(X)
         return softmax(self._logits(X), axis=1).astype(output_dtype(X), copy=False)
 
     def _logits(self, X: Any) -> np.ndarray:

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from .._core import (
     Interval,
-    check_predict_input,
     validate_params,
 )
 from ._base import of_target
@@ -59,7 +58,7 @@ class FittedRegressor(RegressorMixin, ReportingEstimator):
             With `return_std`: the error of the fitted curve, from both blocks of
             parameters. It leaves out the noise of a new measurement.
         """
-        X = check_predict_input(self, X)
+        X = self._predict_rows(X)
         shape = X.shape[0], *np.shape(self.intercept_)
         y = self._scores(X, np.float64).reshape(shape)
         return (y, self._std(X).reshape(shape)) if return_std else y
@@ -87,7 +86,7 @@ class FittedRegressor(RegressorMixin, ReportingEstimator):
         interval : ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
             The lower and the upper ends.
         """
-        X = check_predict_input(self, X)
+        X = self._predict_rows(X)
         if self._noise_ is not None:
             fitted = self._scores(X, np.float64)
             std = 0 * fitted if self._spread_ is None else self._std(X)
@@ -143,6 +142,7 @@ class FittedRegressor(RegressorMixin, ReportingEstimator):
     def _of_target(self, target: int) -> Self:
         """Return one target's fit, as that of a y with one axis."""
         model = copy.copy(self)
+        vars(model).update(self._by_curve_ or {}, _by_curve_=None)
         model._keep_target(target)
         return model
 

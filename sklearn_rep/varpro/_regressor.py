@@ -1,5 +1,6 @@
 """The regressor."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from sklearn.utils import Tags
 
 from .._core import (
+    Frozen,
     StrOptions,
     as_float64,
     check_fit_input,
@@ -14,13 +16,12 @@ from .._core import (
     missing_targets,
 )
 from ._base import SeparableEstimator, of_target
-from ._fitted import FittedRegressor
-from ._parameters._layout import Layout
 from ._pipeline._base import Pipeline
 from ._problem._data import Data, are_clean, cell_weights, split_mask
 from ._problem._noise import NOISES
+from ._profiled import ProfilingRegressor
 from ._result._errors import Spread
-from ._result._goodness import statistics
+from ._result._goodness import statistics, total
 from ._result._result import Result
 from ._uncertainty._intervals import Intervals, noise_of, noise_of_errors
 
@@ -28,9 +29,14 @@ from ._uncertainty._intervals import Intervals, noise_of, noise_of_errors
 # target's noise is then taken to be Gaussian, and measured on so many rows.
 _MAX_CONFORMAL_TARGETS = 32
 _NOISE_ROWS = 500
+# What `confidence_interval` needs of the parameters, besides the basis and the offset.
+_POSING = (
+    *("constraint", "coef_constraint", "positive", "noise"),
+    *("fixed", "tied", "share_theta", "max_iter"),
+)
 
 
-class CRVarProRegressor(FittedRegressor):
+class CRVarProRegressor(ProfilingRegressor):
     """Separable least squares by constrained variable projection.
 
     Minimises, over theta in its constraint and over the coefficients w::
@@ -71,10 +77,20 @@ class CRVarProRegressor(FittedRegressor):
         "constant" estimates each target's variance from its residual. With "known", the
         weights are 1 / variance, and errors are not rescaled. "poisson" is for counts:
         it weighs each cell by 1 / its fitted value. "robust" ignores spikes.
-    share_theta : bool, default=True
+    fixed : dict, default=None
+        Values that are not fitted, by the names of ``params_``, such as
+        ``{"center[0]": 92.3, "intercept": 0}``. A block's name, such as ``"center"``,
+        stands for all of its entries. An array has a known value for each target.
+    tied : dict, default=None
+        For a name: that of the parameter which it equals, a
+        :class:`~sklearn_rep.varpro.Tie`, or a :class:`~sklearn_rep.varpro.Trend` over
+        the targets. See :ref:`varpro-names`.
+    share_theta : bool or list of str, default=True
         If False, each column of y has a theta of its own. ``theta_``, its errors,
-        ``statistics_`` and ``converged_`` then have a first axis over the targets. It
-        needs a function or a built-in basis, and takes no constraint but a ``Box``.
+        ``statistics_`` and ``converged_`` then have a first axis over the targets. A
+        list names the parameters that the targets share, and leaves each the rest;
+        ``statistics_`` is then that of the joint fit. Both need a function or a
+        built-in basis, and take no constraint but a ``Box``.
     n_hidden : int, default=None
         Makes the default basis a hidden layer of so many tanh units, with a linear
         term. So do `positive`, `coef_constraint`, Poisson noise and "gauss-newton",
@@ -111,8 +127,9 @@ class CRVarProRegressor(FittedRegressor):
     Attributes
     ----------
     theta_ : ndarray or dict of ndarray
-        The nonlinear parameters, in the form of `theta0`. The kernel's blocks are
-        listed in :ref:`varpro-kernel`.
+        The nonlinear parameters, in the form of `theta0`. If the targets differ in any
+        of them, all have a first axis over the targets. The kernel's blocks are listed
+        in :ref:`varpro-kernel`.
     coef_ : ndarray of shape (n_basis,) or (n_targets, n_basis)
         The coefficients of the columns that `transform` returns. The learned kernel has
         none. With `n_hidden` the first are hidden units, and not importances of X.
@@ -129,7 +146,8 @@ class CRVarProRegressor(FittedRegressor):
     params_, params_stderr_ : dict
         Every parameter and its error, by the name that `summary` prints, such as
         ``"center[0]"``, ``"shift"``, ``"coef[1]"`` or ``"intercept"``. A value is a
-        float, or an array where each target has its own. The errors are None as above.
+        float, or an array where each target has its own. The errors are None as above,
+        and NaN for a fixed value.
     theta_covariance_ : ndarray of shape (n_parameters, n_parameters) or None
         The covariance of theta, with its blocks flattened in order.
     statistics_ : dict or None
@@ -183,7 +201,9 @@ class CRVarProRegressor(FittedRegressor):
         "positive": ["boolean"],
         "fit_intercept": ["boolean"],
         "noise": [StrOptions(set(NOISES))],
-        "share_theta": ["boolean"],
+        "share_theta": ["boolean", list, tuple],
+        "fixed": [Mapping, None],
+        "tied": [Mapping, None],
     }
 
     def __init__(
@@ -198,7 +218,9 @@ class CRVarProRegressor(FittedRegressor):
         alpha: float | None = None,
         fit_intercept: bool = True,
         noise: str = "constant",
-        share_theta: bool = True,
+        fixed: Any = None,
+        tied: Any = None,
+        share_theta: bool | list[str] = True,
         n_hidden: int | None = None,
         input_scaling: str = "auto",
         missing_values: Any = "auto",
@@ -219,6 +241,8 @@ class CRVarProRegressor(FittedRegressor):
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.noise = noise
+        self.fixed = fixed
+        self.tied = tied
         self.share_theta = share_theta
         self.n_hidden = n_hidden
         self.input_scaling = input_scaling
@@ -240,7 +264,7 @@ class CRVarProRegressor(FittedRegressor):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows; for curves, the column of x values.
+            The rows. With a given basis, a vector of x values is one column.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets; for curves, one curve a column. The masked cells of a masked
             array are left out, and so are those with a masked weight.
@@ -256,8 +280,22 @@ class CRVarProRegressor(FittedRegressor):
         self : CRVarProRegressor
             The fitted estimator.
         """
+        if self.basis is None:
+            self._refuse_names()
+        data, is_vector = self._data(X, y, sample_weight, validation_mask)
+        pipeline, result, is_good = self._fit(data)
+        self._set_verdict(pipeline, result, is_good)
+        self._set_errors(pipeline, result)
+        self._set_intervals(pipeline, result)
+        if is_vector:
+            self._keep_target(0)
+        return self
+
+    def _data(
+        self, X: Any, y: Any, sample_weight: Any, validation_mask: Any = None
+    ) -> tuple[Data, bool]:
         y, seen = split_mask(y)
-        X, y = self._validated(X, y)
+        X, y = self._validated(self._fit_rows(X), y)
         if y.dtype.kind not in "biuf":
             raise ValueError(
                 "y must hold numbers. For classes, use CRVarProClassifier."
@@ -265,8 +303,6 @@ class CRVarProRegressor(FittedRegressor):
         if not isinstance(y, np.ndarray):
             y = as_float64(y)
         Y = y.reshape(len(y), -1)
-        if not self.share_theta:
-            self._check_map(validation_mask)
         weights = cell_weights(Y, seen, sample_weight)
         is_counted = self.noise == "poisson"
         if is_counted and Y.min() < 0 and (weights is None or (Y * weights < 0).any()):
@@ -275,20 +311,14 @@ class CRVarProRegressor(FittedRegressor):
             known = Y if weights is None else np.where(weights > 0, Y, np.nan)
             if (is_code := missing_targets(known, self.missing_values)).any():
                 weights = ~is_code * (1.0 if weights is None else weights)
-        data = Data.checked(X, Y, weights, validation_mask, not self.share_theta)
-        pipeline, result, is_good = self._fit(data)
-        self.converged_ = bool(is_good[0]) if self.share_theta else is_good
-        self._set_errors(pipeline.layout, result)
-        self._set_intervals(pipeline, result)
-        if y.ndim == 1:
-            self._keep_target(0)
-        return self
+        is_map = np.ndim(self.share_theta) > 0 or not self.share_theta
+        return Data.checked(X, Y, weights, validation_mask, is_map), y.ndim == 1
 
     def _validated(self, X: Any, y: Any) -> tuple[Any, Any]:
         if not self._is_network and are_clean(X, y):
             # scikit-learn's checks take longer than curve_fit does on a small curve.
-            self.n_features_in_ = X.shape[1]
-            return X, y
+            if vars(self).setdefault("n_features_in_", X.shape[1]) == X.shape[1]:
+                return X, y
         try:
             return check_fit_input(self, X, y, multi_output=True, y_numeric=True)
         except ValueError as error:
@@ -299,17 +329,33 @@ class CRVarProRegressor(FittedRegressor):
                 "np.ma.masked_invalid(y)."
             ) from None
 
-    def _check_map(self, validation_mask: Any) -> None:
-        """Refuse what only a shared theta can do."""
-        refused = {
-            "the default basis or a module; give it a function": self._is_network,
-            "coef_constraint": self.coef_constraint is not None,
-            "validation_mask": validation_mask is not None,
-            f"solver={self.solver!r}": self.solver not in ("auto", "gauss-newton"),
+    def _refuse_names(self) -> None:
+        """Refuse what needs parameters that have a meaning."""
+        given = {
+            f"share_theta={self.share_theta}": np.ndim(self.share_theta) or not self.share_theta,
+            "fixed": self.fixed,
+            "tied": self.tied,
         }
-        for what, is_given in refused.items():
+        for what, is_given in given.items():
             if is_given:
-                raise ValueError(f"share_theta=False cannot take {what}.")
+                raise ValueError(
+                    f"{what} cannot take the default basis; give it a function."
+                )
+
+    def _set_verdict(self, pipeline: Pipeline, result: Result, is_good: Any) -> None:
+        """Set the verdict and the statistics: of each curve, or of a joint fit."""
+        shared, roles = pipeline.settings.share_theta, pipeline.roles
+        is_one = shared is True or self._is_shared_
+        self.converged_ = bool(is_good.all()) if is_one else is_good
+        self.statistics_ = result.goodness and statistics(result.goodness)
+        if roles is not None:
+            self._roles_, self._common_ = roles.by_name(), roles.common()
+        if result.goodness is None or shared is False:
+            return
+        if pipeline.is_map:
+            self._by_curve_ = {"converged_": is_good, "statistics_": self.statistics_}
+            self.statistics_ = statistics(total(result.goodness))
+        self.statistics_ = of_target(self.statistics_, 0, as_array=False)
 
     def _set_intervals(self, pipeline: Pipeline, result: Result) -> None:
         """Keep what `predict_interval` needs."""
@@ -324,13 +370,15 @@ class CRVarProRegressor(FittedRegressor):
             errors = some.y[some.rows] - self._scores(some.X, np.float64)
             self._noise_ = noise_of_errors(errors, some.weights, n, self.coef_.shape[1])
 
-    def _set_errors(self, layout: Layout, result: Result) -> None:
-        """Set the errors and the statistics; for a shared theta, without its axis."""
+    def _set_errors(self, pipeline: Pipeline, result: Result) -> None:
+        """Set the errors; for a shared theta, without its axis."""
         self.theta_stderr_ = self.coef_stderr_ = self.intercept_stderr_ = None
-        self.theta_covariance_ = self.statistics_ = self._spread_ = None
+        self.theta_covariance_ = self._spread_ = None
         if (errors := result.errors) is None:
             return
-        F, k = errors.theta_factor, self.coef_.shape[1]
+        posing = {name: getattr(pipeline.settings, name) for name in _POSING}
+        self._settings_ = Frozen.of(posing)
+        F, k, layout = errors.theta_factor, self.coef_.shape[1], pipeline.layout
         K, coupling, coef_error = (
             a.reshape(len(a) * a.shape[1], *a.shape[2:])
             for a in (errors.coef_factor, errors.coupling, errors.coef_error)
@@ -340,14 +388,14 @@ class CRVarProRegressor(FittedRegressor):
         stderr, coef_stderr = (
             np.where(np.isinf(a), np.nan, a) for a in (errors.theta_error, coef_error)
         )
-        if layout.hidden:
-            self._hidden_stderr_ = stderr[:, layout.n_shown :].copy()
         shown, gaps = F[:, : layout.n_shown], 0 * stderr[:, : layout.n_shown]
         covariance = shown @ shown.swapaxes(1, 2) + gaps[:, None] + gaps[:, :, None]
-        self.statistics_ = statistics(result.goodness)
-        if self._is_shared_:
-            F, stderr, covariance = F[0], stderr[0], covariance[0]
-            self.statistics_ = of_target(self.statistics_, 0, as_array=False)
+        if self._is_shared_:  # Of linked curves, one without a signal has no errors.
+            best = np.isfinite(stderr).sum(1).argmax()
+            stderr, covariance = stderr[best], covariance[best]
+        if layout.hidden:
+            self._hidden_stderr_ = np.atleast_2d(stderr)[:, layout.n_shown :].copy()
+        F = F if pipeline.is_map else F[0]
         self.theta_stderr_ = layout.unflatten(stderr)
         self.theta_covariance_ = covariance
         self.coef_stderr_ = coef_stderr[:, :k].copy()

@@ -1,6 +1,6 @@
 """What a fitted CRVarProRegressor reports: parameters by name, with their errors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -32,6 +32,10 @@ class ReportingEstimator(SeparableEstimator):
     # For each target, the coefficients and entries of theta that are not determined.
     _unknown_: np.ndarray | None = None
     _hidden_stderr_: np.ndarray | None = None
+    _roles_: Mapping[str, str] = {}  # of the parameters that are fixed or tied
+    _common_: Sequence[str] = ()  # the names that have one value for all targets
+    # Of a joint fit whose targets are groups: each one's `converged_` and `statistics_`.
+    _by_curve_: dict[str, Any] | None = None
 
     @property
     def params_(self) -> dict[str, Any]:
@@ -51,7 +55,43 @@ class ReportingEstimator(SeparableEstimator):
             (self._theta_blocks(), not self._is_shared_),
             (self._linear_blocks(), np.ndim(self.intercept_) > 0),
         ):
-            yield from by_entry(blocks, is_by_target).items()
+            for name, (value, error) in by_entry(blocks, is_by_target).items():
+                if is_by_target and name in self._common_:
+                    value = float(value[0])
+                    error = None if error is None else float(np.fmax.reduce(error))
+                yield name, (value, error)
+
+    def params_frame(self) -> Any:
+        """Return `params_` and their errors as a table. This needs pandas.
+
+        Returns
+        -------
+        table : pandas.DataFrame
+            The index holds the names. The columns are "value", "stderr" and "role",
+            which is "free", "fixed", "tied" or "trend". If the targets differ in a
+            parameter, it has a row for each, and a column "target" numbers them.
+        """
+        check_is_fitted(self)
+        try:
+            import pandas as pd
+        except ImportError as error:
+            raise ImportError(
+                "params_frame needs pandas. Install it with `pip install pandas`."
+            ) from error
+        found = dict(self._parameters())
+        values, errors = ([pair[j] for pair in found.values()] for j in (0, 1))
+        sizes = list(map(np.size, values))
+        errors = [np.nan * v if e is None else e for v, e in zip(values, errors, strict=True)]
+        columns = {
+            "value": np.hstack(values),
+            "stderr": np.hstack(errors),
+            "role": np.repeat([self._roles_.get(name, "free") for name in found], sizes),
+        }
+        table = pd.DataFrame(columns, pd.Index(np.repeat(list(found), sizes), name="name"))
+        if any(map(np.ndim, values)):
+            targets = [np.arange(len(v)) if np.ndim(v) else np.nan for v in values]
+            table.insert(0, "target", pd.array(np.hstack(targets), "Int64"))
+        return table
 
     def _theta_blocks(self) -> Maps:
         """Return theta and what may be fitted beside it, with their errors."""
@@ -95,14 +135,15 @@ class ReportingEstimator(SeparableEstimator):
             ``statistics_``, and a line for each of the first 40 values of theta,
             ``coef_`` and ``intercept_``. A built-in basis adds areas and full widths,
             mean lifetimes, or amplitudes. With a theta for each target, a line gives
-            the range over the curves that converged. The last lines name the causes of
-            any fit that did not.
+            the range over the curves that converged, unless they share the value. The
+            last lines name the causes of any fit that did not.
         """
         check_is_fitted(self)
         if self._is_shared_:
             others = self._linear_blocks() | self._derived()
             return summary(self, self._theta_blocks(), others)
-        return summary_of_curves(self, self._maps())
+        shared = {n: pair for n, pair in self._parameters() if n in self._common_}
+        return summary_of_curves(self, shared, self._maps())
 
     @on_device
     def propagate(self, f: Callable[..., Any]) -> tuple[Any, Any]:
@@ -138,7 +179,8 @@ class ReportingEstimator(SeparableEstimator):
         if self._basis_["has_intercept"]:
             k = coef.shape[1]
             values = np.insert(values, k, self.intercept_, 1)
-            unknown = np.insert(unknown, k, np.isnan(self.intercept_stderr_), 1)
+            is_lost = np.isnan(self.intercept_stderr_) & ("intercept" not in self._roles_)
+            unknown = np.insert(unknown, k, is_lost, 1)
         estimates = Estimates(values, unknown, self._needed_spread("propagate"))
         value, stderr = estimates.propagate(f)
         return (value, stderr) if self.coef_.ndim == 2 else (value[0], stderr[0])
@@ -152,10 +194,14 @@ class ReportingEstimator(SeparableEstimator):
             )
         return self._spread_
 
+    def _of_curves(self, name: str) -> Any:
+        """Return `converged_` or `statistics_` for each curve, also of a joint fit."""
+        return (self._by_curve_ or vars(self))[name]
+
     def _maps(self) -> Maps:
         """Return every value that each curve has of its own, with any errors."""
         blocks = self._theta_blocks() | self._linear_blocks() | self._derived()
-        statistics = {name: (a, None) for name, a in self.statistics_.items()}
+        statistics = {n: (a, None) for n, a in self._of_curves("statistics_").items()}
         return by_entry(blocks | statistics, True)
 
     def _derived(self) -> Maps:

@@ -51,11 +51,11 @@ def tried(function: Function, X: Tensor, theta: Any, name: str, seen: Any) -> Te
             f"where X is {X[row, :5].tolist()}. Choose another theta0, or rescale X."
         )
     if not isinstance(function, BuiltInBasis):
-        _check_rows_apart(function, X, theta, values.detach().nan_to_num(0, 0, 0), name)
+        check_rows_apart(function, X, theta, values.detach().nan_to_num(0, 0, 0), name)
     return values.detach()
 
 
-def _check_rows_apart(
+def check_rows_apart(
     function: Function, X: Tensor, theta: Any, values: Tensor, name: str
 ) -> None:
     """Warn if some rows alone give other values than they do among all rows."""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from itertools import permutations, repeat
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -14,10 +16,13 @@ import torch
 from torch import Tensor
 
 from ..._core import Saved
+from .._linear import host
 from .._parameters._layout import Layout, Theta
 from .._tables import beside
 from ._grid import Grid, Vacancy, near_origin
 from ._mixture import Mixture
+
+MAX_ORDERS = 120  # in which the components that were found are tried
 
 
 class BuiltInBasis(Saved, ABC):
@@ -39,8 +44,17 @@ class BuiltInBasis(Saved, ABC):
         return twin
 
     def __call__(self, X: Tensor, theta: Tensor | Mapping[str, Tensor]) -> Tensor:
-        """Return the basis matrix for the one column of X."""
-        return torch.cat(Mixture(self._parts)(X[:, 0], self._flat(theta, X))[0]).T
+        """Return the basis matrix for the rows of X."""
+        return torch.cat(Mixture(self._parts)(self._x(X), self._flat(theta, X))[0]).T
+
+    def _x(self, X: Tensor) -> Tensor:
+        """Return the first column, or several if all parts can take them."""
+        takes_all = X.shape[1] > 1 and all(part._code() for part in self._parts)
+        return X if takes_all else X[:, 0]
+
+    def _code(self) -> list[Any]:
+        """Return the user's functions in this basis."""
+        return [code for part in self._parts for code in part._code()]
 
     def _flat(self, theta: Tensor | Mapping[str, Tensor], like: Tensor) -> Tensor:
         if not isinstance(theta, Mapping):
@@ -51,7 +65,7 @@ class BuiltInBasis(Saved, ABC):
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         """Return the blocks of theta, in their order."""
         return _merged(
-            dict.fromkeys(part._names, (part.n,))
+            part._own_shapes()
             | {
                 name: ()
                 for name in part._shared_names
@@ -75,7 +89,7 @@ class BuiltInBasis(Saved, ABC):
         if isinstance(like, dict):
             given = {n: b for n, b in like.items() if n in blocks}
             return blocks | {n: b for n, b in given.items() if b.size == blocks[n].size}
-        if like is None and (len(blocks) > 1 or isinstance(self, Sum)):
+        if like is None and (len(blocks) > 1 or isinstance(self, Sum) or self._code()):
             return blocks
         return Layout(blocks).flatten(blocks)
 
@@ -90,21 +104,26 @@ class BuiltInBasis(Saved, ABC):
             part._derived(piece.own, coef[:, at], origin) for part, piece, at in parts
         )
 
-    def _framed(self, x: np.ndarray, may_add: bool) -> tuple[Self, float]:
+    def _framed(
+        self, x: Tensor, may_add: bool, named: Container[str] = ()
+    ) -> tuple[Self, float]:
         """Return a checked copy for these x, and the origin to subtract from them.
 
-        With `may_add`, the copy can have hidden parameters.
+        With `may_add` the copy can have hidden parameters, and it has those `named`.
         """
         for part in self._parts:
             part._check()
         parts = tuple(map(copy.copy, self._parts))
         basis: Any = Sum(parts) if isinstance(self, Sum) else parts[0]
         has_origin = any(part._has_origin for part in basis._parts)
-        origin = near_origin(x) if has_origin else 0.0
+        origin = near_origin(host(x)) if has_origin else 0.0
+        unique = (name for name, _, _ in self._optional())
         for part in basis._parts:
             part._frame(x, origin)
-            if may_add and (names := part._worth_trying(x)):
-                part._hidden_names = names
+            worth = part._worth_trying(host(x)) if may_add else ()
+            names = [n for n in part._defaults if next(unique) in named or n in worth]
+            if names:
+                part._hidden_names = tuple(names)
         return basis, origin
 
 
@@ -183,6 +202,41 @@ class ComponentBasis(BuiltInBasis):
         """The shared parameters that are fitted only where the data ask for it."""
         return {}
 
+    def _own_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Return the blocks of theta that hold the components' parameters."""
+        return dict.fromkeys(self._names, (self.n,))
+
+    def _code(self) -> list[Any]:
+        return []
+
+    def _starts(self) -> dict[str, float]:
+        """Return the starts that are given, and so need no search."""
+        return {}
+
+    def _stand_in(self) -> ComponentBasis:
+        """Return the part whose components the search finds for this one."""
+        return self
+
+    def _arrangements(self, found: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return ways to make this part's components of those that were found.
+
+        Both are (n_curves, n_names, count), the result with a first axis over the ways.
+        """
+        return np.moveaxis(found[:, :, orders(self.n, self.n, rng)], 2, 0)
+
+    def _bounds(self) -> dict[str, tuple[float, float]]:
+        """Return the bounds that the part itself sets."""
+        return {}
+
+    @property
+    def _positive(self) -> tuple[str, ...]:
+        """The parameters that the part cannot compute at or below 0."""
+        return self._sizes
+
+    def _extents(self, span: float) -> dict[str, float]:
+        """Return the ranges that two errors must not exceed, but for the `_sizes`."""
+        return dict.fromkeys(self._names + self._shared_names, span)
+
     def _floors(self, x: np.ndarray) -> dict[str, float]:
         """Return the least values of parameters whose best may be 0."""
         return {}
@@ -220,7 +274,7 @@ class ComponentBasis(BuiltInBasis):
     def _n_columns(self, count: int) -> int:
         return count
 
-    def _frame(self, x: np.ndarray, origin: float) -> None:
+    def _frame(self, x: Tensor, origin: float) -> None:
         """Prepare for these x, which arrive with `origin` subtracted."""
         if origin and not self._has_origin:
             self._zero = -origin
@@ -239,6 +293,43 @@ class ComponentBasis(BuiltInBasis):
     def _check(self) -> None:
         if not (isinstance(self.n, Integral) and self.n >= 1):
             raise ValueError(f"n of basis {self!r} must be a positive integer.")
+
+
+class HeldCoefficients(ComponentBasis):
+    """A part with no columns, which stands for the coefficients at the end of theta."""
+
+    _names = ()
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.n, self._hidden_names = 0, names
+
+    def _curves(self, x: Tensor, *parameters: Tensor) -> Iterator[Tensor]:
+        return repeat(x.new_empty(len(parameters[0]), 0, len(x)), 1 + len(parameters))
+
+    @property
+    def _shared_names(self) -> tuple[str, ...]:
+        return self._hidden_names
+
+    def _extents(self, span: float) -> dict[str, float]:
+        return {}
+
+
+def mixture_of(basis: BuiltInBasis, layout: Layout) -> Mixture:
+    """Return the mixture of a basis, for a theta that may end with coefficients."""
+    parts = basis._parts
+    held = layout.hidden[sum(len(part._hidden_names) for part in parts) :]
+    return Mixture((*parts, HeldCoefficients(held)) if held else parts)
+
+
+def orders(n: int, length: int, rng: np.random.Generator) -> np.ndarray:
+    """Return sequences of distinct indices under n, the rising one first.
+
+    They are all that there are, or else a sample.
+    """
+    if math.perm(n, length) <= MAX_ORDERS:
+        return np.array(list(permutations(range(n), length)), int)
+    drawn = rng.random((MAX_ORDERS, n)).argsort(1)[:, :length]
+    return np.vstack([np.arange(length), drawn])
 
 
 def _merged(by_part: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

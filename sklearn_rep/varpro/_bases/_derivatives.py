@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from ..._core import warn
+from ...exceptions import BasisWarning
 from .._linear import finite, host
 from .._tables import beside
 from ._models import FunctionModel, derivatives, pull_back
@@ -47,6 +49,23 @@ def is_cut_towards(model: FunctionModel, theta: Tensor, target: Tensor) -> bool:
     gradient = host(pull_back(traced, leaf, beside(probe, theta).to(traced.dtype)))[0]
     squares = np.vdot(probe, probe)
     return bool(abs(gradient @ direction - squares) > 2 * _TOLERANCE * squares)
+
+
+def warn_of_cut(function: str, names: str, may_replace: bool) -> bool:
+    """Warn if there are names of cut parameters. Tell whether to use differences."""
+    if names:
+        sequel = (
+            "Differences are used instead, which have half the digits."
+            if may_replace
+            else "The fit has followed the wrong derivative."
+        )
+        warn(
+            f"The derivative of {function} by {names} from autograd disagrees with "
+            "finite differences. torch.tensor, math, float and detach cut it: use "
+            f"torch.stack and torch's functions. {sequel}",
+            BasisWarning,
+        )
+    return bool(names) and may_replace
 
 
 def _differences(

@@ -1,5 +1,6 @@
 """A fitted basis as it is saved, and as functions of new rows."""
 
+from collections.abc import Iterable
 from typing import Any, NotRequired, TypedDict
 
 import torch
@@ -7,9 +8,8 @@ from torch import Tensor, nn
 
 from ..._core import Attributes, Frozen, Preprocessor, as_float64, to_tensor
 from .._parameters._layout import Layout, Theta
-from ._components import BuiltInBasis
+from ._components import BuiltInBasis, mixture_of
 from ._hidden import hidden_layer
-from ._mixture import Mixture
 from ._models import BuiltInModel, Design, FunctionModel, Model
 from ._module import Function, fixed_at, working_dtype
 
@@ -24,6 +24,7 @@ class BasisState(TypedDict):
     has_intercept: bool
     theta_name: str  # for a theta that is one array
     is_cut: NotRequired[bool]  # whether derivatives must come from differences
+    held: NotRequired[list[str]]  # the coefficients that were fitted as entries of theta
 
 
 def theta_name(basis: Any) -> str:
@@ -45,6 +46,7 @@ def basis_state(
     has_intercept: bool,
     preprocessor: Preprocessor | None,
     is_cut: bool = False,
+    held: Iterable[str] = (),
 ) -> BasisState:
     """Copy a basis and an offset, so that the user's own may change."""
     dtype = None
@@ -60,6 +62,7 @@ def basis_state(
         has_intercept=bool(has_intercept),
         theta_name=theta_name(basis),
         is_cut=is_cut,
+        held=list(held),
     )
 
 
@@ -99,7 +102,7 @@ def model_of(
         else FunctionModel.of(offset, X, layout, "offset", **options)
     )
     if isinstance(basis, BuiltInBasis):
-        mixture, x = Mixture(basis._parts), X[:, 0] - origin
+        mixture, x = mixture_of(basis, layout), basis._x(X) - origin
         return BuiltInModel(mixture, x, intercept=intercept, offset=known)
     return FunctionModel.of(
         basis, X, layout, "basis", intercept=intercept, offset=known, **options
@@ -123,7 +126,8 @@ class FittedBasis:
         self.function: Function = hidden_layer
         if state["function"] is not None:
             self.function = state["function"].thaw(device)
-        self.layout = Layout(theta, hidden=hidden_names(self.function))
+        hidden = hidden_names(self.function) + state.get("held", [])
+        self.layout = Layout(theta, hidden=hidden)
         if isinstance(self.function, nn.Module) and state["dtype"]:
             self.function = fixed_at(
                 self.function, theta, getattr(torch, state["dtype"])

@@ -98,6 +98,11 @@ class Mixture:
         """Mark the entries of theta that their part lists in this attribute."""
         return np.array([name in getattr(p, kind) for p, name in self.names], bool)
 
+    def by_entry(self, values: Callable[[Part], Any], default: Any) -> np.ndarray:
+        """Return for each entry of theta what its part has under its name."""
+        found = {part: values(part) for part in self.parts}
+        return np.array([found[p].get(name, default) for p, name in self.names], float)
+
     def reach(self) -> np.ndarray:
         """Mark the columns of each entry's component. A shared entry has its part's."""
         marks = np.zeros((len(self.names), self.n_columns), bool)

@@ -65,6 +65,19 @@ class Design(NamedTuple):
             offset=None if self.offset is None else self.offset.where(seen, 0.0),
         )
 
+    def holding(self, held: list[int]) -> Design:
+        """Return the design of a theta that ends with these columns' coefficients."""
+
+        def effects(coef: Tensor) -> Tensor:
+            direct = coef[..., -1:, None] * self.columns[:, None, held]
+            rows = self.effects(coef)
+            return rows + pad(direct, (0, 0, rows.shape[2] - len(held), 0))
+
+        zeros = torch.zeros_like(self.columns[:, :1])
+        return Design(
+            self.columns, effects, offset=zeros if self.offset is None else self.offset
+        )
+
     def plus(self, offset: Design) -> Design:
         """Return the design with the one column of another as its offset."""
         return Design(
@@ -128,8 +141,9 @@ class BuiltInModel(Model):
 
     def is_lost(self, theta: Any, error: Any, start: Any, is_open: Any) -> np.ndarray:
         """A size is lost within two errors of 0, and the rest beyond the range of x."""
-        is_size = self.mixture.marks("_sizes")
-        return 2 * error > np.where(is_size, abs(theta), self._span())
+        is_size, span = self.mixture.marks("_sizes"), self._span()
+        extents = self.mixture.by_entry(lambda part: part._extents(span), np.inf)
+        return 2 * error > np.where(is_size, abs(theta), extents)
 
     def _span(self) -> float:
         x = host(self.x)
@@ -160,6 +174,7 @@ class FunctionModel(Model):
     has_graph: bool = True
     clip: Callable[[Tensor], Tensor] | None = None  # keeps those within the bounds
     reach: np.ndarray | None = None  # marks the columns that each entry of theta moves
+    least: Any = 0.0  # the size under which an entry's difference does not shrink
 
     @classmethod
     def of(
@@ -221,7 +236,8 @@ class FunctionModel(Model):
 
     def _differences(self, theta: Tensor, values: Tensor) -> list[Tensor]:
         at = host(theta)
-        ahead = at + _DIFFERENCE_STEP * np.where(at, at, 1.0)
+        size = np.where(abs(at) > self.least, at, np.where(self.least, self.least, 1.0))
+        ahead = at + _DIFFERENCE_STEP * size
         if self.clip is not None:
             inside, behind = (
                 host(self.clip(beside(a, theta))) for a in (ahead, 2 * at - ahead)

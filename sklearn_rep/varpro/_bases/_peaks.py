@@ -1,4 +1,4 @@
-"""Gaussian and Lorentzian peaks."""
+"""Gaussian and Lorentzian peaks, their mix, and edges."""
 
 import math
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ _LEAST_MASS = 1e-3  # keeps a gap in x from scoring as a peak
 
 
 class Peaks(ComponentBasis):
-    """Peaks whose first parameter is the centre, and whose others are widths."""
+    """Peaks whose first parameter is the centre, and whose next ones are widths."""
 
     _names: ClassVar[tuple[str, ...]] = ("center", "width")
     _scales: ClassVar[tuple[str, ...]] = ("width",)
@@ -43,6 +43,7 @@ class Peaks(ComponentBasis):
     _narrowness = 2
     # Each width of a peak that resembles a Gaussian of deviation 1.
     _width_shares: ClassVar[tuple[float, ...]] = (1.0,)
+    _shape_starts: ClassVar[tuple[float, ...]] = ()  # of the parameters after those
     # For a width and a height of 1: the area, and the full width at half height.
     _area: ClassVar[float]
     _full_width: ClassVar[float]
@@ -57,24 +58,35 @@ class Peaks(ComponentBasis):
             ends = grid.low - beyond, grid.low + grid.span + beyond
             low, high = (min(max(end, lower), upper) for end in ends)
             count = 1 + math.ceil(_CENTERS_PER_WIDTH * (high - low) / width)
+            size = width / _BINS_PER_WIDTH
             if is_many := count > max(_FEW_CENTERS, _FEW_CELLS / len(grid.x)):
-                centers = _bumps(vacancy, width, low, high)
+                residual = self._as_bumps(grid.binned(vacancy.residual, size))
+                centers = _bumps(vacancy, residual, size, low, high)
             else:
                 centers = np.linspace(low, high, count)[None]
-            widths = (np.full(centers.shape, s * width) for s in self._width_shares)
-            pools[int(is_many)].append(np.stack([centers, *widths], 1))
+            values = *(s * width for s in self._width_shares), *self._shape_starts
+            others = (np.full(centers.shape, value) for value in values)
+            pools[int(is_many)].append(np.stack([centers, *others], 1))
         return (np.concatenate(pool, 2) for pool in pools if pool)
 
+    def _as_bumps(self, residual: Tensor) -> Tensor:
+        """Turn a binned residual into one that has a bump for each missing component."""
+        return residual
+
+    @property
+    def _widths(self) -> slice:
+        return slice(1, 1 + len(self._width_shares))
+
     def _likeness(self, grid: Grid, pool: np.ndarray, one: np.ndarray) -> np.ndarray:
-        a, b = pool[:, 1:].sum(1), one[:, 1:].sum(1)
+        a, b = pool[:, self._widths].sum(1), one[:, self._widths].sum(1)
         squares, gap = a**2 + b**2, pool[:, 0] - one[:, 0]
         return np.sqrt(2 * a * b / squares) * np.exp(-(gap**2) / (2 * squares))
 
     def _halves(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        center, widths = own[:, :1], own[:, 1:]
+        center, widths = own[:, :1], own[:, self._widths]
         shift = _SPLIT_SHIFT * widths.sum(1, keepdims=True)
         left, right = (
-            np.hstack([center + side, _SPLIT_WIDTH * widths])
+            np.hstack([center + side, _SPLIT_WIDTH * widths, own[:, self._widths.stop :]])
             for side in (-shift, shift)
         )
         return left, right
@@ -87,10 +99,10 @@ class Peaks(ComponentBasis):
         return "Try fewer peaks, or add Polynomial(1) for a background."
 
 
-def _bumps(vacancy: Vacancy, width: float, low: float, high: float) -> np.ndarray:
-    """Return the centres of each residual's strongest bumps of either sign."""
-    grid, size = vacancy.grid, width / _BINS_PER_WIDTH
-    smooth = _smoothed(grid.binned(vacancy.residual, size), _BINS_PER_WIDTH)
+def _bumps(vacancy: Vacancy, residual: Tensor, size: float, low: float, high: float) -> np.ndarray:
+    """Return the centres of the strongest bumps of either sign, in bins of a size."""
+    grid = vacancy.grid
+    smooth = _smoothed(residual, _BINS_PER_WIDTH)
     mass = _smoothed(grid.binned(vacancy.weights, size), _SQUARED_BINS)
     mass = mass + _LEAST_MASS * mass.amax(-1, keepdim=True)
     signed = torch.stack([smooth.clamp(min=0), smooth.clamp(max=0)], 1)
@@ -179,3 +191,101 @@ class LorentzianPeaks(Peaks):
         slope = values.square() * z * (2 / width)
         yield slope
         yield slope * z
+
+
+class PseudoVoigtPeaks(Peaks):
+    """Mixes ``(1 - fraction) Gaussian + fraction Lorentzian``, from left to right.
+
+    theta is a dict of ``"center"``, ``"width"``, the half width at half height of both
+    shapes, and ``"fraction"``, from 0 to 1. Both have an area of 1, as in lmfit, so
+    **the coefficients are the areas**.
+
+    Parameters
+    ----------
+    n : int, default=1
+        The number of peaks.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy.stats import cauchy, norm
+    >>> from sklearn_rep import CRVarProRegressor
+    >>> from sklearn_rep.varpro import PseudoVoigtPeaks
+    >>> x = np.linspace(0, 10, 100)
+    >>> y = 3 * norm.pdf(x, 4, 0.5 / np.sqrt(np.log(4))) + cauchy.pdf(x, 4, 0.5)
+    >>> model = CRVarProRegressor(PseudoVoigtPeaks()).fit(x, y)
+    >>> model.theta_["fraction"].round(3), model.coef_.round(3)
+    (array([0.25]), array([4.]))
+    """
+
+    _names = ("center", "width", "fraction")
+    _shape_starts = (0.5,)
+
+    def _curves(self, x: Tensor, *parameters: Tensor) -> Iterator[Tensor]:
+        center, width, fraction = parameters
+        ratio = GaussianPeaks._full_width / 2  # of the half width to the deviation
+        normal = GaussianPeaks()._curves(x, center, width / ratio)
+        cauchy = LorentzianPeaks()._curves(x, center, width)
+        a = ratio / (GaussianPeaks._area * width)
+        b = 1 / (LorentzianPeaks._area * width)
+        first, second = a * next(normal), b * next(cauchy)
+        values = torch.lerp(first, second, fraction)
+        yield values
+        yield torch.lerp(a * next(normal), b * next(cauchy), fraction)
+        widened = torch.lerp(a / ratio * next(normal), b * next(cauchy), fraction)
+        yield widened - values / width
+        yield second - first
+
+    def _bounds(self) -> dict[str, tuple[float, float]]:
+        return {"fraction": (0.0, 1.0)}
+
+    def _extents(self, span: float) -> dict[str, float]:
+        return super()._extents(span) | {"fraction": 1.0}
+
+    def _derived(self, own: Any, coef: Any, origin: float) -> dict[str, np.ndarray]:
+        return {"area": coef, "fwhm": 2 * own[:, 1]}
+
+
+class Steps(Peaks):
+    """Rising edges ``1 / (1 + exp(-(x - center) / width))``, from left to right.
+
+    theta is a dict of ``"center"`` and ``"width"``, and the coefficients are the
+    heights. A falling edge has a negative one, and the intercept is the level before
+    the first edge.
+
+    Parameters
+    ----------
+    n : int, default=1
+        The number of edges.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_rep import CRVarProRegressor
+    >>> from sklearn_rep.varpro import Steps
+    >>> x = np.linspace(0, 10, 100)
+    >>> model = CRVarProRegressor(Steps()).fit(x, 5 / (1 + np.exp((x - 4) / 0.3)))
+    >>> model.theta_["width"].round(3), model.coef_.round(3)
+    (array([0.3]), array([-5.]))
+    """
+
+    _narrowness = 1
+    _width_shares = (0.6,)
+
+    def _curves(self, x: Tensor, *parameters: Tensor) -> Iterator[Tensor]:
+        center, width = parameters
+        z = ((x - center) / positive(width)).clamp(_LEAST_EXPONENT, -_LEAST_EXPONENT)
+        values = z.sigmoid()
+        yield values
+        slope = values * (values - 1) / width
+        yield slope
+        yield slope * z
+
+    def _as_bumps(self, residual: Tensor) -> Tensor:
+        return residual.cumsum(-1)
+
+    def _derived(self, own: Any, coef: Any, origin: float) -> dict[str, np.ndarray]:
+        return {}
+
+    def _remedy(self) -> str:
+        return "Try fewer steps, or add Polynomial(1) for a slope."

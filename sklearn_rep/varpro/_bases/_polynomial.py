@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from numbers import Integral
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -48,9 +47,9 @@ class Polynomial(ComponentBasis):
     def _n_columns(self, count: int) -> int:
         return self.degree
 
-    def _frame(self, x: np.ndarray, origin: float) -> None:
+    def _frame(self, x: Tensor, origin: float) -> None:
         self._zero = float(x.min() + x.max()) / 2 - origin
-        self._unit = float(np.ptp(x)) / 2 or 1.0
+        self._unit = float(x.max() - x.min()) / 2 or 1.0
 
     def _check(self) -> None:
         if not (isinstance(self.degree, Integral) and self.degree >= 1):

@@ -1,6 +1,7 @@
 """A decay after a pulse. Each function yields it, and then its derivatives.
 
-These are by the lifetime, by a delay of the pulse, and by any width of it.
+These are by the lifetime, by a delay of the pulse, and by any width of it. A complex
+lifetime is a decay that oscillates.
 """
 
 import math
@@ -10,6 +11,8 @@ from functools import partial
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+
+from ._faddeeva import faddeeva
 
 Response = Callable[[Tensor, Tensor], Iterator[Tensor]]
 # A decay of so many lifetimes is still far from underflow.
@@ -28,7 +31,14 @@ def gaussian_response(x: Tensor, lifetime: Tensor, width: Tensor) -> Iterator[Te
     """Convolve decays with a normal density, in logarithms against overflow."""
     ratio = width / lifetime
     z = x / width
-    values = (ratio**2 / 2 - x / lifetime + torch.special.log_ndtr(z - ratio)).exp()
+    exponent = ratio**2 / 2 - x / lifetime
+    if lifetime.is_complex():
+        is_early = ratio.real > z
+        turned = (ratio - z) * (1j / math.sqrt(2))
+        tail = faddeeva(turned.where(is_early, -turned)) * (-z.square() / 2).exp() / 2
+        values = tail.where(is_early, exponent.exp() - tail)
+    else:
+        values = (exponent + torch.special.log_ndtr(z - ratio)).exp()
     yield values
     density = (-z.square() / 2).exp() / math.sqrt(2 * math.pi)
     yield (values * (z - ratio) + density) * (ratio / lifetime)
@@ -77,7 +87,7 @@ def _during(
     # torch.vmap cannot follow this test, and is only ever used with gradients.
     if (
         not torch.is_grad_enabled()
-        and not (lifetime * _MAX_FOLDS < lengths.sum()).any()
+        and not (lifetime.abs() * _MAX_FOLDS < lengths.sum()).any()
     ):
         scan = partial(_cumulated, ((times[1:] - times[-1]) / lifetime).exp())
     at_knots = scan(next(whole))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,9 @@ import torch
 from torch import Tensor
 
 from ._components import positive
+from ._faddeeva import faddeeva
 from ._peaks import Peaks
 
-_N_TERMS = 32  # of Weideman's (1994) rational series: about 13 digits
-_POLE = math.sqrt(_N_TERMS / math.sqrt(2))
 # From here on the recurrence for the derivatives cancels, and their series is exact.
 _FAR = 30
 # The least of either width, as a share of the step of x: too little to be seen.
@@ -68,6 +66,13 @@ class VoigtPeaks(Peaks):
         yield second.real * (sigma * unit.square() * height)  # by the heat equation
         yield first.imag * (-unit * height)
 
+    @property
+    def _positive(self) -> tuple[str, ...]:
+        return ("sigma",)
+
+    def _bounds(self) -> dict[str, tuple[float, float]]:
+        return {"gamma": (0.0, np.inf)}
+
     def _floors(self, x: np.ndarray) -> dict[str, float]:
         step = np.median(np.diff(np.unique(x))) if np.ptp(x) else 0.0
         return dict.fromkeys(self._names[1:], _FLOOR * float(step))
@@ -77,26 +82,6 @@ class VoigtPeaks(Peaks):
         a, b = _FULL_WIDTH
         root = np.sqrt(b * (2 * gamma) ** 2 + 8 * math.log(2) * sigma**2)
         return {"area": coef, "fwhm": 2 * a * gamma + root}
-
-
-@cache
-def _series() -> list[float]:
-    """Return Weideman's coefficients, from the highest power down."""
-    angles = np.pi * np.arange(1 - 2 * _N_TERMS, 2 * _N_TERMS) / (2 * _N_TERMS)
-    t = _POLE * np.tan(angles / 2)
-    waves = np.cos(np.arange(_N_TERMS, 0, -1)[:, None] * angles)
-    return (waves @ (np.exp(-(t**2)) * (_POLE**2 + t**2)) / (4 * _N_TERMS)).tolist()
-
-
-def faddeeva(z: Tensor) -> Tensor:
-    """Return ``exp(-z^2) erfc(-iz)`` in the upper half plane."""
-    inverse = (_POLE - 1j * z).reciprocal()
-    point = 2 * _POLE * inverse - 1
-    first, *others = z.new_tensor(_series())
-    total = first
-    for coefficient in others:
-        total = torch.addcmul(coefficient, total, point)
-    return (2 * total * inverse + 1 / math.sqrt(math.pi)) * inverse
 
 
 def _derivatives(z: Tensor, w: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,12 +7,12 @@ from torch import Tensor
 from .._tables import beside
 from ._algebra import combined, jittered
 from ._nonnegative import by_pivoting
-from ._small import products, whitening
+from ._small import identity, products, whitening
 from ._solution import Linearisation, Solution
 
 
 class NormalSolution(Solution):
-    """It takes no equality, and keeps coefficients positive only for k = 1."""
+    """It takes an equality only as a span, or else positive coefficients for k = 1."""
 
     _residual: Tensor | None = None
 
@@ -21,9 +21,17 @@ class NormalSolution(Solution):
         gram, right = products(A, A), products(Y, A)
         self.sizes = gram.diagonal(0, 1, 2)
         self.ridge = rules.ridge(A.shape[1]) if rules.alpha else 0.0
-        support = self._support(gram, right) if rules.positive else None
-        self.K = K = whitening(gram, self.sizes, self.ridge, support)
-        self.values = right @ K @ K.swapaxes(1, 2)
+        if rules.span is None:
+            support = self._support(gram, right) if rules.positive else None
+            self.K = K = whitening(gram, self.sizes, self.ridge, support)
+            self.values = right @ K @ K.swapaxes(1, 2)
+        else:
+            origin, rows = rules.span
+            gram = gram + self.ridge * identity(len(rows))
+            sizes, is_free = self.sizes @ rows.T**2, rows.any(1)[None]
+            self.K = K = rows.T @ whitening(rows @ gram @ rows.T, sizes, 0.0, is_free)
+            right = right - (origin @ gram)[:, None]
+            self.values = origin + right @ K @ K.swapaxes(1, 2)
         self.coef = beside(self.values, A)
 
     def _support(self, gram: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -134,7 +134,7 @@ class QRSolution(Solution):
         """Return the equality on the scaled coefficients, with rows of length 1."""
         assert self.rules.equality is not None
         C, b = self.rules.equality
-        C = pad(C, (0, int(self.rules.intercept))) / self.scale[:, None]
+        C = pad(C, (0, self.scale.shape[1] - C.shape[1])) / self.scale[:, None]
         length = C.norm(dim=2).clamp(min=1e-300)
         return C / length[:, :, None], b / length
 

@@ -15,13 +15,18 @@ _LEAST_EFFECT = 1e-10
 
 
 class Rules(NamedTuple):
-    """What the coefficients pay and obey. The intercept is exempt from all of it."""
+    """What the coefficients pay and obey. Only an equality can bind the intercept."""
 
     alpha: float = 0.0
     intercept: bool = False
     positive: bool = False
     equality: tuple[Tensor, Tensor] | None = None
     signed: tuple[int, ...] = ()  # further columns that `positive` leaves alone
+    # If names alone make the equality: a and B, for its solutions ``a + w B``.
+    span: tuple[np.ndarray, np.ndarray] | None = None
+    # The columns whose coefficients are the last entries of theta. The solve keeps them
+    # at 0 by its equality, and the problem adds their terms.
+    held: tuple[int, ...] = ()
 
     def bounded(self, n_columns: int) -> np.ndarray:
         """Mark the coefficients that cannot be negative."""
@@ -36,6 +41,15 @@ class Rules(NamedTuple):
     def ridge(self, n_columns: int) -> np.ndarray:
         """Return the penalty of each coefficient."""
         return float(self.alpha) * (np.arange(n_columns) < n_columns - self.intercept)
+
+    def exact(self, coef: np.ndarray) -> np.ndarray:
+        """Take the rounding of a solve out of the fixed and tied coefficients."""
+        if self.span is None:
+            return coef
+        origin, rows = self.span
+        is_free = rows.diagonal() > 0
+        is_free[list(self.held)] = True
+        return np.where(is_free, coef, origin + coef @ rows)
 
 
 class Linearisation(NamedTuple):

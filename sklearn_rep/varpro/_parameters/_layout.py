@@ -1,5 +1,6 @@
 """The user's blocks of theta, and their places and names in one flat vector."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -54,6 +55,12 @@ class Layout:
             self.size += block.size
         self.n_shown = self.size
         self.size += len(self.hidden)
+
+    def extended(self, hidden: list[str]) -> "Layout":
+        """Return the layout with more hidden entries."""
+        longer = copy.copy(self)
+        longer.hidden, longer.size = (*self.hidden, *hidden), self.size + len(hidden)
+        return longer
 
     def flatten(self, theta: Theta, leading: tuple[int, ...] = ()) -> np.ndarray:
         """Return the entries that are shown, on one last axis."""

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._ties import Ties
+
 # In one step a scale changes by at most e to this power.
 _MAX_FOLDS = 1.0
 
@@ -15,7 +17,7 @@ class Moves(NamedTuple):
     upper: Any
     scales: Any
     squares: Any
-    ties: Any
+    ties: Ties | None
 
     def clip(self, theta: np.ndarray) -> np.ndarray:
         if self.lower is None:
@@ -49,10 +51,12 @@ class Moves(NamedTuple):
             step = np.where(self.squares, theta * (ratio**2 - 1) / 2, step)
         return step
 
-    def tied(self, theta: np.ndarray, moved: np.ndarray) -> np.ndarray:
-        """Let the tied entries follow a move of the free ones."""
-        return moved if self.ties is None else moved + (moved - theta) @ self.ties
+    def tied(self, theta: np.ndarray) -> np.ndarray:
+        """Let the tied entries follow the free ones."""
+        return theta if self.ties is None else self.ties.imposed(theta)
 
     def from_free(self, changes: np.ndarray) -> np.ndarray:
         """Turn changes of the free vector, on the last axis, into those of theta."""
-        return changes if self.ties is None else changes + changes @ self.ties
+        if self.ties is None:
+            return changes
+        return changes[..., self.ties.sources] * self.ties.factors

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from .._constraints import Box, ConstraintSet, unit
-from .._tables import rows_of
+from .._tables import beside, rows_of
 from ._layout import Layout
 from ._moves import Moves
+from ._ties import Links, Ties
 
 # How near to a set's surface counts as on it: about the rounding of a float32 start.
 _SURFACE = 1e-6
@@ -24,8 +25,9 @@ class Parameters(NamedTuple):
     """The bounds, constraint sets and ties of a flat theta, and its kinds of step.
 
     Bounds and marks are vectors, or have a row for each group. An entry whose bounds
-    are equal is fixed. A tied entry follows others: a start meets the tie, and every
+    are equal is fixed. A tied entry follows another: a start meets the tie, and every
     step keeps it. The remaining entries are the free vector, which a solver moves.
+    Those that are linked move in all groups together.
     """
 
     lower: Tensor | None = None  # both bounds, or neither
@@ -33,18 +35,15 @@ class Parameters(NamedTuple):
     sets: tuple[Block, ...] = ()  # those that are no boxes; only for one group
     scales: np.ndarray | None = None  # marks the entries that change by factors
     squares: np.ndarray | None = None  # and those that enter by their square
-    ties: Tensor | None = None  # entry j moves by ties[i, j] times the step of entry i
+    ties: Ties | None = None
+    links: Links | None = None
     device: torch.device | None = None  # where the sets work
 
     @classmethod
     def constrained(
-        cls,
-        layout: Layout,
-        constraint: Any,
-        device: torch.device,
-        floors: np.ndarray | None = None,
+        cls, layout: Layout, constraint: Any, device: torch.device
     ) -> Parameters:
-        """Validate the user's `constraint`. `floors` apply where that leaves room."""
+        """Validate the user's `constraint`."""
         bounds = np.full((2, layout.size), [[-np.inf], [np.inf]])
         sets = []
         for where, shape, member in _blocks(layout, constraint):
@@ -57,16 +56,25 @@ class Parameters(NamedTuple):
                 bounds[:, where] = [side.ravel() for side in member._bounds(shape)]
             elif where.stop > where.start:
                 sets.append((where, shape, member))
-        if floors is not None:
-            bounds[0] = np.clip(floors, *bounds)
+        return cls(sets=tuple(sets), device=device).within(bounds)
+
+    def within(self, bounds: np.ndarray) -> Parameters:
+        """Replace the bounds by these two rows."""
         if np.isinf(bounds).all():
-            return cls(sets=tuple(sets), device=device)
-        lower, upper = (torch.from_numpy(side).to(device) for side in bounds)
-        return cls(lower, upper, tuple(sets), device=device)
+            return self._replace(lower=None, upper=None)
+        lower, upper = (torch.from_numpy(side).to(self.device) for side in bounds)
+        return self._replace(lower=lower, upper=upper)
+
+    def box(self, size: int) -> np.ndarray:
+        """Return the bounds as two rows on the host; of several groups, the widest."""
+        if self.lower is None:
+            return np.full((2, size), [[-np.inf], [np.inf]])
+        lower, upper = map(np.atleast_2d, self.moves()[:2])
+        return np.stack([lower.min(0), upper.max(0)])
 
     @property
     def is_constrained(self) -> bool:
-        return self.lower is not None or bool(self.sets)
+        return self.lower is not None or bool(self.sets) or self.ties is not None
 
     def take(self, groups: Any) -> Parameters:
         """Return the parameters of some groups."""
@@ -76,7 +84,16 @@ class Parameters(NamedTuple):
             if (values := getattr(self, name)) is not None and values.ndim == 2
             if len(values) > 1
         }
+        if self.links is not None:
+            own["links"] = self.links._replace(terms=rows_of(self.links.terms, groups))
         return self._replace(**own) if own else self
+
+    def apart(self, theta: Tensor) -> Parameters:
+        """Fix the linked entries at these values, which leaves each group to itself."""
+        if self.links is None:
+            return self
+        is_linked = beside(self.links.marks(theta.shape[1]), theta)
+        return self.fixed_at(theta.where(is_linked, torch.nan))._replace(links=None)
 
     def bounds(self, theta: Tensor) -> tuple[Tensor, Tensor]:
         """Return the bounds in the shape of theta, infinite where there are none."""
@@ -94,18 +111,22 @@ class Parameters(NamedTuple):
     def clip(self, theta: Tensor) -> Tensor:
         return theta if self.lower is None else theta.clamp(self.lower, self.upper)
 
+    def tied(self, theta: Tensor) -> Tensor:
+        return theta if self.ties is None else self.ties.imposed(theta)
+
     def project(self, theta: Tensor) -> Tensor:
-        """Return the nearest feasible theta."""
+        """Return the nearest feasible theta. Tied entries follow, however far."""
         theta = theta.clone() if self.lower is None else self.clip(theta)
         for where, shape, member in self.sets:
             block = theta[..., where].reshape(shape)
             theta[..., where] = member.project(block).flatten()
-        return theta
+        return self.tied(theta)
 
     def contains(self, theta: Tensor) -> Tensor:
         """Tell for each theta if it is feasible, to the rounding of a float32 start."""
         size = theta.norm() if self.sets else theta.abs()
-        return ((self.project(theta) - theta).abs() <= _SURFACE * size).all(-1)
+        is_near = (self.project(theta) - theta).abs() <= _SURFACE * size
+        return (is_near & (self.tied(theta) == theta)).all(-1)
 
     def direction(self, theta: Tensor, gradient: Tensor) -> Tensor:
         """Return the block Frank-Wolfe direction.
@@ -131,16 +152,19 @@ class Parameters(NamedTuple):
 
     def moves(self) -> Moves:
         """Return the view that Gauss-Newton and the errors work with."""
-        lower, upper, ties = (
-            a if a is None else a.numpy(force=True)
-            for a in (self.lower, self.upper, self.ties)
+        lower, upper = (
+            a if a is None else a.numpy(force=True) for a in (self.lower, self.upper)
         )
-        return Moves(lower, upper, self.scales, self.squares, ties)
+        return Moves(lower, upper, self.scales, self.squares, self.ties)
 
     def fixed(self, shape: tuple[int, ...]) -> np.ndarray:
-        """Mark the entries whose bounds are equal, in a theta of this shape."""
+        """Mark the entries that a group cannot move by itself, in this shape."""
         marks, (lower, upper, *_) = np.zeros(shape, bool), self.moves()
-        return marks if lower is None else marks | (lower == upper)
+        if lower is not None:
+            marks |= lower == upper
+        if self.links is not None:
+            marks |= self.links.marks(shape[-1])
+        return marks if self.ties is None else marks[..., self.ties.sources]
 
     def free(self, theta: np.ndarray) -> np.ndarray:
         """Mark the entries that are not tied, on a bound or on a set's surface."""
@@ -151,13 +175,11 @@ class Parameters(NamedTuple):
             block = theta[..., where].reshape(shape) * (1 + _SURFACE)
             outward = torch.from_numpy(block).to(self.device)
             marks[..., where] = bool((member.project(outward) == outward).all())
-        return marks if ties is None else marks & ~ties.any(0)
+        return marks if ties is None else marks & ~ties.follows
 
     def by_free(self, rows: Tensor) -> Tensor:
         """Turn rows of derivatives by theta into those by the free vector."""
-        if self.ties is None:
-            return rows
-        return (rows + self.ties @ rows) * ~self.ties.any(0)[:, None]
+        return rows if self.ties is None else self.ties.gathered(rows)
 
 
 def _blocks(layout: Layout, constraint: Any) -> Iterator[Block]:

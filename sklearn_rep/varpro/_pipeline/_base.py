@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
@@ -19,6 +20,7 @@ from .._bases._models import Model, check_jacobian_size
 from .._linear import NormalSolution, QRSolution, Rules, Solution, gram_solution, host
 from .._parameters._layout import Layout
 from .._parameters._parameters import Parameters
+from .._parameters._roles import Roles
 from .._problem._data import Data
 from .._problem._noise import NOISES
 from .._problem._problem import Problem
@@ -34,6 +36,7 @@ MAX_FEW_PARAMETERS = 100
 _MAX_FEW_COLUMNS = 32
 # Gauss-Newton holds about this many matrices of theta's size squared.
 _SQUARE_MATRICES = 10
+_LINKED_COPIES = 4  # of y, in a fit of linked curves
 # A theta of this share of the cells of y hides a noticeable part of the error.
 _MEMORISING_SHARE = 0.05
 # The values of y in one chunk of a map, on a CPU or not. A GPU needs more to be busy.
@@ -42,26 +45,34 @@ _CHUNK_CELLS = {True: 2**20, False: 2**23}
 
 @dataclass(frozen=True)
 class Settings:
-    """The validated parameters of a fit. Only the regressor sets the optional ones."""
+    """The validated parameters of a fit."""
 
     basis: Any
     theta0: Any
-    constraint: Any
-    alpha: float | None
-    n_hidden: int | None
-    solver: str
-    n_init: int
-    max_iter: int | None
-    tol: float | None
-    random_state: Any
-    are_classes: bool  # whether the targets are the signs of classes
+    constraint: Any = None
+    alpha: float | None = None
+    n_hidden: int | None = None
+    solver: str = "auto"
+    n_init: int = 1
+    max_iter: int | None = None
+    tol: float | None = None
+    random_state: Any = None
+    are_classes: bool = False  # whether the targets are the signs of classes
     table: Table | None = None  # that of a network
     offset: Any = None
     coef_constraint: Any = None
     positive: bool = False
     fit_intercept: bool = True
     noise: str = "constant"
-    share_theta: bool = True
+    share_theta: bool | tuple[str, ...] = True
+    fixed: Mapping[str, Any] | None = None
+    tied: Mapping[str, Any] | None = None
+    profiled: str | None = None  # a parameter that must be an entry of theta
+
+    def __post_init__(self) -> None:
+        shared = self.share_theta
+        shared = bool(shared) if np.ndim(shared) == 0 else tuple(shared) or False
+        object.__setattr__(self, "share_theta", shared)
 
 
 class Pipeline(ABC):
@@ -72,6 +83,7 @@ class Pipeline(ABC):
     model: Model
     rules: Rules
     n_basis: int
+    roles: Roles | None = None  # if the user has named parameters
     # A network is trained for this many steps, and need not converge.
     budget: int | None = None
     is_small = False  # whether the full Jacobian is cheap, and has a meaning
@@ -90,7 +102,7 @@ class Pipeline(ABC):
         self.data = data
         self.device = device
         self.noise = NOISES[settings.noise]
-        self.is_map = not settings.share_theta
+        self.is_map = settings.share_theta is not True  # whether targets are groups
         self._set_up()
         self.solver = self._solver()
         self._check_size()
@@ -120,6 +132,13 @@ class Pipeline(ABC):
         return run.theta
 
     @property
+    def has_one_theta(self) -> bool:
+        """Whether the basis has the same theta in all groups, and may say so."""
+        if not self.is_map or self.roles is None or self.settings.share_theta is False:
+            return not self.is_map
+        return bool(self.roles.is_shared[: self.roles.names.n_theta].all())
+
+    @property
     def has_errors(self) -> bool:
         is_curve = self.is_small and self.budget is None
         return is_curve and not self.settings.are_classes
@@ -129,9 +148,10 @@ class Pipeline(ABC):
         n_rows, n_targets = len(self.data.rows), self.data.y.shape[1]
         size, total, unit = n_targets, None, "step"
         if self.is_map:
+            total, unit = n_targets, "curve"
+        if self.is_map and self.parameters.links is None:
             width = max(n_rows, (self.n_basis + self.layout.size + 2) ** 2)
             size = max(1, _CHUNK_CELLS[self.device.type == "cpu"] // width)
-            total, unit = n_targets, "curve"
         results = []
         progress = tqdm(total=total, unit=unit) if verbose else nullcontext()
         with progress as bar, torch.no_grad(), np.errstate(all="ignore"):
@@ -198,14 +218,16 @@ class Pipeline(ABC):
 
         curves, root, upper = map(grouped, (Y, *data.roots(weights)))
         linear = self._linear(*curves.shape[1:])
-        parts = self.rules, linear, self.parameters, root, upper, self.noise
+        parameters = self.parameters.take(targets)
+        parts = self.rules, linear, parameters, root, upper, self.noise
         return Problem(model, curves, *parts, has_gaps=self.is_map and data.has_gaps)
 
     def _linear(self, n_targets: int, n_rows: int) -> type[Solution]:
         """Choose the Gram matrix where it is quicker, and can be checked or trusted."""
         m = self.n_basis + self.rules.intercept
         if isinstance(self.solver, GaussNewton):
-            is_checked = self.has_errors and self.rules.equality is None
+            is_spanned = not (self.rules.positive or self.settings.coef_constraint)
+            is_checked = self.has_errors and (self.rules.equality is None or is_spanned)
             return NormalSolution if is_checked and n_targets == 1 else QRSolution
         is_narrow = self.n_basis <= _MAX_FEW_COLUMNS and self.basis is not None
         if is_narrow or not self.rules.unconstrained:
@@ -219,8 +241,8 @@ class Pipeline(ABC):
 
         Groups whose normal equations prove too coarse are fitted again by QR.
         """
-        project = problem.parameters.project
-        restarts = (project(self._restart(problem, start)) for _ in range(n_init - 1))
+        draws = (self._restart(problem, start) for _ in range(n_init - 1))
+        restarts = map(problem.started, draws)
         solver = solver or self.solver
         runs = (solver.run(problem, first) for first in chain([start], restarts))
         run = reduce(lambda a, b: where(host(b.loss < a.loss), b, a), runs)
@@ -249,7 +271,7 @@ class Pipeline(ABC):
                 run.n_steps < max_iter, run.n_steps > 0, is_on_budget
             )
             run = run._replace(has_ended=run.has_ended | has_ended)
-        elif not (problem.rules.equality or problem.model.offset):
+        elif not (problem.rules.equality or problem.model.offset or parameters.links):
             theta = self._ordered(problem, run)  # unless those tell components apart
             run = (
                 run if theta.equal(run.theta) else run._replace(theta=theta, state=None)
@@ -291,6 +313,12 @@ class Pipeline(ABC):
             check_jacobian_size(
                 (m + p) * max(n, m + p), "Use fewer rows, or share theta."
             )
+            if self.parameters.links is not None:
+                check_jacobian_size(
+                    n * n_targets * _LINKED_COPIES,
+                    "Curves that share some parameters are all held in memory. Fit the "
+                    "shared ones on a part of the curves, and fix them for the rest.",
+                )
             return
         if isinstance(self.solver, GaussNewton):
             check_jacobian_size(

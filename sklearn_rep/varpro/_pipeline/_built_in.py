@@ -1,6 +1,7 @@
 """The fit of a built-in basis, which finds its own start."""
 
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import torch
@@ -8,11 +9,15 @@ from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from ..._core import to_numpy
+from .._bases._components import mixture_of
 from .._bases._mixture import Mixture
-from .._linear import host
+from .._linear import QRSolution, host
+from .._parameters._roles import mentioned
 from .._problem._problem import Problem
 from .._result._result import Result
-from .._solvers import Run
+from .._solvers import GaussNewton, Run
+from .._starts._arranged import Arrangements, best_way
+from .._starts._given import check_inside
 from .._starts._search import StartSearch
 from .._tables import beside
 from ._given import FunctionPipeline
@@ -23,22 +28,47 @@ class BuiltInPipeline(FunctionPipeline):
 
     tol = 1e-7
 
-    def _set_parameters(self, floors: np.ndarray | None = None) -> None:
-        if self.X.shape[1] != 1:
+    def _set_parameters(self) -> None:
+        settings, x = self.settings, self.basis._x(self.X)
+        if x.ndim == 1 and self.X.shape[1] != 1:
             raise ValueError(
                 f"{self.basis!r} needs X with one column, got {self.X.shape[1]}."
             )
-        x, settings = host(self.X)[:, 0], self.settings
         may_add = settings.max_iter != 0 and not settings.are_classes
-        self.basis, self.origin = self.basis._framed(x, may_add)
+        named = mentioned(settings.fixed, settings.tied, settings.share_theta)
+        self.basis, self.origin = self.basis._framed(x, may_add, named)
         self.function = self.basis
         self.mixture = mixture = Mixture(self.basis._parts)
-        least = {part: part._floors(x) for part in mixture.parts}
-        if any(least.values()):
-            floors = np.array([least[p].get(n, -np.inf) for p, n in mixture.names])
-        super()._set_parameters(floors)
+        super()._set_parameters()
         self.parameters = self.parameters._replace(**mixture.steps())
         self.rules = self.rules._replace(signed=mixture.signed())
+        self._narrow(host(x))
+
+    def _narrow(self, x: np.ndarray) -> None:
+        """Add the basis's own bounds and starts, and its floors where there is room."""
+        mixture, size = self.mixture, self.layout.size
+        self.limits = box = self.parameters.box(size)
+        if not any(p._bounds() or p._starts() or p._floors(x) for p in mixture.parts):
+            return
+        own = mixture.by_entry(lambda part: part._bounds(), (-np.inf, np.inf)).T
+        self.limits = box = np.stack([np.fmax(box[0], own[0]), np.fmin(box[1], own[1])])
+        if (is_empty := box[0] > box[1]).any():
+            name = next(compress(self.layout.labels(), is_empty))
+            raise ValueError(f"constraint leaves {name} no value within its own range.")
+        check_inside(self.parameters.within(box), self.given)
+        starts = mixture.by_entry(lambda part: part._starts(), np.nan)
+        self.given = self.given.where(~self.given.isnan(), beside(starts, self.X))
+        floors = mixture.by_entry(lambda part: part._floors(x), -np.inf)
+        self.parameters = self.parameters.within(np.stack([floors.clip(*box), box[1]]))
+
+    def _limits(self) -> np.ndarray:
+        least = np.where(self.mixture.marks("_positive"), np.nextafter(0, 1), -np.inf)
+        return np.stack([np.fmax(self.limits[0], least), self.limits[1]])
+
+    def _set_roles(self) -> None:
+        super()._set_roles()
+        if self.rules.held:
+            self.mixture = mixture_of(self.basis, self.layout)
 
     def _tried(self, start: Tensor | None = None) -> int:
         is_plain = not self.is_map and self.settings.offset is None
@@ -64,7 +94,7 @@ class BuiltInPipeline(FunctionPipeline):
         if not _is_open(given):
             return super()._solved(problem, given)
         start = None
-        if self.model.offset is None:
+        if self.model.offset is None and not self._is_arranged:
             start = self._search.by_combinations(self._to_search(problem, given))
         if start is None:
             return self._searched(problem, given, self.settings.n_init)
@@ -82,17 +112,32 @@ class BuiltInPipeline(FunctionPipeline):
 
     def _searched(self, problem: Problem, given: Tensor, n_init: int = 1) -> Result:
         """Fit from what is given, and from the best start for the rest."""
-        theta, rivals = self._search.best(self._to_search(problem, given))
+        theta, rivals = self._found(problem, given)
         if (offset := self.model.offset) is not None:
             self._tried(beside(theta[0], self.X))
             known = offset(beside(theta, self.X)).columns.nan_to_num(0.0, 0.0, 0.0)
-            rest = self._to_search(problem._replace(Y=problem.Y - known), given)
-            theta, rivals = self._search.best(rest)
-        start = problem.parameters.project(beside(theta, self.X))
+            theta, rivals = self._found(problem, given, known)
+        start = problem.started(beside(theta, self.X))
         result = self._fit(problem, start, n_init)
         if result.rivals is None:
             return result
         return result._replace(rivals=rivals, is_good=result.is_good & ~rivals.any(1))
+
+    def _found(
+        self, problem: Problem, given: Tensor, offset: Tensor | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the best start beside any offset, and the entries that are in doubt."""
+        rest = problem if offset is None else problem._replace(Y=problem.Y - offset)
+        theta, rivals = self._search.best(self._to_search(rest, given))
+        if not self._is_arranged:
+            return theta, rivals
+        ways = self._arrangements.ways(theta, np.random.default_rng(0))
+        if self.noise.follows_fit:
+            problem = problem.steady(self.order)
+        if not isinstance(self.solver, GaussNewton):
+            problem = problem._replace(linear=QRSolution)
+        theta = best_way(self._held(problem, given).compressed(), ways)
+        return theta, np.zeros(theta.shape, bool)
 
     def _fit(self, problem: Problem, start: Tensor, n_init: int = 1) -> Result:
         result = super()._fit(problem, start, n_init)
@@ -100,7 +145,10 @@ class BuiltInPipeline(FunctionPipeline):
 
     def _restart(self, problem: Problem, first: Tensor) -> Tensor:
         curves = self._to_search(problem, first * torch.nan)
-        return beside(self._search.draw(curves, self.random.numpy), first)
+        theta = self._search.draw(curves, rng := self.random.numpy)
+        if self._is_arranged:
+            theta = rng.choice(self._arrangements.ways(theta, rng))
+        return beside(theta, first)
 
     def _ordered(self, problem: Problem, run: Run) -> Tensor:
         ordered = beside(self.mixture.ordered(host(run.theta)), run.theta)
@@ -110,12 +158,34 @@ class BuiltInPipeline(FunctionPipeline):
 
     @cached_property
     def _search(self) -> StartSearch:
-        return StartSearch(self.mixture, self.X[:, 0] - self.origin)
+        mixture = self._arrangements.plain if self._is_arranged else self.mixture
+        return StartSearch(mixture, self.basis._x(self.X) - self.origin)
+
+    @cached_property
+    def _arrangements(self) -> Arrangements:
+        return Arrangements(self.mixture)
+
+    @cached_property
+    def _is_arranged(self) -> bool:
+        """Whether the model tells its components apart by more than their bounds."""
+        is_named = self.parameters.ties is not None or self.rules.span is not None
+        return is_named or any(p._stand_in() is not p for p in self.mixture.parts)
+
+    def _held(self, problem: Problem, given: Tensor) -> Problem:
+        """Fix what is given. Coefficients that are a part of theta need no start."""
+        values = host(given).copy()
+        values[:, values.shape[1] - len(self.rules.held) :] = np.nan
+        if np.isnan(values).all():
+            return problem
+        parameters = problem.parameters.fixed_at(beside(values, given))
+        return problem._replace(parameters=parameters)
 
     def _to_search(self, problem: Problem, given: Tensor) -> Problem:
         """Return the curves to search in: of many targets, their leading directions."""
-        if not np.isnan(host(given)).all():
-            problem = problem._replace(parameters=problem.parameters.fixed_at(given))
+        problem = self._held(problem, given)
+        if self._is_arranged:
+            parameters = self._arrangements.bounds(problem.parameters)
+            problem = problem._replace(parameters=parameters)
         Y, root = problem.Y, problem.root
         if Y.shape[1] == 1 and not self.noise.follows_fit and problem.upper is None:
             return problem

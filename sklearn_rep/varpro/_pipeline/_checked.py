@@ -6,9 +6,7 @@ from itertools import compress
 import numpy as np
 from torch import Tensor
 
-from ..._core import warn
-from ...exceptions import BasisWarning
-from .._bases._derivatives import compared, is_cut_towards
+from .._bases._derivatives import compared, is_cut_towards, warn_of_cut
 from .._bases._models import FunctionModel, Model
 from .._parameters._layout import Layout
 from .._parameters._parameters import Parameters
@@ -33,17 +31,5 @@ def checked(
         else:
             other = random_start(parameters, theta, np.random.default_rng(0))
             names = "theta" * is_cut_towards(code, theta, parameters.project(other))
-        if names:
-            is_cut = is_small
-            sequel = (
-                "Differences are used instead, which have half the digits."
-                if is_small
-                else "The fit has followed the wrong derivative."
-            )
-            warn(
-                f"The derivative of {name} by {names} from autograd disagrees with "
-                "finite differences. torch.tensor, math, float and detach cut it: use "
-                f"torch.stack and torch's functions. {sequel}",
-                BasisWarning,
-            )
+        is_cut |= warn_of_cut(name, names, is_small)
     return model.by_differences() if is_cut else model, is_cut

@@ -12,6 +12,7 @@ from .._bases._fitted import model_of
 from .._bases._models import MAX_JACOBIAN_ENTRIES, FunctionModel, Model
 from .._linear import Rules, host
 from .._parameters._parameters import Parameters
+from .._parameters._roles import Names, Roles
 from .._problem._data import checked_equality
 from .._problem._noise import order_of
 from .._problem._problem import Problem
@@ -21,8 +22,10 @@ from .._starts._given import check_inside, laid_out, random_start
 from .._starts._sketch import Sketch
 from .._starts._symmetry import parted, uncrossed
 from .._tables import beside, rows_of
-from ._base import MAX_FEW_PARAMETERS, Pipeline, replace_groups
+from ._base import MAX_FEW_PARAMETERS, replace_groups
 from ._checked import checked
+from ._linked import LinkedPipeline
+from ._named import rules_with, with_roles
 
 MAX_DENSE_CELLS = 500_000_000  # 4 GB in float64
 # The QR of a wide basis is counted as one more parameter for this many columns.
@@ -34,7 +37,7 @@ _SKETCHED_CURVES = 1000
 _CONFIRMING_STEPS = 3
 
 
-class FunctionPipeline(Pipeline):
+class FunctionPipeline(LinkedPipeline):
     """A function starts from theta0, and in a map from other curves' fits too."""
 
     given: Tensor  # the start of all groups, or of each; NaN where it is to be found
@@ -57,9 +60,6 @@ class FunctionPipeline(Pipeline):
             settings.alpha or 0.0, settings.fit_intercept, settings.positive
         )
         self._set_parameters()
-        if self.is_map:
-            self._check_map()
-        self._check_count()
         self.n_basis = self._tried()
         if self.n_basis + settings.fit_intercept == 0:
             raise ValueError(
@@ -69,6 +69,10 @@ class FunctionPipeline(Pipeline):
             settings.coef_constraint, self.n_basis, settings.positive, X.device
         )
         self.rules = self.rules._replace(equality=equality)
+        self._set_roles()
+        if self.is_map:
+            self._check_map()
+        self._check_count()
         self.model = self._model(X)
         m, p = self.n_basis + 2, self.layout.size  # with intercept and offset
         size = len(X) * m * max(p, m // _COLUMNS_PER_PARAMETER)
@@ -80,10 +84,11 @@ class FunctionPipeline(Pipeline):
     def _model(self, X: Tensor) -> Model:
         settings, parameters = self.settings, self.parameters
         options = self.origin, self.layout, settings.fit_intercept
-        clip = None if parameters.lower is None else parameters.clip
+        widest = parameters.within(parameters.box(self.layout.size))
+        clip = None if widest.lower is None else widest.clip
         return model_of(self.function, settings.offset, X, *options, clip=clip)
 
-    def _set_parameters(self, floors: np.ndarray | None = None) -> None:
+    def _set_parameters(self) -> None:
         """Set the layout, the parameters and the given start."""
         n_groups = self.data.y.shape[1] if self.is_map else None
         self.layout, given = laid_out(self.basis, self.settings.theta0, n_groups)
@@ -91,14 +96,38 @@ class FunctionPipeline(Pipeline):
         arguments = self.layout, self.settings.constraint, self.X.device
         self.parameters = Parameters.constrained(*arguments)
         check_inside(self.parameters, self.given)
-        if floors is not None:
-            self.parameters = Parameters.constrained(*arguments, floors)
+
+    def _limits(self) -> np.ndarray:
+        """Return the bounds of the values at which the user may fix theta."""
+        return self.parameters.box(self.layout.size)
+
+    def _set_roles(self) -> None:
+        """Apply `fixed`, `tied` and a list in `share_theta`. These decide the shape."""
+        settings, n_targets = self.settings, self.data.y.shape[1]
+        shared, named = settings.share_theta, (settings.fixed or {}, settings.tied or {})
+        if not (any(named) or settings.profiled or isinstance(shared, tuple)):
+            return
+        names = Names(self.layout, self.n_basis, settings.fit_intercept)
+        self.roles = roles = Roles(names, n_targets, *named, shared, settings.profiled)
+        self.is_map = shared is False or roles.varies
+        parameters = with_roles(self.parameters, roles, self.rules, self._limits())
+        self.parameters = parameters._replace(links=roles.links() if self.is_map else None)
+        self.rules = rules_with(self.rules, roles, self.device)
+        held = [names.labels[place] for place in roles.entries[names.n_theta :]]
+        self.layout = self.layout.extended(held)
+        given, known = np.pad(host(self.given), [(0, 0), (0, len(held))]), roles.values()
+        given = given if self.is_map else np.median(given, 0, keepdims=True)
+        given = np.where(np.isnan(known[0]), given, np.median(known, 0))
+        self.given = self.parameters.tied(self.X.new_tensor(given))
 
     def _check_count(self) -> None:
         settings, size = self.settings, self.layout.size
         if size <= len(self.X) or settings.max_iter == 0 or self.budget is not None:
             return
-        n_free = size - int(self.parameters.fixed((size,)).sum())
+        is_bound = self.parameters.take(slice(1)).fixed((1, size))[0]
+        if (ties := self.parameters.ties) is not None:
+            is_bound |= ties.follows
+        n_free = size - int(is_bound.sum())
         if self._is_too_large(n_free):
             raise ValueError(
                 f"theta has {n_free:,} parameters to fit, which {len(self.X):,} "
@@ -116,11 +145,24 @@ class FunctionPipeline(Pipeline):
         )
 
     def _check_map(self) -> None:
+        """Refuse what only a shared theta can do."""
+        settings, who = self.settings, "share_theta=False"
+        if settings.share_theta is not False:
+            who = "A fit whose parameters differ among the targets"
         if self.parameters.sets:
-            raise ValueError("share_theta=False takes no constraint but Box.")
+            raise ValueError(f"{who} takes no constraint but Box.")
+        refused = {
+            "a module; give it a function": self.budget is not None,
+            "coef_constraint": settings.coef_constraint is not None,
+            "validation_mask": self.data.upper.any(),
+            f"solver={settings.solver!r}": settings.solver not in ("auto", "gauss-newton"),
+        }
+        for what, is_given in refused.items():
+            if is_given:
+                raise ValueError(f"{who} cannot take {what}.")
         if self.layout.size > MAX_FEW_PARAMETERS:
             raise ValueError(
-                f"share_theta=False takes at most {MAX_FEW_PARAMETERS} parameters a "
+                f"{who} takes at most {MAX_FEW_PARAMETERS} parameters a "
                 f"curve, and theta0 has {self.layout.size}. A start for each target "
                 "has the shape (n_targets, n_parameters), also for one parameter."
             )
@@ -144,7 +186,8 @@ class FunctionPipeline(Pipeline):
     def _fit_targets(self, targets: slice) -> Result:
         problem = self.posed(self.data, self.model, targets)
         given = self.given if len(self.given) == 1 else self.given[targets]
-        result = self._solved(problem, given)
+        is_linked = problem.parameters.links is not None
+        result = (self._linked if is_linked else self._solved)(problem, given)
         is_moved = self.solver.max_iter and self.budget is None
         if is_moved and not self.is_checked and np.isfinite(result.loss).any():
             rank = np.isfinite(result.loss) * 1.0
@@ -153,7 +196,7 @@ class FunctionPipeline(Pipeline):
                     1 + result.goodness.has_signal + 1.0 * self.judge.are_good(result)
                 )
             theta = beside(result.theta[[rank.argmax()]], self.X)
-            known = self.layout, self.parameters, self.is_small
+            known = self.layout, self.parameters.take(slice(1)), self.is_small
             self.model, self.is_cut = checked(self.model, theta, *known)
             self.is_checked = True
             if self.is_cut:
@@ -162,7 +205,7 @@ class FunctionPipeline(Pipeline):
 
     def _solved(self, problem: Problem, given: Tensor) -> Result:
         """Fit from theta0. A curve that a common start fails gets a neighbour's fit."""
-        start = problem.parameters.project(given).expand(len(problem.Y), -1)
+        start = problem.started(given.expand(len(problem.Y), -1))
         result = self._fit(problem, start, self.settings.n_init)
         if len(problem.Y) == 1 or len(given) > 1:
             return result
@@ -170,7 +213,8 @@ class FunctionPipeline(Pipeline):
         if len(again) and len(fits := result.theta[self.judge.are_good(result)]):
             some = problem.take(again)
             examples = self.X.new_tensor(fits[:: 1 + len(fits) // N_EXAMPLES])
-            self._improve(result, again, self._fit(some, self._nearest(some, examples)))
+            start = some.started(self._nearest(some, examples))
+            self._improve(result, again, self._fit(some, start))
         return result
 
     def _has_failed(self, result: Result) -> np.ndarray:
@@ -212,6 +256,7 @@ class FunctionPipeline(Pipeline):
         rules, shape = problem.rules, tuple(start.shape)
         is_plain = rules.unconstrained and not (rules.alpha or self.noise.follows_fit)
         is_alike = not (problem.has_gaps or problem.parameters.fixed(shape).any())
+        is_alike &= problem.parameters.ties is None
         if not (is_plain and is_alike and self.model.offset is None):
             return None
         if self.sketches is None:

@@ -1,7 +1,5 @@
 """The fit of a user's module."""
 
-import numpy as np
-
 from ..._core import warn
 from ...exceptions import BasisWarning
 from .._bases._module import ModuleBasis
@@ -15,7 +13,7 @@ class ModulePipeline(FunctionPipeline):
 
     budget = 200  # as many steps as the hidden layer gets
 
-    def _set_parameters(self, floors: np.ndarray | None = None) -> None:
+    def _set_parameters(self) -> None:
         settings = self.settings
         self.function = module = ModuleBasis(settings.basis, self.X.device)
         self.dtype = module.dtype

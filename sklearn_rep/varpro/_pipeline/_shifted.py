@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
+from .._bases._fitted import hidden_names
 from .._linear import host
 from .._problem._problem import Problem
 from .._result._result import Result
@@ -27,7 +28,7 @@ class ShiftedPipeline(BuiltInPipeline):
         common = self._common_shift
         held, free = self._both(problem, given, common)
         is_held = ~self._pays(held, free)
-        if common or not self.layout.hidden:
+        if common or not hidden_names(self.basis):
             # The user or the whole map asks for a shift, which a dim curve cannot tell.
             is_held &= self.judge.are_good(held) & ~self.judge.are_good(free)
         replace_groups(free, np.arange(len(is_held)), held, is_held)
@@ -58,7 +59,7 @@ class ShiftedPipeline(BuiltInPipeline):
     def _is_shift(self) -> np.ndarray:
         """Mark the shifts: all, or the hidden ones if there are such."""
         marks = np.array([name == "shift" for _, name in self.mixture.names], bool)
-        first = self.layout.n_shown if self.layout.hidden else 0
+        first = self.layout.n_shown if hidden_names(self.basis) else 0
         return marks & (np.arange(len(marks)) >= first)
 
     @cached_property
@@ -70,7 +71,7 @@ class ShiftedPipeline(BuiltInPipeline):
         chosen = np.linspace(0, n_targets - 1, min(n_targets, _POOLED_CURVES)).astype(
             int
         )
-        problem = self.posed(self.data, self.model, chosen)
+        problem = self.posed(self.data, self.model, chosen).unlinked()
         given = self.given if len(self.given) == 1 else self.given[chosen]
         fits = self._both(problem, given, 0.0)[1]
         shifts = fits.theta[:, self._is_shift][:, 0]

@@ -6,13 +6,14 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .._bases._models import Design, Model
-from .._linear import Linearisation, Rules, Solution, combined, host, squared
+from .._linear import Linearisation, NormalSolution, QRSolution, Rules, Solution, combined, host, squared
 from .._parameters._parameters import Parameters
-from .._tables import rows_of
+from .._tables import beside, rows_of
 from ._noise import Noise
 
 # Past this many rows, compressing the targets costs more than the iterations it
@@ -77,6 +78,24 @@ class Problem(NamedTuple):
         )
         return self._replace(Y=self.Y[:, targets], root=root, upper=upper)
 
+    def unlinked(self) -> Problem:
+        """Return the problem in which the groups share nothing."""
+        return self._replace(parameters=self.parameters._replace(links=None))
+
+    def pooled(self) -> Problem:
+        """Return a map's curves as the targets of one group, within median bounds."""
+        lower, upper = (
+            b if b is None or b.ndim == 1 else b.median(0).values
+            for b in self.parameters[:2]
+        )
+        return self._replace(
+            Y=self.Y.transpose(0, 1),
+            root=None if self.root is None else self.root.transpose(0, 1),
+            linear=QRSolution,
+            parameters=self.parameters._replace(lower=lower, upper=upper, links=None),
+            has_gaps=False,
+        )
+
     def weigh(self, values: Tensor) -> Tensor:
         return values if self.root is None else values * self.root
 
@@ -100,6 +119,8 @@ class Problem(NamedTuple):
     def design(self, theta: Tensor) -> Design:
         """Return the basis, with nothing infinite in the cells that have no weight."""
         design = self.model(theta)
+        if self.rules.held:
+            design = design.holding(list(self.rules.held))
         if not self.has_gaps or self.root is None or design.is_finite():
             return design
         return design.only_at(self.root != 0)
@@ -109,18 +130,35 @@ class Problem(NamedTuple):
         design = design or self.design(theta)
         A, root = design.columns, self.root
         Y = self.Y if design.offset is None else self.Y - design.offset
+        if held := list(self.rules.held):
+            known = A.new_zeros(len(A), 1, A.shape[1])
+            known[:, 0, held] = theta[:, -len(held) :].to(A.dtype)
+            Y = combined(known, A, Y)
         if root is not None and root.shape[1] > 1:  # each target has its own design
             solution = self.linear(
                 A, Y.transpose(0, 1), root.transpose(0, 1), self.rules
             )
-            return Point(theta, design, solution, solution.coef.transpose(0, 1))
-        solution = self.linear(A, Y, root, self.rules)
-        return Point(theta, design, solution, solution.coef)
+            coef = solution.coef.transpose(0, 1)
+        else:
+            solution = self.linear(A, Y, root, self.rules)
+            coef = solution.coef
+        return Point(theta, design, solution, coef + known if held else coef)
+
+    def started(self, theta: Tensor) -> Tensor:
+        """Make a start feasible. Coefficients in it take their least-squares values."""
+        theta = self.parameters.project(theta)
+        if held := list(self.rules.held):
+            plain = self._replace(rules=Rules(), linear=NormalSolution)
+            coef = plain.evaluate(theta).coef.mean(1)[:, held].nan_to_num(0, 0, 0)
+            theta = self.parameters.project(torch.cat([theta[:, : -len(held)], coef], 1))
+        return theta
 
     def penalty(self, theta: Tensor, coef: Tensor) -> Any:
         """Return each group's penalty, or 0 if there is none."""
         total: Any = squared(theta).mul_(self.decay / 2) if self.decay else 0.0
         if self.rules.alpha and self.upper is None:
+            if held := self.rules.held:  # which are a part of theta
+                coef = coef.index_fill(2, beside(np.array(held), coef), 0.0)
             penalised = coef[..., : coef.shape[2] - self.rules.intercept]
             total = squared(penalised, (1, 2)).mul_(self.rules.alpha / 2).add_(total)
         return total
@@ -151,7 +189,8 @@ class Problem(NamedTuple):
             moved = self.weigh(self.weigh(combined(v, design.columns)))
             coef = torch.cat([coef, design.extended(v, 0.0)], 1)
             curves = torch.cat([r_upper - moved, curves], 1)
-        return self.decay * point.theta - design.pulled(coef, curves)
+        gradient = self.decay * point.theta - design.pulled(coef, curves)
+        return self.parameters.by_free(gradient[..., None])[..., 0]
 
     def linearise(self, point: Point, factors: Tensor | None = None) -> Linearisation:
         """Linearise in the free vector, with any `factors` on the targets' effects."""

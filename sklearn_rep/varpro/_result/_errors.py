@@ -59,6 +59,10 @@ def estimate_errors(
     if missing := state.coef.shape[2] - K.shape[3]:  # with fewer rows than columns
         K = np.pad(K, [(0, 0)] * 3 + [(0, missing)])
     coupling = model.factor @ model.absorbed[:, :, :-1].swapaxes(2, 3)
+    if (span := problem.rules.span) is not None:
+        K, coupling = (span[1].T @ a for a in (K, coupling))  # without any rounding
+        for entry, column in enumerate(problem.rules.held, -len(problem.rules.held)):
+            coupling[:, :, column] = -moves.from_free(np.eye(F.shape[1]))[:, entry]
     carried = coupling @ F[:, None]
     coef_variance = dot(K, K) + dot(carried, carried)
     F = moves.from_free(F.swapaxes(1, 2)).swapaxes(1, 2)
@@ -70,6 +74,8 @@ def estimate_errors(
     coef_error = np.sqrt(coef_variance)
     if problem.rules.positive:
         coef_error[(state.coef == 0) & (coef_variance == 0)] = nan
+    if span is not None:
+        coef_error[(coef_variance == 0) & ~span[1].any(0)] = nan
     if null is None:
         is_dependent = np.zeros(coef_error.shape[::2], bool)
         noise = deviation**2

@@ -62,9 +62,11 @@ def goodness_of(
         variance, misfit = np.ones(chi2.shape), deviance.sum(1)
     else:
         variance = chi2 / np.where(dof > 0, dof, np.nan)
-        if n_targets > 1:  # One with too few cells to show its noise gets that of all.
-            left = (n_cells - n_fitted)[:, None]
-            pooled = chi2.sum(1, keepdims=True) / np.where(left > 0, left, np.nan)
+        if n_targets > 1 or problem.parameters.links is not None:
+            # A target with too few cells to show its noise gets that of all.
+            is_sound = np.isfinite(chi2.sum(1))
+            left = (n_cells - n_fitted)[is_sound].sum()
+            pooled = chi2[is_sound].sum() / (left if left > 0 else np.nan)
             variance, dof = (
                 np.where(dof >= 1, *pair) for pair in ((variance, pooled), (dof, left))
             )
@@ -110,6 +112,17 @@ def _centred(problem: Problem) -> Tensor:
         return Y - Y.mean(2, True)
     weights = problem.weights
     return Y - (Y * weights).sum(2, True) / weights.sum(2, True)
+
+
+def total(goodness: Goodness) -> Goodness:
+    """Return the sums that `statistics` reads, for all groups as one fit."""
+    is_sound = np.isfinite(goodness.chi2)
+    sums = {
+        name: getattr(goodness, name)[is_sound].sum(keepdims=True)
+        for name in ("chi2", "deviance", "misfit", "n_seen", "n_cells", "n_fitted")
+    }
+    sums["n_fitted"] = sums["n_fitted"].round().astype(int)
+    return goodness._replace(**sums)
 
 
 def statistics(goodness: Goodness) -> dict[str, np.ndarray]:

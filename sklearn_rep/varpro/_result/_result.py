@@ -13,6 +13,7 @@ from .._solvers._trust_region import State, evaluate
 from .._tables import beside
 from ._errors import estimate_errors
 from ._goodness import goodness_of
+from ._shared import Shared
 
 
 class Result(NamedTuple):
@@ -46,7 +47,7 @@ def result_of(problem: Problem, run: Run, with_errors: bool) -> Result:
     if not with_errors:
         point = final.evaluate(run.theta)
         loss = np.array(final.loss(point)[:1])
-        return Result(*from_run, to_numpy(point.coef), loss)
+        return Result(*from_run, problem.rules.exact(to_numpy(point.coef)), loss)
 
     if is_global := problem.Y.shape[1] > 1:
         point = final.evaluate(run.theta)
@@ -58,10 +59,17 @@ def result_of(problem: Problem, run: Run, with_errors: bool) -> Result:
         model = state.model
         chi2 = np.maximum(model.squares - _penalty(final, run.theta, state), 0)[:, None]
     free = problem.parameters.free(theta)
-    F, null = model.inverted(free)
-    goodness = goodness_of(problem, final, state, chi2, run.residual, F.any(1).sum(1))
+    if problem.parameters.links is None:
+        F, null = model.inverted(free)
+        rank = F.any(1).sum(1)
+    else:
+        shared = Shared.of(problem.parameters, state)
+        F, null, rank = shared.own_factor, shared.null, shared.rank
+    goodness = goodness_of(problem, final, state, chi2, run.residual, rank)
     deviation = np.sqrt(goodness.variance)
-    if is_global and not problem.noise.is_known:
+    if problem.parameters.links is not None:
+        F = np.concatenate([F * deviation[:, :, None], shared.factor(deviation)], 2)
+    elif is_global and not problem.noise.is_known:
         # The sandwich: each target moves theta by as much as its own noise allows.
         noisy = final.linearise(point, beside(deviation[:, :, None], run.theta))
         F = F @ (noisy.root @ F).swapaxes(1, 2)
@@ -76,6 +84,7 @@ def result_of(problem: Problem, run: Run, with_errors: bool) -> Result:
         errors.is_accurate[np.isfinite(state.loss) & ~goodness.has_signal] = True
     # One step of iterative refinement.
     coef = state.coef + (model.factor @ model.absorbed[:, :, -1, :, None])[..., 0]
+    coef = problem.rules.exact(coef)
     rivals = np.zeros(theta.shape, bool)
     return Result(*from_run, coef, state.loss, errors, goodness, rivals)
 

@@ -1,7 +1,7 @@
 """The table of a fitted model's parameters."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from textwrap import wrap
 from typing import Any
@@ -14,15 +14,15 @@ Maps = dict[str, tuple[Any, Any]]  # values and their errors, by name
 
 _MAX_ROWS = 40  # of each block: about a screen
 _WIDTH = 80
+_COLUMNS = f"{'parameter':<20}{'value':>18}{'std. error':>14}"
 _DIGITS = (6, 12)  # the usual number, and the most that fit the column
 
 
 def summary(model: Any, theta: Maps, others: Maps) -> str:
     """Return a regressor's parameters and errors as text; long lists are cut short."""
-    lines = [*_heading(model), f"{'parameter':<20}{'value':>18}{'std. error':>14}"]
-    lines += _block("theta", theta)
+    lines = [*_heading(model), _COLUMNS, *_block("theta", theta, model._roles_)]
     for name, block in others.items():
-        lines += _block(name, {name: block})
+        lines += _block(name, {name: block}, model._roles_)
     if any(line.endswith("nan") for line in lines):
         lines.append("nan: on a bound, held fixed, or not identified")
     return "\n".join(lines + _notes(model, others))
@@ -45,13 +45,19 @@ def _entries(blocks: Maps, is_by_target: bool) -> Iterator[tuple[str, Any]]:
             yield label(name, index), (entry(values, index), entry(errors, index))
 
 
-def summary_of_curves(model: Any, maps: Maps) -> str:
+def summary_of_curves(model: Any, shared: Maps, maps: Maps) -> str:
     """Return the range of each value over the curves whose fits ended well."""
-    is_good = model.converged_
+    is_good = model._of_curves("converged_")
     lines = [f"{is_good.sum():,} of {len(is_good):,} curves converged"]
+    if model._by_curve_:
+        lines += _heading(model)
+    if shared:
+        lines += [_COLUMNS, *_block("the shared ones", shared, model._roles_)]
     if is_good.any():
         lines.append(f"{'':<20}{'5%':>12}{'median':>12}{'95%':>12}{'median error':>14}")
         for name, (values, errors) in maps.items():
+            if name in shared:
+                continue
             levels = np.percentile(values[is_good], [5, 50, 95], method="nearest")
             known = [] if errors is None else errors[is_good & np.isfinite(errors)]
             shown = f"{np.median(known):.3g}" if len(known) else "-"
@@ -82,11 +88,12 @@ def _notes(model: Any, shown: Maps) -> list[str]:
     return [*lines, *chain.from_iterable(causes)]
 
 
-def _block(title: str, blocks: Maps) -> list[str]:
+def _block(title: str, blocks: Maps, roles: Mapping[str, str]) -> list[str]:
     lines = []
     for name, (value, error) in islice(_entries(blocks, False), _MAX_ROWS):
         shown = "-" if error is None else f"{error:.3g}"
-        lines.append(f"{name:<20}{value:>18.{_digits(value, error)}g}{shown:>14}")
+        line = f"{name:<20}{value:>18.{_digits(value, error)}g}{shown:>14}"
+        lines.append(f"{line}  {roles[name]}" if name in roles else line)
     if (size := sum(np.size(values) for values, _ in blocks.values())) > _MAX_ROWS:
         lines.append(f"... and {size - _MAX_ROWS:,} more of {title}")
     return lines

@@ -35,7 +35,7 @@ _OF_THE_DATA = {
     "hold no signal": "The fit explains no more than a constant does: y is empty, flat "
     "or only noise, or the start is poor.",
     "have a component that may be noise": "The component of {names} explains no more "
-    "than noise would. Use fewer components, or hold it with a Box of equal bounds.",
+    "than noise would. Use fewer components, or hold its parameters with fixed.",
     "have a parameter that ran off": "{names} ran off to {value:.3g}, where the data "
     "no longer determine it. {remedy}",
     "have a rival fit": "The data do not determine {names}: a value many errors away "

@@ -117,7 +117,7 @@ def _line_search(
             break
         # Rounding can carry a step just past a bound, where the basis may not exist.
         theta = problem.parameters.clip(here.point.theta.add(direction, alpha=step))
-        trial = Iterate.at(problem, theta)
+        trial = Iterate.at(problem, problem.parameters.tied(theta))
         if trial.loss < here.loss + _SUFFICIENT_SHARE * step * slope:
             return trial._replace(step=step)
         bend = 2 * (trial.loss - here.loss - slope * step)

@@ -9,6 +9,7 @@ from .._bases._models import FunctionModel
 from .._linear import dot, host
 from .._problem._problem import Problem
 from .._tables import beside, joined
+from ._linked import minimise_linked
 from ._solver import Run, Solver
 from ._trust_region import State, Working, evaluate, minimise
 
@@ -85,7 +86,10 @@ class _Stages:
         # At a fixed theta, the coefficients may still need steps.
         budget = (self.solver.max_iter or GaussNewton.max_iter) - self.n_steps
         budget = budget if most is None else np.minimum(budget, most)
-        state, stop = minimise(problem, state, budget, tol, self._observe)
+        if problem.parameters.links is None:
+            state, stop = minimise(problem, state, budget, tol, self._observe)
+        else:
+            state, stop = minimise_linked(problem, state, budget, tol)
         self.theta, self.loss, self.has_ended = state.theta, state.loss, stop.has_ended
         if self.solver.max_iter:
             self.n_steps = self.n_steps + stop.n_steps

@@ -138,12 +138,12 @@ def minimise(
         step = propose(moves, state, metric, radius, is_precise)
         squares = state.model.squares
         if not n_steps or is_precise:  # where the last digits count
-            rounding = _squared_rounding(state)
+            rounding = squared_rounding(state)
         noise = np.sqrt(rounding) * np.sqrt(squares)
         least = np.maximum(rounding + tol**2 * squares, noise * (step.offset > last))
         goes_on = (step.gain > least) & (budget > n_steps)
         if (n_left := np.count_nonzero(goes_on)) < len(groups):
-            is_near = step.offset <= small**2 * squares + _SMALL_ROUNDINGS**2 * rounding
+            is_near = has_arrived(step.offset, squares, rounding, tol)
             end = state, Stop(groups, np.full(len(groups), n_steps), is_near)
             done.append(take(end, np.flatnonzero(~goes_on)) if n_left else end)
             if not n_left:
@@ -205,7 +205,7 @@ def propose(
             pull = model.pull - (stopped[:, None] @ model.normal)[:, 0]
             change = stopped + solved(pull, free & ~crosses)[0]
             moved = np.where(crosses, landed, moves.clip(moves.moved(theta, change)))
-    moved = moves.tied(theta, moved)
+    moved = moves.tied(moved)
     if state.working is None:
         return Step(moved, None, size, gain, offset)
     # The radius holds back the coefficients' own step too.
@@ -218,7 +218,13 @@ def propose(
     return Step(moved, Working(Y, root), size, gain, offset + most)
 
 
-def _squared_rounding(state: State) -> np.ndarray:
+def has_arrived(offset: Any, squares: Any, rounding: Any, tol: float) -> Any:
+    """Tell whether a full step would gain so little that this is a minimum."""
+    small = max(tol, _SMALL_OFFSET)
+    return offset <= small**2 * squares + _SMALL_ROUNDINGS**2 * rounding
+
+
+def squared_rounding(state: State) -> np.ndarray:
     """Estimate the squared rounding error of each group's residual."""
     coef, model = state.coef, state.model
     terms = np.einsum("gtm,gtm,gtm->g", coef, coef, model.sizes)

@@ -42,7 +42,8 @@ class Options:
     def __init__(self, goal: Mixture, x: Tensor) -> None:
         self.goal = goal
         self.x = x
-        self.grids = [Grid(part._own_x(x)) for part in goal.parts]
+        line = x if x.ndim == 1 else torch.arange(len(x)).to(x)  # for several columns
+        self.grids = [Grid(part._own_x(line)) for part in goal.parts]
 
     def model(self, curves: Problem, mixture: Mixture) -> BuiltInModel:
         return BuiltInModel(mixture, self.x, intercept=curves.rules.intercept)
@@ -174,9 +175,12 @@ class Options:
                 a, b = (
                     pieces[i].own[:, :, j] for i, j in zip(pair, slots, strict=True)
                 )
-                for own, other in ((a, b.copy()), (b, a.copy())):
-                    own[:, :1] = other[:, :1]
-                    own[:, 1:] = other[:, 1:].sum(1, keepdims=True) / (own.shape[1] - 1)
+                u, v = (goal.parts[i]._widths for i in pair)
+                for own, at, center, widths in (
+                    (a, u, b[:, 0].copy(), b[:, v].sum(1, keepdims=True)),
+                    (b, v, a[:, 0].copy(), a[:, u].sum(1, keepdims=True)),
+                ):
+                    own[:, 0], own[:, at] = center, widths / (at.stop - at.start)
                 yield goal.join(pieces)[None]
 
 

@@ -1,0 +1,96 @@
+"""The fit of curves that share some parameters, and have others of their own."""
+
+from abc import abstractmethod
+
+import numpy as np
+from torch import Tensor
+
+from .._linear import QRSolution, finite, host
+from .._problem._problem import Problem
+from .._result._result import Result
+from .._tables import beside
+from ._base import Pipeline
+
+_PILOT_CURVES = 48  # which tell a start for the shared numbers
+# Rounds of reweighting, which take a mean of the curves' own values to their median.
+_MEDIAN_ROUNDS = 10
+
+
+class LinkedPipeline(Pipeline):
+    """The shared numbers start from a fit of all curves as one, or from one of each."""
+
+    @abstractmethod
+    def _solved(self, problem: Problem, given: Tensor) -> Result:
+        """Fit groups that are not linked, from a start that may have gaps."""
+
+    def _linked(self, problem: Problem, given: Tensor) -> Result:
+        """Choose a start on a few curves. Find the own entries of all, and polish."""
+        links, n_groups = problem.parameters.links, len(problem.Y)
+        assert links is not None
+        is_seen = host((problem.weigh(problem.Y) != 0).any(2) & problem.Y.isfinite().all(2))
+        seen = np.flatnonzero(is_seen[:, 0] | ~is_seen.any())
+        pilot = seen[np.linspace(0, len(seen) - 1, min(len(seen), _PILOT_CURVES), dtype=int)]
+        some, start = problem.take(pilot), given if len(given) == 1 else given[pilot]
+
+        pooled = self._solved(some.pooled(), start.median(0, keepdim=True).values)
+        # A shift that the curves share, and do not ask for, stays at 0.
+        is_kept = pooled.goodness.is_fixed[0] & (np.bincount(links.entries, minlength=given.shape[1]) == 1)
+        kept = beside(np.where(is_kept, pooled.theta, np.nan), given)
+        problem = problem._replace(parameters=problem.parameters.fixed_at(kept))
+        some = problem.take(pilot)
+        best = self._joint(some, pooled.theta.repeat(len(pilot), 0))
+        apart = self._solved(some.unlinked(), start)
+        other = self._from_own(some, start, self._typical(some, apart))
+        best = min(best, other, key=lambda result: finite(result.objective).sum())
+
+        numbers = links._replace(terms=links.terms[pilot]).numbers(best.theta, np.ones_like(best.theta))
+        return self._from_own(problem, given, numbers, pilot, best)
+
+    def _from_own(
+        self,
+        problem: Problem,
+        given: Tensor,
+        numbers: np.ndarray,
+        groups: np.ndarray | None = None,
+        known: Result | None = None,
+    ) -> Result:
+        """Fit each curve at these shared numbers, and then all together.
+
+        Some `groups` may have `known` fits at these numbers, which are kept if better.
+        """
+        parameters, links = problem.parameters, problem.parameters.links
+        assert links is not None
+        blank = np.full((len(problem.Y), given.shape[1]), np.nan)
+        values = parameters.clip(beside(links.imposed(blank, numbers), given))
+        given = given.where(values[:1].isnan(), values[:1])
+        own = problem._replace(parameters=parameters.apart(values))
+        result = self._solved(own, parameters.tied(given))
+        theta, is_fixed = result.theta, result.goodness.is_fixed
+        if known is not None:
+            is_better = known.objective < result.objective[groups]
+            is_better &= (known.goodness.is_fixed == is_fixed[groups]).all(1)
+            theta[groups] = np.where(is_better[:, None], known.theta, theta[groups])
+        is_kept = is_fixed & ~parameters.fixed(theta.shape)  # each curve's own shift
+        parameters = parameters.fixed_at(beside(np.where(is_kept, theta, np.nan), given))
+        return self._joint(problem._replace(parameters=parameters), theta)
+
+    def _joint(self, problem: Problem, theta: np.ndarray) -> Result:
+        """Fit all curves together from a start. Hard fits are repeated by QR."""
+        start = problem.parameters.project(beside(theta, problem.Y))
+        run = self.solver.run(problem, start)
+        precise = problem._replace(linear=QRSolution)
+        if not run.has_ended.any():
+            run = self.solver.run(precise, start)
+        return self._result(precise, run._replace(state=None))
+
+    def _typical(self, problem: Problem, apart: Result) -> np.ndarray:
+        """Return the shared numbers that come nearest to the curves' own values."""
+        links, theta = problem.parameters.links, apart.theta
+        assert links is not None
+        is_good = self.judge.are_good(apart)
+        weights = first = np.where(is_good, 1.0, 1e-3)[:, None] * np.isfinite(theta)
+        for _ in range(_MEDIAN_ROUNDS):
+            numbers = links.numbers(theta, weights)
+            gaps = abs(theta - links.imposed(theta, numbers))
+            weights = first / np.fmax(gaps + np.nanmedian(gaps, 0) / 10, 1e-150)
+        return numbers
