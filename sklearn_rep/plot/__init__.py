@@ -4,6 +4,7 @@ from ._ddcl import ClusterDisplay
 from ._deep_lda import SelectionPathDisplay
 from ._history import HistoryDisplay
 from ._kernel_vicreg import EmbeddingSpectrumDisplay
+from ._kinetics import KineticsDisplay
 from ._map import ParameterMapDisplay
 from ._markers import MarkerDisplay
 from ._pmh import ArmsDisplay, SigmaSpectrumDisplay
@@ -14,6 +15,7 @@ __all__ = [
     "ClusterDisplay",
     "EmbeddingSpectrumDisplay",
     "HistoryDisplay",
+    "KineticsDisplay",
     "MarkerDisplay",
     "ParameterMapDisplay",
     "SelectionPathDisplay",

@@ -20,6 +20,12 @@ def _with_gaps(y: Any) -> Any:
     return y.astype(np.float64).filled(np.nan) if is_masked else from_tensor(y)
 
 
+def x_values(X: Any) -> np.ndarray:
+    """Return a vector of x, or the one column of X."""
+    X = check_array(from_tensor(X), accept_sparse=True, ensure_2d=False)
+    return as_float64(X if X.ndim == 2 else X[:, None])[:, 0]
+
+
 class SeparableFitDisplay:
     """A fitted curve with its components and 95% band, above the residuals.
 
@@ -100,7 +106,7 @@ class SeparableFitDisplay:
         ----------
         estimator : CRVarProRegressor
             The fitted model.
-        X : array-like of shape (n_samples, 1)
+        X : array-like of shape (n_samples,) or (n_samples, 1)
             The x values.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets, as for `fit`.
@@ -120,7 +126,7 @@ class SeparableFitDisplay:
                 "SeparableFitDisplay needs a CRVarProRegressor fitted on one column."
             )
         std = None
-        x = as_float64(check_array(from_tensor(X), accept_sparse=True))[:, 0]
+        x = x_values(X)
         Y = check_array(_with_gaps(y), ensure_2d=False, ensure_all_finite="allow-nan")
         n_targets = np.size(estimator.intercept_)
         if len(Y) != len(x) or Y.size != len(x) * n_targets:

@@ -94,7 +94,9 @@ class ProfilingRegressor(FittedRegressor):
         settings = self._thawed_settings()
         data, _ = self._as_fitted(settings)._data(X, y, sample_weight)
         if data.y.shape[1] != np.size(self.intercept_):
-            raise ValueError(f"y must have {np.size(self.intercept_)} column(s), as in fit.")
+            raise ValueError(
+                f"y must have {np.size(self.intercept_)} column(s), as in fit."
+            )
         device = self._predict_device(data.y)
         errors: Any = self.params_stderr_
         intervals = {}
@@ -157,7 +159,8 @@ class ProfilingRegressor(FittedRegressor):
                 name
                 for name, value in self.params_.items()
                 if name in known.places and name not in refused
-                if self._roles_.get(name) != "fixed" and not (is_many and np.ndim(value))
+                if self._roles_.get(name) != "fixed"
+                and not (is_many and np.ndim(value))
             ]
         names = [names] if isinstance(names, str) else names
         found = [known.labels[j] for name in names for j in known.find(name, "names")]
@@ -178,10 +181,13 @@ class ProfilingRegressor(FittedRegressor):
         for j, name in enumerate(layout.labels()):
             table[0, :, j], table[1, :, j] = values[name], errors[name]
         # A shift that the fit has not kept stays where it is, as does an unfitted theta.
-        is_kept = np.isnan(table[1]) & np.isin(list(layout.labels()), list(self._defaults()))
+        is_kept = np.isnan(table[1]) & np.isin(
+            list(layout.labels()), list(self._defaults())
+        )
         is_kept[:, : layout.size - len(problem.rules.held)] |= not solver.max_iter
         start, kept = (
-            beside(a, problem.Y) for a in (table[0], np.where(is_kept, table[0], np.nan))
+            beside(a, problem.Y)
+            for a in (table[0], np.where(is_kept, table[0], np.nan))
         )
         problem = problem._replace(parameters=problem.parameters.fixed_at(kept))
         solver = replace(solver, max_iter=type(solver).max_iter)
@@ -205,7 +211,10 @@ class ProfilingRegressor(FittedRegressor):
         size = host(squared(problem.weigh(problem.Y), (1, 2)))
         if not np.ndim(expected):
             chi2, size = np.nansum(chi2), np.nansum(size)
-        if np.mean(abs(chi2 - expected) > _SAME_CHI2 * expected + _ROUNDING * size) > 0.5:
+        if (
+            np.mean(abs(chi2 - expected) > _SAME_CHI2 * expected + _ROUNDING * size)
+            > 0.5
+        ):
             raise ValueError(
                 "confidence_interval needs a fit that has converged, and the X, y and "
                 "sample_weight that it was given. These have another chi2."

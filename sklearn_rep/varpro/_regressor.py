@@ -332,7 +332,8 @@ class CRVarProRegressor(ProfilingRegressor):
     def _refuse_names(self) -> None:
         """Refuse what needs parameters that have a meaning."""
         given = {
-            f"share_theta={self.share_theta}": np.ndim(self.share_theta) or not self.share_theta,
+            f"share_theta={self.share_theta}": np.ndim(self.share_theta)
+            or not self.share_theta,
             "fixed": self.fixed,
             "tied": self.tied,
         }

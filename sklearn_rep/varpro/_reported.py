@@ -13,6 +13,7 @@ from .._core import (
 )
 from ._base import SeparableEstimator
 from ._bases._components import BuiltInBasis
+from ._bases._mixture import Mixture
 from ._pipeline._base import MAX_FEW_PARAMETERS
 from ._result._errors import Spread
 from ._result._propagation import Estimates, batched
@@ -81,13 +82,19 @@ class ReportingEstimator(SeparableEstimator):
         found = dict(self._parameters())
         values, errors = ([pair[j] for pair in found.values()] for j in (0, 1))
         sizes = list(map(np.size, values))
-        errors = [np.nan * v if e is None else e for v, e in zip(values, errors, strict=True)]
+        errors = [
+            np.nan * v if e is None else e for v, e in zip(values, errors, strict=True)
+        ]
         columns = {
             "value": np.hstack(values),
             "stderr": np.hstack(errors),
-            "role": np.repeat([self._roles_.get(name, "free") for name in found], sizes),
+            "role": np.repeat(
+                [self._roles_.get(name, "free") for name in found], sizes
+            ),
         }
-        table = pd.DataFrame(columns, pd.Index(np.repeat(list(found), sizes), name="name"))
+        table = pd.DataFrame(
+            columns, pd.Index(np.repeat(list(found), sizes), name="name")
+        )
         if any(map(np.ndim, values)):
             targets = [np.arange(len(v)) if np.ndim(v) else np.nan for v in values]
             table.insert(0, "target", pd.array(np.hstack(targets), "Int64"))
@@ -179,7 +186,9 @@ class ReportingEstimator(SeparableEstimator):
         if self._basis_["has_intercept"]:
             k = coef.shape[1]
             values = np.insert(values, k, self.intercept_, 1)
-            is_lost = np.isnan(self.intercept_stderr_) & ("intercept" not in self._roles_)
+            is_lost = np.isnan(self.intercept_stderr_) & (
+                "intercept" not in self._roles_
+            )
             unknown = np.insert(unknown, k, is_lost, 1)
         estimates = Estimates(values, unknown, self._needed_spread("propagate"))
         value, stderr = estimates.propagate(f)
@@ -203,6 +212,17 @@ class ReportingEstimator(SeparableEstimator):
         blocks = self._theta_blocks() | self._linear_blocks() | self._derived()
         statistics = {n: (a, None) for n, a in self._of_curves("statistics_").items()}
         return by_entry(blocks | statistics, True)
+
+    def _species(self) -> list[tuple[int, str]]:
+        """Return the columns that are amounts of a scheme, with their names."""
+        if not isinstance(basis := self._fitted_basis, BuiltInBasis):
+            return []
+        mixture = Mixture(basis._parts)
+        return [
+            pair
+            for part, columns in zip(mixture.parts, mixture.columns, strict=True)
+            for pair in enumerate(getattr(part, "species", ()), columns.start)
+        ]
 
     def _derived(self) -> Maps:
         """Return what users read from a built-in basis, with its errors."""

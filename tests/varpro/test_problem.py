@@ -13,6 +13,7 @@ from sklearn_rep.varpro import reduced_loss
 from sklearn_rep.varpro._bases._models import FunctionModel
 from sklearn_rep.varpro._linear import NormalSolution, QRSolution, Rules, gram_solution
 from sklearn_rep.varpro._parameters._parameters import Parameters
+from sklearn_rep.varpro._parameters._ties import Ties
 from sklearn_rep.varpro._problem._problem import Problem
 from sklearn_rep.varpro._result._result import result_of
 from sklearn_rep.varpro._solvers import GaussNewton
@@ -147,8 +148,7 @@ def test_tied_and_fixed_entries_give_the_fit_and_errors_of_the_free_vector(linea
 
     noise = torch.tensor(np.random.default_rng(0).normal(0, 0.02, 80))
     y = (peaks(whole(torch.tensor([3, 0.7]))).sum(1) + noise)[None, None]
-    ties = torch.zeros(4, 4).double()
-    ties[0, 1], ties[2, 3] = 1, 2
+    ties = Ties(np.array([0, 0, 2, 2]), np.array([1.0, 1, 1, 2]), 3 * np.eye(4)[1])
 
     def fit(function, start, parameters):
         problem = Problem(model(function), y, Rules(), linear, parameters)

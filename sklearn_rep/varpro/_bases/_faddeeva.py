@@ -29,5 +29,3 @@ def faddeeva(z: Tensor) -> Tensor:
     for coefficient in others:
         total = torch.addcmul(coefficient, total, point)
     return (2 * total * inverse + 1 / math.sqrt(math.pi)) * inverse
-
-

@@ -24,7 +24,9 @@ class BasisState(TypedDict):
     has_intercept: bool
     theta_name: str  # for a theta that is one array
     is_cut: NotRequired[bool]  # whether derivatives must come from differences
-    held: NotRequired[list[str]]  # the coefficients that were fitted as entries of theta
+    held: NotRequired[
+        list[str]
+    ]  # the coefficients that were fitted as entries of theta
 
 
 def theta_name(basis: Any) -> str:

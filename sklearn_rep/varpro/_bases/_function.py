@@ -129,7 +129,9 @@ class Function(ComponentBasis):
             ones = library.ones_like(x.reshape(len(x), -1)[:, 0])
             found = library.stack([column * ones for column in found], -1)
         is_real = not (
-            torch.is_complex(found) if torch.is_tensor(found) else np.iscomplexobj(found)
+            torch.is_complex(found)
+            if torch.is_tensor(found)
+            else np.iscomplexobj(found)
         )
         shape = tuple(getattr(found, "shape", ()))
         is_own = torch.is_tensor(found) == (self.backend == "torch")
@@ -256,7 +258,9 @@ class Function(ComponentBasis):
 
     def _check(self) -> None:
         if self.backend not in ("numpy", "torch"):
-            raise ValueError(f"backend must be 'numpy' or 'torch'; got {self.backend!r}.")
+            raise ValueError(
+                f"backend must be 'numpy' or 'torch'; got {self.backend!r}."
+            )
         if not (callable(self.f) and isinstance(self.params, Mapping)):
             raise ValueError(
                 "Function needs a callable f, and a dict with a range or a start for "
@@ -264,7 +268,9 @@ class Function(ComponentBasis):
             )
         for name, given in self.params.items():
             if name in ("coef", "intercept") or not str(name).isidentifier():
-                raise ValueError(f"A parameter of a Function cannot be called {name!r}.")
+                raise ValueError(
+                    f"A parameter of a Function cannot be called {name!r}."
+                )
             ends = finite_numbers(given, f"The range or the start of {name}")
             if ends.shape and not (ends.shape == (2,) and ends[0] < ends[1]):
                 raise ValueError(

@@ -86,7 +86,9 @@ class Peaks(ComponentBasis):
         center, widths = own[:, :1], own[:, self._widths]
         shift = _SPLIT_SHIFT * widths.sum(1, keepdims=True)
         left, right = (
-            np.hstack([center + side, _SPLIT_WIDTH * widths, own[:, self._widths.stop :]])
+            np.hstack(
+                [center + side, _SPLIT_WIDTH * widths, own[:, self._widths.stop :]]
+            )
             for side in (-shift, shift)
         )
         return left, right
@@ -99,7 +101,9 @@ class Peaks(ComponentBasis):
         return "Try fewer peaks, or add Polynomial(1) for a background."
 
 
-def _bumps(vacancy: Vacancy, residual: Tensor, size: float, low: float, high: float) -> np.ndarray:
+def _bumps(
+    vacancy: Vacancy, residual: Tensor, size: float, low: float, high: float
+) -> np.ndarray:
     """Return the centres of the strongest bumps of either sign, in bins of a size."""
     grid = vacancy.grid
     smooth = _smoothed(residual, _BINS_PER_WIDTH)

@@ -45,7 +45,12 @@ def mentioned(fixed: Any, tied: Any, shared: Any) -> set[Any]:
     """Return the names that these arguments use, whether or not they exist."""
     ends = (getattr(end, "other", end) for end in (tied or {}).values())
     others = (end for end in ends if isinstance(end, str))
-    return {*(fixed or ()), *(tied or ()), *others, *(shared is not True and shared or ())}
+    return {
+        *(fixed or ()),
+        *(tied or ()),
+        *others,
+        *(shared is not True and shared or ()),
+    }
 
 
 class Roles:

@@ -129,14 +129,16 @@ class BuiltInPipeline(FunctionPipeline):
         """Return the best start beside any offset, and the entries that are in doubt."""
         rest = problem if offset is None else problem._replace(Y=problem.Y - offset)
         theta, rivals = self._search.best(self._to_search(rest, given))
-        if not self._is_arranged:
+        if not self._is_arranged and (
+            self.roles is None or np.array_equal(self.mixture.ordered(theta), theta)
+        ):
             return theta, rivals
         ways = self._arrangements.ways(theta, np.random.default_rng(0))
         if self.noise.follows_fit:
             problem = problem.steady(self.order)
         if not isinstance(self.solver, GaussNewton):
             problem = problem._replace(linear=QRSolution)
-        theta = best_way(self._held(problem, given).compressed(), ways)
+        theta = best_way(self._held(problem, given), self.mixture, ways)
         return theta, np.zeros(theta.shape, bool)
 
     def _fit(self, problem: Problem, start: Tensor, n_init: int = 1) -> Result:

@@ -104,21 +104,29 @@ class FunctionPipeline(LinkedPipeline):
     def _set_roles(self) -> None:
         """Apply `fixed`, `tied` and a list in `share_theta`. These decide the shape."""
         settings, n_targets = self.settings, self.data.y.shape[1]
-        shared, named = settings.share_theta, (settings.fixed or {}, settings.tied or {})
+        shared, named = (
+            settings.share_theta,
+            (settings.fixed or {}, settings.tied or {}),
+        )
         if not (any(named) or settings.profiled or isinstance(shared, tuple)):
             return
         names = Names(self.layout, self.n_basis, settings.fit_intercept)
         self.roles = roles = Roles(names, n_targets, *named, shared, settings.profiled)
         self.is_map = shared is False or roles.varies
         parameters = with_roles(self.parameters, roles, self.rules, self._limits())
-        self.parameters = parameters._replace(links=roles.links() if self.is_map else None)
+        self.parameters = parameters._replace(
+            links=roles.links() if self.is_map else None
+        )
         self.rules = rules_with(self.rules, roles, self.device)
         held = [names.labels[place] for place in roles.entries[names.n_theta :]]
         self.layout = self.layout.extended(held)
-        given, known = np.pad(host(self.given), [(0, 0), (0, len(held))]), roles.values()
+        given, known = (
+            np.pad(host(self.given), [(0, 0), (0, len(held))]),
+            roles.values(),
+        )
         given = given if self.is_map else np.median(given, 0, keepdims=True)
         given = np.where(np.isnan(known[0]), given, np.median(known, 0))
-        self.given = self.parameters.tied(self.X.new_tensor(given))
+        self.given = self._with_ties(self.X.new_tensor(given))
 
     def _check_count(self) -> None:
         settings, size = self.settings, self.layout.size
@@ -155,7 +163,8 @@ class FunctionPipeline(LinkedPipeline):
             "a module; give it a function": self.budget is not None,
             "coef_constraint": settings.coef_constraint is not None,
             "validation_mask": self.data.upper.any(),
-            f"solver={settings.solver!r}": settings.solver not in ("auto", "gauss-newton"),
+            f"solver={settings.solver!r}": settings.solver
+            not in ("auto", "gauss-newton"),
         }
         for what, is_given in refused.items():
             if is_given:

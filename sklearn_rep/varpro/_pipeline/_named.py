@@ -40,7 +40,10 @@ def with_roles(
             source, factor, offset = (part[entry] for part in ties)
             low, high = np.sort((bounds[:, entry] - offset) / factor)
             bounds[:, entry] = -np.inf, np.inf
-            bounds[:, source] = max(low, bounds[0, source]), min(high, bounds[1, source])
+            bounds[:, source] = (
+                max(low, bounds[0, source]),
+                min(high, bounds[1, source]),
+            )
             if bounds[0, source] > bounds[1, source]:
                 pair = (names.labels[entries[j]] for j in (entry, source))
                 raise ValueError(

@@ -222,10 +222,14 @@ def checked_equality(
     return to_tensor(A, device, torch.float64), to_tensor(b, device, torch.float64)
 
 
-def check_attainable(A: np.ndarray, b: np.ndarray, bounded: np.ndarray, who: str) -> None:
+def check_attainable(
+    A: np.ndarray, b: np.ndarray, bounded: np.ndarray, who: str
+) -> None:
     """Refuse an equality ``A w = b`` that no w meets whose `bounded` entries are >= 0."""
     if positive := bounded.any():
         A = np.hstack([A, -A[:, ~bounded]])
     nearest = nnls(A, b)[0] if positive else np.linalg.lstsq(A, b, rcond=None)[0]
     if np.linalg.norm(A @ nearest - b) > 1e-8 * np.linalg.norm(b):
-        raise ValueError(f"No {'non-negative ' * int(positive)}coefficients meet {who}.")
+        raise ValueError(
+            f"No {'non-negative ' * int(positive)}coefficients meet {who}."
+        )

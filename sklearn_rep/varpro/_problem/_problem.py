@@ -11,7 +11,16 @@ import torch
 from torch import Tensor
 
 from .._bases._models import Design, Model
-from .._linear import Linearisation, NormalSolution, QRSolution, Rules, Solution, combined, host, squared
+from .._linear import (
+    Linearisation,
+    NormalSolution,
+    QRSolution,
+    Rules,
+    Solution,
+    combined,
+    host,
+    squared,
+)
 from .._parameters._parameters import Parameters
 from .._tables import beside, rows_of
 from ._noise import Noise
@@ -58,6 +67,8 @@ class Problem(NamedTuple):
     level: Tensor | None = None  # what the noise holds constant, for each target
     decay: float = 0.0  # a penalty decay |theta|^2 / 2
     has_gaps: bool = False  # whether a group has no weight in some of the rows
+    # What each target's known coefficients differ by from those in the one theta.
+    departures: Tensor | None = None
 
     def take(self, groups: Any) -> Problem:
         """Return the problem of some groups."""
@@ -88,7 +99,13 @@ class Problem(NamedTuple):
             b if b is None or b.ndim == 1 else b.median(0).values
             for b in self.parameters[:2]
         )
+        departures, held = None, list(self.rules.held)
+        if held and (own := self.parameters.lower) is not None and own.ndim == 2:
+            shape = 1, len(own), len(self.rules.span[0])
+            departures = own.new_zeros(shape)
+            departures[0][:, held] = (own - lower)[:, -len(held) :].nan_to_num(0.0)
         return self._replace(
+            departures=departures,
             Y=self.Y.transpose(0, 1),
             root=None if self.root is None else self.root.transpose(0, 1),
             linear=QRSolution,
@@ -133,7 +150,8 @@ class Problem(NamedTuple):
         if held := list(self.rules.held):
             known = A.new_zeros(len(A), 1, A.shape[1])
             known[:, 0, held] = theta[:, -len(held) :].to(A.dtype)
-            Y = combined(known, A, Y)
+            known = known if self.departures is None else known + self.departures
+            Y = Y - combined(known, A)
         if root is not None and root.shape[1] > 1:  # each target has its own design
             solution = self.linear(
                 A, Y.transpose(0, 1), root.transpose(0, 1), self.rules
@@ -146,12 +164,12 @@ class Problem(NamedTuple):
 
     def started(self, theta: Tensor) -> Tensor:
         """Make a start feasible. Coefficients in it take their least-squares values."""
-        theta = self.parameters.project(theta)
         if held := list(self.rules.held):
             plain = self._replace(rules=Rules(), linear=NormalSolution)
+            theta = self.parameters.clip(theta)
             coef = plain.evaluate(theta).coef.mean(1)[:, held].nan_to_num(0, 0, 0)
-            theta = self.parameters.project(torch.cat([theta[:, : -len(held)], coef], 1))
-        return theta
+            theta = torch.cat([theta[:, : -len(held)], coef], 1)
+        return self.parameters.project(theta)
 
     def penalty(self, theta: Tensor, coef: Tensor) -> Any:
         """Return each group's penalty, or 0 if there is none."""

@@ -42,7 +42,9 @@ class Profile(NamedTuple):
         ends = np.tile(np.where(lower < upper, np.nan, center), (2, 1))
         cases = cases[:1] if is_common else cases
         for row, (sign, bound) in enumerate(((-1, lower), (1, upper))):
-            found = self._side(entry, cases, sign, steps[cases], bound[cases], is_common)
+            found = self._side(
+                entry, cases, sign, steps[cases], bound[cases], is_common
+            )
             ends[row, slice(None) if is_common and len(cases) else cases] = found
         return ends
 
@@ -79,7 +81,9 @@ class Profile(NamedTuple):
                 fits = map(self._together, firsts, [entry] * len(some), targets, values)
                 thetas, rises = zip(*fits, strict=True)
             else:
-                thetas, rises = self._apart(np.array(firsts), entry, cases[some], values)
+                thetas, rises = self._apart(
+                    np.array(firsts), entry, cases[some], values
+                )
             heights = np.sqrt(np.maximum(rises, 0) / self.rise[cases[some]])
             for j in np.flatnonzero(heights < 1):  # The next fit starts from inside.
                 starts[some[j]] = thetas[j]
@@ -146,5 +150,7 @@ def crossing(
         goes_on = ~(is_open | (abs(here - 1) < _TOL) | (is_narrow & ~is_jump))
         outer = np.where(is_jump, np.inf, outer)
         state = left, np.minimum(ahead, limit), limit, inner, outer, at, here, beyond
-        left, at, limit, inner, outer, last, before, beyond = (a[goes_on] for a in state)
+        left, at, limit, inner, outer, last, before, beyond = (
+            a[goes_on] for a in state
+        )
     return found

@@ -27,9 +27,12 @@ class Shared(NamedTuple):
         assert links is not None
         reduced, free = Reduced.of(parameters, state), parameters.free(theta)
         F, null = state.model.inverted(own := free & ~parameters.fixed(theta.shape))
-        L, lost = reduced.model.inverted(free.any(0)[None, links.entries])
+        L, lost = reduced.model.inverted(moves := free.any(0)[None, links.entries])
+        lost = lost * moves[:, :, None]
         lost = reduced.slopes @ (lost * finite(reduced.model.effects**-0.5)[:, :, None])
-        null = np.concatenate([null * own[:, :, None], lost * np.sqrt(state.model.effects)[:, :, None]], 2)
+        null = np.concatenate(
+            [null * own[:, :, None], lost * np.sqrt(state.model.effects)[:, :, None]], 2
+        )
         counts = reduced.slopes.any((1, 2)) & state.model.effects.any(1)
         rank = F.any(1).sum(1) + L.any(1).sum() * counts / max(counts.sum(), 1)
         return cls(F, null, rank, L[0], reduced)

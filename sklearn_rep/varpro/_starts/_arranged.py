@@ -17,11 +17,12 @@ from .._solvers._trust_region import evaluate, minimise
 from .._tables import beside
 from ._scoring import EXACT_SHARE
 
-_LEADERS = 6  # the ways that are polished, besides the first
+_LEADERS = 6  # the ways that are polished
 _POLISHING_STEPS = 25
 _POLISHING_TOL = 1e-4
 # A way must lower the squares by this share to beat an earlier one.
 _LEAST_GAIN = 1e-6
+_UNSORTED_CHI2 = 9.0  # three standard errors
 _TRIED_CELLS = 2**22  # of the copies of the curves that are tried together
 
 
@@ -69,18 +70,33 @@ class Arrangements:
         return self.whole.join(pieces)
 
 
-def best_way(problem: Problem, ways: np.ndarray) -> np.ndarray:
+def best_way(problem: Problem, mixture: Mixture, ways: np.ndarray) -> np.ndarray:
     """Polish the ways that fit best as they are, and return each group's best.
 
-    A tie is met from either end, as the search may have found only one of a pair.
+    A tie is met from either end, as the search may have found only one of a pair. Users
+    count components in their order, so a way that breaks it must be clearly better.
     """
+    n_cells = host((problem.weights > 0).expand_as(problem.Y).sum((1, 2)))
+    problem = problem.compressed()
+
+    def descended(ways: np.ndarray, n_steps: int) -> tuple[np.ndarray, np.ndarray]:
+        ways, costs = _descended(problem, ways, n_steps)
+        is_unsorted = (mixture.ordered(ways) != ways).any(2)
+        return ways, costs + is_unsorted * _UNSORTED_CHI2 / n_cells.clip(1)
+
     if (ties := problem.parameters.ties) is not None:
         ways = np.vstack([ways, ties.reversed(ways)])
     groups = np.arange(ways.shape[1])
-    ways, costs = _descended(problem, ways, 0)
-    order = np.round(costs[1:] / _LEAST_GAIN).argsort(0, "stable")[:_LEADERS] + 1
-    leaders = np.vstack([0 * groups, np.sort(order, 0)])
-    ways, costs = _descended(problem, ways[leaders, groups], _POLISHING_STEPS)
+    ways, costs = descended(ways, 0)
+    # Ways of one cost, as are the orders of a chain's rates, span the same columns.
+    levels = np.round(np.fmin(costs, 1e9) / _LEAST_GAIN)
+    order = levels.argsort(0, "stable")
+    is_copy = np.diff(levels[order, groups], axis=0, prepend=np.nan) == 0
+    places = is_copy.argsort(0, "stable")[: min(_LEADERS, (~is_copy).sum(0).max())]
+    leaders = np.sort(order[places, groups], 0)
+    if len(leaders) == 1:
+        return ways[leaders[0], groups]
+    ways, costs = descended(ways[leaders, groups], _POLISHING_STEPS)
     return ways[(costs <= costs.min(0) + _LEAST_GAIN).argmax(0), groups]
 
 
