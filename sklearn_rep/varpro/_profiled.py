@@ -91,13 +91,13 @@ class ProfilingRegressor(FittedRegressor):
                 "This model was saved by a release that had no profile intervals. Fit "
                 "it again."
             )
-        settings = self._thawed_settings()
+        device = self._predict_device(np.empty((0, 0)))  # "auto" keeps small fits here
+        settings = self._thawed_settings(device)
         data, _ = self._as_fitted(settings)._data(X, y, sample_weight)
         if data.y.shape[1] != np.size(self.intercept_):
             raise ValueError(
                 f"y must have {np.size(self.intercept_)} column(s), as in fit."
             )
-        device = self._predict_device(data.y)
         errors: Any = self.params_stderr_
         intervals = {}
         with torch.no_grad(), np.errstate(all="ignore"):
@@ -116,10 +116,10 @@ class ProfilingRegressor(FittedRegressor):
                 intervals[name] = tuple(ends[:, 0].tolist() if is_one else ends)
         return intervals
 
-    def _thawed_settings(self) -> Settings:
+    def _thawed_settings(self, device: torch.device) -> Settings:
         assert self._settings_ is not None
         basis, offset = (
-            frozen and frozen.thaw()
+            frozen and frozen.thaw(device)
             for frozen in (self._basis_["function"], self._basis_["offset"])
         )
         return Settings(
@@ -128,7 +128,7 @@ class ProfilingRegressor(FittedRegressor):
             offset=offset,
             alpha=self.alpha_,
             fit_intercept=self._basis_["has_intercept"],
-            **self._settings_.thaw(),
+            **self._settings_.thaw(device),
         )
 
     def _as_fitted(self, settings: Settings) -> Self:

@@ -16,7 +16,7 @@ from .._core import (
     missing_targets,
 )
 from ._base import SeparableEstimator, of_target
-from ._pipeline._base import Pipeline
+from ._pipeline._base import Pipeline, Settings
 from ._problem._data import Data, are_clean, cell_weights, split_mask
 from ._problem._noise import NOISES
 from ._profiled import ProfilingRegressor
@@ -311,8 +311,12 @@ class CRVarProRegressor(ProfilingRegressor):
             known = Y if weights is None else np.where(weights > 0, Y, np.nan)
             if (is_code := missing_targets(known, self.missing_values)).any():
                 weights = ~is_code * (1.0 if weights is None else weights)
-        is_map = np.ndim(self.share_theta) > 0 or not self.share_theta
-        return Data.checked(X, Y, weights, validation_mask, is_map), y.ndim == 1
+        data = Data.checked(X, Y, weights, validation_mask, not self._shares_all)
+        return data, y.ndim == 1
+
+    @property
+    def _shares_all(self) -> bool:
+        return self.share_theta is True or self.share_theta is np.True_
 
     def _validated(self, X: Any, y: Any) -> tuple[Any, Any]:
         if not self._is_network and are_clean(X, y):
@@ -332,8 +336,7 @@ class CRVarProRegressor(ProfilingRegressor):
     def _refuse_names(self) -> None:
         """Refuse what needs parameters that have a meaning."""
         given = {
-            f"share_theta={self.share_theta}": np.ndim(self.share_theta)
-            or not self.share_theta,
+            f"share_theta={self.share_theta}": not self._shares_all,
             "fixed": self.fixed,
             "tied": self.tied,
         }
@@ -378,7 +381,9 @@ class CRVarProRegressor(ProfilingRegressor):
         if (errors := result.errors) is None:
             return
         posing = {name: getattr(pipeline.settings, name) for name in _POSING}
-        self._settings_ = Frozen.of(posing)
+        self._settings_ = Frozen.of(
+            {name: v for name, v in posing.items() if v is not getattr(Settings, name)}
+        )
         F, k, layout = errors.theta_factor, self.coef_.shape[1], pipeline.layout
         K, coupling, coef_error = (
             a.reshape(len(a) * a.shape[1], *a.shape[2:])

@@ -47,6 +47,9 @@ CURVES = {
         TIMES,
         PUMPED,
     ),
+    "Kinetics": (varpro.Kinetics(["A -> B", "B ->"], "gaussian"), TIMES, PUMPED),
+    "PseudoVoigtPeaks": (varpro.PseudoVoigtPeaks(), TIMES, 1 / (1 + (TIMES - 3) ** 2)),
+    "Steps": (varpro.Steps(), TIMES, np.tanh(TIMES - 4)),
     "sum": (
         varpro.VoigtPeaks() + varpro.Exponentials(growth=True) + varpro.Polynomial(),
         TIMES + 20,
@@ -72,6 +75,8 @@ ALSO_FOR_SKOPS = {
     "SigmaSum",
     "stream-DDCLClusterer",
     "map-poisson",
+    "global-names",
+    "basis-Kinetics",
     "weights-KernelVICRegEmbedder",
 }
 
@@ -97,6 +102,10 @@ def decays(X, theta):
     return torch.exp(-X / theta["lifetime"])
 
 
+def decay_at(x, rate):
+    return np.exp(-rate * x)
+
+
 def _curve_modes():
     """Yield each shape of a curve fit, under each noise and each constraint."""
     decay = varpro.Exponentials()
@@ -110,6 +119,18 @@ def _curve_modes():
         for name, params in modes.items():
             model = rep.CRVarProRegressor(decay, share_theta=shape != "map")
             yield f"{shape}-{name}", model.set_params(**params)
+    yield "map-shared", rep.CRVarProRegressor(decay, share_theta=["intercept"])
+    yield (
+        "global-names",
+        rep.CRVarProRegressor(
+            varpro.Function(decay_at, {"rate": (0.01, 10)}) + varpro.Polynomial(),
+            fixed={"intercept": [5, 5, 6]},
+            tied={
+                "rate": varpro.Trend([0, 1, 2]),
+                "coef[1]": varpro.Tie("coef[0]", 1e-3),
+            },
+        ),
+    )
     sums_to_one = [[1, 1]], [1]
     yield (
         "global-coef_constraint",

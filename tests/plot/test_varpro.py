@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 from sklearn_rep import CRVarProRegressor
-from sklearn_rep.plot import ParameterMapDisplay, SeparableFitDisplay
-from sklearn_rep.varpro import Exponentials
+from sklearn_rep.plot import KineticsDisplay, ParameterMapDisplay, SeparableFitDisplay
+from sklearn_rep.varpro import Exponentials, Kinetics, Polynomial, Trend
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +85,39 @@ def test_a_curve_with_its_own_theta_is_drawn_and_mapped(curves):
         ParameterMapDisplay.from_estimator(
             CRVarProRegressor(Exponentials(2)).fit(X, Y), (2, 2)
         )
+
+
+@pytest.mark.parametrize("tied", [None, {"rate[1]": Trend([0, 1])}])
+def test_draws_the_amounts_and_the_spectra_of_a_scheme(curves, tied):
+    X, Y = curves
+    basis = Polynomial() + Kinetics(["_A -> $B^$", "$B^$ ->"])
+    model = CRVarProRegressor(basis, tied=tied).fit(X, Y)
+    shown = KineticsDisplay.from_estimator(
+        model, X, wavelengths=[600, 500], target=1, ax=Figure().subplots()
+    )
+    times, first = shown.amount_lines_[0].get_data()
+    assert_allclose(times, np.sort(X.to_numpy()[:, 0]))
+    assert_allclose(first, np.exp(-model.params_["rate[0]"] * times))
+    assert_allclose(
+        shown.spectrum_lines_[1].get_data(), [[500, 600], model.coef_[::-1, 2]]
+    )
+    top = shown.spectra_ax_.collections[1].get_paths()[0].vertices[:, 1].max()
+    assert_allclose(top, max(model.coef_[:, 2] + 1.96 * model.coef_stderr_[:, 2]))
+    texts = [text.get_text() for text in shown.ax_.get_legend().get_texts()]
+    assert texts == ["_A", r"\$B^\$"]
+    shown.figure_.draw_without_rendering()
+    with pytest.raises(ValueError, match="each of the 2 targets"):
+        KineticsDisplay.from_estimator(model, X, wavelengths=[1, 2, 3])
+    with pytest.raises(ValueError, match="with Kinetics in its basis"):
+        KineticsDisplay.from_estimator(CRVarProRegressor(Exponentials()).fit(X, Y), X)
+
+
+def test_draws_a_partly_shared_fit_of_a_vector_of_x(curves):
+    x, Y = curves[0].to_numpy()[:, 0], curves[1].to_numpy()
+    model = CRVarProRegressor(Exponentials(2), share_theta=["lifetime[1]"]).fit(x, Y)
+    shown = SeparableFitDisplay.from_estimator(
+        model, x, Y, target=1, ax=Figure().subplots()
+    )
+    assert_allclose(shown.std, model.predict(np.sort(x), return_std=True)[1][:, 1])
+    image = ParameterMapDisplay.from_estimator(model, (1, 2), ax=Figure().subplots())
+    assert_allclose(image.values[0], model.params_["lifetime[0]"])

@@ -104,7 +104,7 @@ def test_functions_add_to_each_other_and_to_built_in_bases():
         + GaussianPeaks()
         + Function(np.square, {})
     )
-    model = CRVarProRegressor(basis).fit(x + 0, y)
+    model = CRVarProRegressor(basis).fit(x, y)
     assert_allclose(np.hstack(list(model.theta_.values())), [9, 2, 6, 0.3], 1e-5)
     assert_allclose(model.coef_, [1, 1, 1, 0.02], 1e-5)
 

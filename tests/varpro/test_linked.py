@@ -197,9 +197,9 @@ def test_spikes_do_not_move_a_shared_parameter():
 
 
 def test_a_shared_parameter_that_no_curve_determines_is_named():
-    basis = Function(lambda x, a, b: np.exp(-a * b * x), {"a": 1.0, "b": (0.1, 5)})
+    params = {"a": 1.0, "b": (0.1, 5)}
+    basis = Function(lambda x, a, b: torch.exp(-a * b * x), params, "torch")
     curves = np.exp(-x[:, None] * (1 + u) / 3) + NOISE
-    basis.set_params(f=lambda x, a, b: torch.exp(-a * b * x), backend="torch")
     with pytest.warns(IdentifiabilityWarning):
         model = CRVarProRegressor(basis, share_theta=["a"]).fit(x, curves)
     assert np.isnan(model.params_stderr_["a"])
@@ -217,3 +217,10 @@ def test_a_shared_shift_is_kept_only_if_the_curves_ask_for_it(delay):
     assert_allclose(model.theta_[:, 0], 1 + u / 5, 0.02)
     model.set_params(share_theta=False, fixed={"shift": delay + u / 1e3}).fit(x, curves)
     assert_array_equal(model.params_["shift"], delay + u / 1e3)
+
+
+def test_a_start_for_each_curve_is_kept_by_max_iter_zero():
+    model = CRVarProRegressor(GaussianPeaks(), share_theta=["width"]).fit(x, Y)
+    fitted = model.predict(x)
+    model.set_params(theta0=model.theta_, max_iter=0).fit(x, Y)
+    assert_allclose(model.predict(x), fitted, 1e-9)

@@ -130,6 +130,13 @@ def test_a_side_that_the_data_do_not_bound_is_infinite():
     assert 1 < low < high == np.inf
 
 
+def test_a_model_saved_without_its_settings_says_to_fit_again():
+    model = CRVarProRegressor(Exponentials()).fit(x, y)
+    del model._settings_
+    with pytest.raises(ValueError, match="Fit it again"):
+        model.confidence_interval(x, y)
+
+
 def test_the_root_search_handles_steep_flat_and_broken_curves():
     curves = [
         lambda d: d**4 / 16,

@@ -21,6 +21,7 @@ from ._models import FunctionModel, Mapped
 
 # The points that are scored in one range, in two, and in more.
 _N_CANDIDATES = (256, 1024, 2048)
+_PER_ROW = 6  # the most along one range, as few rows can make only few minima
 # A positive range whose ends are this far apart is searched in the logarithm.
 _WIDE_RATIO = 10
 # Near 0, the step of a difference is that for this share of the range or the start.
@@ -192,7 +193,8 @@ class Function(ComponentBasis):
         shares = np.zeros((1, len(lower)))
         if count := int(is_open.sum()):
             size = _N_CANDIDATES[min(count, len(_N_CANDIDATES)) - 1]
-            shares = shares.repeat(size, 0)
+            n_along = 2 ** (_PER_ROW * len(vacancy.grid.x) - 1).bit_length()
+            shares = shares.repeat(size := min(size, n_along**count), 0)
             shares[:, is_open] = qmc.Sobol(count, scramble=False).random(size)
             shares += 0.5 / size
         yield self._inside(shares, lower, upper).T[None]

@@ -41,16 +41,16 @@ class Names:
         )
 
 
-def mentioned(fixed: Any, tied: Any, shared: Any) -> set[Any]:
+def mentioned(fixed: Any, tied: Any, shared: Any) -> set[str]:
     """Return the names that these arguments use, whether or not they exist."""
-    ends = (getattr(end, "other", end) for end in (tied or {}).values())
-    others = (end for end in ends if isinstance(end, str))
-    return {
+    ends = [getattr(end, "other", end) for end in (tied or {}).values()]
+    names = (
         *(fixed or ()),
         *(tied or ()),
-        *others,
-        *(shared is not True and shared or ()),
-    }
+        *ends,
+        *(() if shared is True else shared or ()),
+    )
+    return {name for name in names if isinstance(name, str)}
 
 
 class Roles:

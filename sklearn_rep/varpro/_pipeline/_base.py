@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
@@ -71,7 +71,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         shared = self.share_theta
-        shared = bool(shared) if np.ndim(shared) == 0 else tuple(shared) or False
+        shared = tuple(shared) or False if isinstance(shared, Sized) else bool(shared)
         object.__setattr__(self, "share_theta", shared)
 
 

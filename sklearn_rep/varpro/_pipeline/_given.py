@@ -84,8 +84,9 @@ class FunctionPipeline(LinkedPipeline):
     def _model(self, X: Tensor) -> Model:
         settings, parameters = self.settings, self.parameters
         options = self.origin, self.layout, settings.fit_intercept
-        widest = parameters.within(parameters.box(self.layout.size))
-        clip = None if widest.lower is None else widest.clip
+        if self.roles is not None:  # whose bounds may differ among the groups
+            parameters = parameters.within(parameters.box(self.layout.size))
+        clip = None if parameters.lower is None else parameters.clip
         return model_of(self.function, settings.offset, X, *options, clip=clip)
 
     def _set_parameters(self) -> None:

@@ -39,6 +39,10 @@ class LinkedPipeline(Pipeline):
         """Choose a start on a few curves. Find the own entries of all, and polish."""
         links, n_groups = problem.parameters.links, len(problem.Y)
         assert links is not None
+        if len(given) > 1 and not given.isnan().any():  # Each curve has its start.
+            theta = host(problem.started(given))
+            numbers = links.numbers(theta, np.ones_like(theta))
+            return self._joint(problem, links.imposed(theta, numbers))
         is_seen = host(
             (problem.weigh(problem.Y) != 0).any(2) & problem.Y.isfinite().all(2)
         )
