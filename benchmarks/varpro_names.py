@@ -189,12 +189,12 @@ def flim_fit(data, pixels, share_theta):
 
 
 def dense_deviance(data, pixels, model, shared):
-    """Return the deviance at which scipy ends on all parameters, from a fitted model."""
+    """Return the deviance at which scipy ends on all parameters, from a fit."""
     t, Y = (
         torch.tensor(data["t"][36:230, None]),
         data["Y"][36:230, pixels].astype(float),
     )
-    n_rows, n = Y.shape
+    n = Y.shape[1]
     basis = Exponentials(n + 1, model.basis.irf, shift=False)
 
     def residuals(p):
@@ -240,6 +240,40 @@ def shared_lifetime():
     table(rows)
 
 
+def bright_curves():
+    """Made curves of two clear decays, of which the long one is common to all."""
+    rng, x, rows = np.random.default_rng(0), np.linspace(0, 15, 128), []
+    for n_curves in (1000, 10_000):
+        means = (
+            np.exp(-x[:, None] / rng.uniform(0.4, 1, n_curves))
+            + np.exp(-x[:, None] / 4)
+            + 0.02
+        )
+        for noise, Y in (
+            ("constant", rng.normal(means, 0.01)),
+            ("poisson", rng.poisson(1000 * means)),
+        ):
+            one, none = (
+                best_of_three(
+                    CRVarProRegressor(
+                        Exponentials(2), noise=noise, share_theta=shared
+                    ).fit,
+                    x,
+                    Y,
+                )[1]
+                for shared in (["lifetime[1]"], False)
+            )
+            rows.append(
+                {
+                    "curves": n_curves,
+                    "noise": noise,
+                    "one shared, s": one,
+                    "none, s": none,
+                }
+            )
+    table(rows)
+
+
 def starts(n_problems=60):
     """Random tied doublets; "best" is no worse than a fit from the true theta."""
     x, rows = np.linspace(0, 20, 300), []
@@ -272,4 +306,6 @@ def starts(n_problems=60):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # of pixels that hold only one decay
-    main(doublet, intervals, scheme, flip_angles, shared_lifetime, starts)
+    main(
+        doublet, intervals, scheme, flip_angles, shared_lifetime, bright_curves, starts
+    )

@@ -118,8 +118,8 @@ class KineticsDisplay:
         places = check_array(from_tensor(places), ensure_2d=False)
         if places.shape != (len(spectra),):
             raise ValueError(
-                f"wavelengths needs a value for each of the {len(spectra)} targets; got "
-                f"the shape {places.shape}."
+                f"wavelengths needs a value for each of the {len(spectra)} targets; "
+                f"got the shape {places.shape}."
             )
         if not -len(spectra) <= target < len(spectra):
             raise ValueError(

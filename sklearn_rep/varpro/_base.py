@@ -69,7 +69,7 @@ def _code_of(basis: Any) -> list[Any]:
 
 def as_column(X: Any) -> Any:
     """Return a vector of numbers as one column, and any other X as it is."""
-    if getattr(X, "ndim", 1) != 1 or isinstance(X, str):
+    if len(getattr(X, "shape", [0])) != 1 or isinstance(X, str):
         return X
     values = np.asanyarray(from_tensor(X), None if hasattr(X, "dtype") else object)
     if values.ndim != 1 or not all(isinstance(v, Real) for v in values[:1].tolist()):

@@ -142,7 +142,7 @@ class FittedRegressor(RegressorMixin, ReportingEstimator):
     def _of_target(self, target: int) -> Self:
         """Return one target's fit, as that of a y with one axis."""
         model = copy.copy(self)
-        vars(model).update(self._by_curve_ or {}, _by_curve_=None)
+        model.__dict__ = vars(self) | (self._by_curve_ or {}) | {"_by_curve_": None}
         model._keep_target(target)
         return model
 

@@ -20,6 +20,7 @@ from ._pipeline._base import Pipeline, Settings
 from ._problem._data import Data
 from ._result._profile import Profile
 from ._result._result import result_of
+from ._solvers import GaussNewton
 from ._tables import beside
 
 # With more targets that share parameters, their own are profiled only on request.
@@ -134,7 +135,7 @@ class ProfilingRegressor(FittedRegressor):
     def _as_fitted(self, settings: Settings) -> Self:
         """Return a copy with the parameters of the fit, which validates as that did."""
         twin = copy.copy(self)
-        vars(twin).update(vars(settings))
+        twin.__dict__ = vars(self) | vars(settings)
         return twin
 
     def _chosen(self, names: Any, pipeline: Pipeline) -> list[str]:
@@ -142,7 +143,7 @@ class ProfilingRegressor(FittedRegressor):
         settings = pipeline.settings
         if settings.alpha or pipeline.parameters.sets:
             raise ValueError(
-                "confidence_interval takes no fit with alpha, and no constraint but Box."
+                "confidence_interval takes no fit with alpha, and no set but Box."
             )
         known = Names(pipeline.layout, self.coef_.shape[-1], settings.fit_intercept)
         known = known if pipeline.roles is None else pipeline.roles.names
@@ -176,22 +177,19 @@ class ProfilingRegressor(FittedRegressor):
         model, solver, layout = pipeline.model, pipeline.solver, pipeline.layout
         model = model.by_differences() if self._basis_.get("is_cut") else model
         problem = pipeline.posed(pipeline.data, model)._replace(linear=QRSolution)
-        values, errors = self.params_, self.params_stderr_ or {}
-        table = np.empty((2, len(problem.Y), layout.size))
-        for j, name in enumerate(layout.labels()):
-            table[0, :, j], table[1, :, j] = values[name], errors[name]
-        # A shift that the fit has not kept stays where it is, as does an unfitted theta.
-        is_kept = np.isnan(table[1]) & np.isin(
-            list(layout.labels()), list(self._defaults())
-        )
+        labels, params = list(layout.labels()), self.params_
+        errors: Any = self.params_stderr_
+        theta = np.empty((len(problem.Y), layout.size))
+        for entry, name in enumerate(labels):
+            theta[:, entry] = params[name]
+        # What the fit has not moved stays: an unwanted shift, or all with max_iter=0.
+        is_kept = np.zeros(theta.shape, bool)
+        for name in set(labels) & set(self._defaults()):
+            is_kept[:, labels.index(name)] = np.isnan(errors[name])
         is_kept[:, : layout.size - len(problem.rules.held)] |= not solver.max_iter
-        start, kept = (
-            beside(a, problem.Y)
-            for a in (table[0], np.where(is_kept, table[0], np.nan))
-        )
-        problem = problem._replace(parameters=problem.parameters.fixed_at(kept))
-        solver = replace(solver, max_iter=type(solver).max_iter)
-        run = solver.run(problem, problem.parameters.tied(start))
+        problem = problem.keeping(theta, is_kept)
+        solver = replace(solver, max_iter=GaussNewton().max_iter)
+        run = solver.run(problem, problem.parameters.tied(beside(theta, problem.Y)))
         self._check_same(problem, result_of(problem, run, True).goodness.chi2)
         if run.residual is not None and not problem.noise.is_known:
             weights = problem.noise.weigh(problem.Y, run.residual, run.level)[1]
@@ -211,10 +209,8 @@ class ProfilingRegressor(FittedRegressor):
         size = host(squared(problem.weigh(problem.Y), (1, 2)))
         if not np.ndim(expected):
             chi2, size = np.nansum(chi2), np.nansum(size)
-        if (
-            np.mean(abs(chi2 - expected) > _SAME_CHI2 * expected + _ROUNDING * size)
-            > 0.5
-        ):
+        differs = abs(chi2 - expected) > _SAME_CHI2 * expected + _ROUNDING * size
+        if np.mean(differs) > 0.5:  # Curves that had failed may have moved on.
             raise ValueError(
                 "confidence_interval needs a fit that has converged, and the X, y and "
                 "sample_weight that it was given. These have another chi2."

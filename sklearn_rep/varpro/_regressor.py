@@ -319,10 +319,11 @@ class CRVarProRegressor(ProfilingRegressor):
         return self.share_theta is True or self.share_theta is np.True_
 
     def _validated(self, X: Any, y: Any) -> tuple[Any, Any]:
-        if not self._is_network and are_clean(X, y):
+        is_new = not hasattr(self, "n_features_in_")
+        if is_new and not self._is_network and are_clean(X, y):
             # scikit-learn's checks take longer than curve_fit does on a small curve.
-            if vars(self).setdefault("n_features_in_", X.shape[1]) == X.shape[1]:
-                return X, y
+            self.n_features_in_ = X.shape[1]
+            return X, y
         try:
             return check_fit_input(self, X, y, multi_output=True, y_numeric=True)
         except ValueError as error:

@@ -35,7 +35,7 @@ class ReportingEstimator(SeparableEstimator):
     _hidden_stderr_: np.ndarray | None = None
     _roles_: Mapping[str, str] = {}  # of the parameters that are fixed or tied
     _common_: Sequence[str] = ()  # the names that have one value for all targets
-    # Of a joint fit whose targets are groups: each one's `converged_` and `statistics_`.
+    # In a joint fit of several groups, each one's `converged_` and `statistics_`.
     _by_curve_: dict[str, Any] | None = None
 
     @property

@@ -47,7 +47,11 @@ CURVES = {
         TIMES,
         PUMPED,
     ),
-    "Kinetics": (varpro.Kinetics(["A -> B", "B ->"], "gaussian"), TIMES, PUMPED),
+    "Kinetics": (
+        varpro.Kinetics(["A -> B", "B ->"], "gaussian"),
+        TIMES,
+        PUMPED * (1 - np.exp(-TIMES)),
+    ),
     "PseudoVoigtPeaks": (varpro.PseudoVoigtPeaks(), TIMES, 1 / (1 + (TIMES - 3) ** 2)),
     "Steps": (varpro.Steps(), TIMES, np.tanh(TIMES - 4)),
     "sum": (

@@ -189,6 +189,14 @@ def test_many_curves_get_their_own_lifetime_beside_a_shared_one():
     assert "198 of 200 curves converged" in model.summary()
 
 
+def test_a_fixed_lifetime_keeps_its_place_among_those_that_are_found():
+    curves = np.exp(-x[:, None] / [0.3, 1, 5]) @ [[1, 2], [1, 1], [2, 1]]
+    model = CRVarProRegressor(
+        Exponentials(3), fixed={"lifetime[1]": 1}, share_theta=False
+    )
+    assert_allclose(model.fit(x, curves).theta_, [[0.3, 1, 5]] * 2, 1e-5)
+
+
 def test_spikes_do_not_move_a_shared_parameter():
     spiked = Y.copy()
     spiked[[30, 36], [3, 4]] += 30

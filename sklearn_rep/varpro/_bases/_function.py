@@ -287,5 +287,6 @@ class Function(ComponentBasis):
             signature.bind("x", **self.params)
         except TypeError as error:
             raise ValueError(
-                f"f{signature} cannot be called with x and {list(self.params)}: {error}."
+                f"f{signature} cannot be called with x and {list(self.params)}: "
+                f"{error}."
             ) from None

@@ -117,7 +117,7 @@ class Kinetics(Pulsed):
         return modes
 
     def _arrangements(self, found: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Give each step the rate of some decay: a different one, as far as they last."""
+        """Give each step the rate of a decay: a different one, while they last."""
         n_modes, n_steps = found.shape[2], len(self.steps)
         chosen = orders(max(n_modes, n_steps), n_steps, rng) * n_modes
         chosen //= max(n_modes, n_steps)

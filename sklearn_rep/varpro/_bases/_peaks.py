@@ -70,7 +70,7 @@ class Peaks(ComponentBasis):
         return (np.concatenate(pool, 2) for pool in pools if pool)
 
     def _as_bumps(self, residual: Tensor) -> Tensor:
-        """Turn a binned residual into one that has a bump for each missing component."""
+        """Return a binned residual with a bump for each component that it lacks."""
         return residual
 
     @property

@@ -69,7 +69,7 @@ class Scheme(NamedTuple):
 
     def modes(self, rates: np.ndarray) -> Modes:
         """Decompose the scheme at each group's rates. A negative one gives NaN."""
-        is_valid = ((rates >= 0) & (rates < np.inf)).all(1)
+        is_valid: Any = ((rates >= 0) & (rates < np.inf)).all(1)
         rates = np.where(is_valid[:, None], rates, 1.0 + np.arange(rates.shape[1]))
         modes, cancellation = self._decomposed(rates)
         if not cancellation < _MAX_CANCELLATION:

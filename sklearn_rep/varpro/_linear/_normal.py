@@ -28,7 +28,7 @@ class NormalSolution(Solution):
         else:
             origin, rows = rules.span
             gram = gram + self.ridge * identity(len(rows))
-            sizes, is_free = self.sizes @ rows.T**2, rows.any(1)[None]
+            sizes, is_free = self.sizes @ rows.T**2, rows.diagonal()[None] > 0
             self.K = K = rows.T @ whitening(rows @ gram @ rows.T, sizes, 0.0, is_free)
             right = right - (origin @ gram)[:, None]
             self.values = origin + right @ K @ K.swapaxes(1, 2)

@@ -49,7 +49,7 @@ class Tie(Saved):
 
 
 class Trend(Saved):
-    """A parameter that is a fitted polynomial in a known number, as a value of ``tied``.
+    """A fitted polynomial in a known number, as a value of ``tied``.
 
     Parameters
     ----------
@@ -96,9 +96,9 @@ def finite_numbers(values: Any, what: str) -> np.ndarray:
     """Return a float64 copy of a user's number or array."""
     try:
         array = np.asarray(plain(values, what))
-        if array.dtype.kind in "biufO" and not np.ma.is_masked(values):
-            if np.isfinite(array := array.astype(np.float64)).all():
-                return array
+        is_real = array.dtype.kind in "biufO" and not np.ma.is_masked(values)
+        if is_real and np.isfinite(array := array.astype(np.float64)).all():
+            return array
     except (TypeError, ValueError):
         pass
     raise ValueError(f"{what} must be finite numbers; got {values!r}.")

@@ -21,6 +21,7 @@ from .._starts._given import check_inside
 from .._starts._search import StartSearch
 from .._tables import beside
 from ._given import FunctionPipeline
+from ._named import LEAST_POSITIVE
 
 
 class BuiltInPipeline(FunctionPipeline):
@@ -62,7 +63,7 @@ class BuiltInPipeline(FunctionPipeline):
         self.parameters = self.parameters.within(np.stack([floors.clip(*box), box[1]]))
 
     def _limits(self) -> np.ndarray:
-        least = np.where(self.mixture.marks("_positive"), np.nextafter(0, 1), -np.inf)
+        least = np.where(self.mixture.marks("_positive"), LEAST_POSITIVE, -np.inf)
         return np.stack([np.fmax(self.limits[0], least), self.limits[1]])
 
     def _set_roles(self) -> None:
@@ -126,7 +127,7 @@ class BuiltInPipeline(FunctionPipeline):
     def _found(
         self, problem: Problem, given: Tensor, offset: Tensor | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the best start beside any offset, and the entries that are in doubt."""
+        """Return the best start beside any offset, and the entries in doubt."""
         rest = problem if offset is None else problem._replace(Y=problem.Y - offset)
         theta, rivals = self._search.best(self._to_search(rest, given))
         if not self._is_arranged and (
@@ -175,12 +176,10 @@ class BuiltInPipeline(FunctionPipeline):
 
     def _held(self, problem: Problem, given: Tensor) -> Problem:
         """Fix what is given. Coefficients that are a part of theta need no start."""
-        values = host(given).copy()
-        values[:, values.shape[1] - len(self.rules.held) :] = np.nan
-        if np.isnan(values).all():
-            return problem
-        parameters = problem.parameters.fixed_at(beside(values, given))
-        return problem._replace(parameters=parameters)
+        values = host(given)
+        marks = ~np.isnan(values)
+        marks[:, marks.shape[1] - len(self.rules.held) :] = False
+        return problem.keeping(values, marks) if marks.any() else problem
 
     def _to_search(self, problem: Problem, given: Tensor) -> Problem:
         """Return the curves to search in: of many targets, their leading directions."""

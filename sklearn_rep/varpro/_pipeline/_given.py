@@ -105,10 +105,8 @@ class FunctionPipeline(LinkedPipeline):
     def _set_roles(self) -> None:
         """Apply `fixed`, `tied` and a list in `share_theta`. These decide the shape."""
         settings, n_targets = self.settings, self.data.y.shape[1]
-        shared, named = (
-            settings.share_theta,
-            (settings.fixed or {}, settings.tied or {}),
-        )
+        shared = settings.share_theta
+        named = settings.fixed or {}, settings.tied or {}
         if not (any(named) or settings.profiled or isinstance(shared, tuple)):
             return
         names = Names(self.layout, self.n_basis, settings.fit_intercept)
@@ -121,10 +119,8 @@ class FunctionPipeline(LinkedPipeline):
         self.rules = rules_with(self.rules, roles, self.device)
         held = [names.labels[place] for place in roles.entries[names.n_theta :]]
         self.layout = self.layout.extended(held)
-        given, known = (
-            np.pad(host(self.given), [(0, 0), (0, len(held))]),
-            roles.values(),
-        )
+        known = roles.values()
+        given = np.pad(host(self.given), [(0, 0), (0, len(held))])
         given = given if self.is_map else np.median(given, 0, keepdims=True)
         given = np.where(np.isnan(known[0]), given, np.median(known, 0))
         self.given = self._with_ties(self.X.new_tensor(given))

@@ -43,22 +43,13 @@ class LinkedPipeline(Pipeline):
             theta = host(problem.started(given))
             numbers = links.numbers(theta, np.ones_like(theta))
             return self._joint(problem, links.imposed(theta, numbers))
-        is_seen = host(
-            (problem.weigh(problem.Y) != 0).any(2) & problem.Y.isfinite().all(2)
-        )
-        seen = np.flatnonzero(is_seen[:, 0] | ~is_seen.any())
-        pilot = seen[
-            np.linspace(0, len(seen) - 1, min(len(seen), _PILOT_CURVES), dtype=int)
-        ]
-        some, start = problem.take(pilot), given if len(given) == 1 else given[pilot]
-
-        pooled = self._solved(some.pooled(), start.median(0, keepdim=True).values)
+        pilot = _pilot(problem)
+        start = given if len(given) == 1 else given[pilot]
+        typical = start.median(0, keepdim=True).values
+        pooled = self._solved(problem.take(pilot).pooled(), typical)
         # A shift that the curves share, and do not ask for, stays at 0.
-        is_kept = pooled.goodness.is_fixed[0] & (
-            np.bincount(links.entries, minlength=given.shape[1]) == 1
-        )
-        kept = beside(np.where(is_kept, pooled.theta, np.nan), given)
-        problem = problem._replace(parameters=problem.parameters.fixed_at(kept))
+        is_common = np.bincount(links.entries, minlength=given.shape[1]) == 1
+        problem = problem.keeping(pooled.theta, pooled.goodness.is_fixed & is_common)
         some = problem.take(pilot)
         best = self._joint(some, pooled.theta.repeat(len(pilot), 0))
         if self._is_poor(some, best):
@@ -111,10 +102,7 @@ class LinkedPipeline(Pipeline):
             is_better &= (known.goodness.is_fixed == is_fixed[groups]).all(1)
             theta[groups] = np.where(is_better[:, None], known.theta, theta[groups])
         is_kept = is_fixed & ~parameters.fixed(theta.shape)  # each curve's own shift
-        parameters = parameters.fixed_at(
-            beside(np.where(is_kept, theta, np.nan), given)
-        )
-        return self._joint(problem._replace(parameters=parameters), theta)
+        return self._joint(problem.keeping(theta, is_kept), theta)
 
     def _joint(self, problem: Problem, theta: np.ndarray) -> Result:
         """Fit all curves together from a start. Hard fits are repeated by QR."""
@@ -136,3 +124,10 @@ class LinkedPipeline(Pipeline):
             gaps = abs(theta - links.imposed(theta, numbers))
             weights = first / np.fmax(gaps + np.nanmedian(gaps, 0) / 10, 1e-150)
         return numbers
+
+
+def _pilot(problem: Problem) -> np.ndarray:
+    """Return a few curves from all over the map, and no empty ones if it has others."""
+    is_seen = (problem.weigh(problem.Y) != 0).any(2) & problem.Y.isfinite().all(2)
+    seen = np.flatnonzero(host(is_seen | ~is_seen.any()))
+    return seen[np.linspace(0, len(seen) - 1, min(len(seen), _PILOT_CURVES), dtype=int)]

@@ -1,4 +1,4 @@
-"""Putting the parameters' roles into their bounds and ties, and into the linear rules."""
+"""Turning the parameters' roles into bounds, ties and rules on the coefficients."""
 
 import numpy as np
 import torch
@@ -7,6 +7,8 @@ from .._linear import Rules
 from .._parameters._parameters import Parameters
 from .._parameters._roles import Roles
 from .._problem._data import check_attainable
+
+LEAST_POSITIVE = np.nextafter(0, 1)
 
 
 def with_roles(
@@ -24,8 +26,8 @@ def with_roles(
         low, high = np.hstack([limits, of_coef])[:, place]
         if (is_outside := (values < low) | (values > high)).any():
             raise ValueError(
-                f"{names.labels[place]} is fixed at {values[is_outside][0]:g}, which is "
-                f"outside its bounds, from {low.round(300):g} to {high:g}."
+                f"{names.labels[place]} is fixed at {values[is_outside][0]:g}, which "
+                f"is outside its bounds, {_span(low, high)}."
             )
     for where, _, member in parameters.sets:
         named = {*roles.given, *roles.ties.sources[list(roles.given)]}
@@ -40,15 +42,11 @@ def with_roles(
             source, factor, offset = (part[entry] for part in ties)
             low, high = np.sort((bounds[:, entry] - offset) / factor)
             bounds[:, entry] = -np.inf, np.inf
-            bounds[:, source] = (
-                max(low, bounds[0, source]),
-                min(high, bounds[1, source]),
-            )
-            if bounds[0, source] > bounds[1, source]:
-                pair = (names.labels[entries[j]] for j in (entry, source))
-                raise ValueError(
-                    f"No values within their bounds meet the tie of {' to '.join(pair)}."
-                )
+            low, high = max(low, bounds[0, source]), min(high, bounds[1, source])
+            if low > high:
+                pair = " to ".join(names.labels[entries[j]] for j in (entry, source))
+                raise ValueError(f"No values within the bounds meet the tie of {pair}.")
+            bounds[:, source] = low, high
     values = roles.values()
     is_open = np.isnan(values[0])
     sides = np.stack([np.where(is_open, side, values) for side in bounds])
@@ -58,6 +56,10 @@ def with_roles(
     )
     parameters = parameters.within(sides[:, 0] if len(values) == 1 else sides)
     return parameters._replace(scales=scales, squares=squares, ties=ties)
+
+
+def _span(low: float, high: float) -> str:
+    return f"{'above 0' if low == LEAST_POSITIVE else f'from {low:g}'} to {high:g}"
 
 
 def rules_with(rules: Rules, roles: Roles, device: torch.device) -> Rules:
@@ -72,8 +74,8 @@ def rules_with(rules: Rules, roles: Roles, device: torch.device) -> Rules:
     if rules.equality is not None:
         if held:
             raise ValueError(
-                "With coef_constraint, a coefficient can only be fixed at one value, or "
-                "be tied to another."
+                "With coef_constraint, a coefficient can only be fixed at one value, "
+                "or be tied to another."
             )
         A, given = (part.numpy(force=True) for part in rules.equality)
         A = np.pad(A, [(0, 0), (0, int(rules.intercept))])

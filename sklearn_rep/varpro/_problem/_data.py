@@ -225,7 +225,7 @@ def checked_equality(
 def check_attainable(
     A: np.ndarray, b: np.ndarray, bounded: np.ndarray, who: str
 ) -> None:
-    """Refuse an equality ``A w = b`` that no w meets whose `bounded` entries are >= 0."""
+    """Refuse ``A w = b`` if no w meets it whose `bounded` entries are at least 0."""
     if positive := bounded.any():
         A = np.hstack([A, -A[:, ~bounded]])
     nearest = nnls(A, b)[0] if positive else np.linalg.lstsq(A, b, rcond=None)[0]

@@ -89,27 +89,31 @@ class Problem(NamedTuple):
         )
         return self._replace(Y=self.Y[:, targets], root=root, upper=upper)
 
+    def keeping(self, theta: np.ndarray, marks: np.ndarray) -> Problem:
+        """Return the problem with the marked entries of a theta fixed."""
+        values = beside(np.where(marks, theta, np.nan), self.Y)
+        return self._replace(parameters=self.parameters.fixed_at(values))
+
     def unlinked(self) -> Problem:
         """Return the problem in which the groups share nothing."""
         return self._replace(parameters=self.parameters._replace(links=None))
 
     def pooled(self) -> Problem:
         """Return a map's curves as the targets of one group, within median bounds."""
+        own: Any = self.parameters
         lower, upper = (
-            b if b is None or b.ndim == 1 else b.median(0).values
-            for b in self.parameters[:2]
+            b if b is None or b.ndim == 1 else b.median(0).values for b in own[:2]
         )
-        departures, held = None, list(self.rules.held)
-        if held and (own := self.parameters.lower) is not None and own.ndim == 2:
-            shape = 1, len(own), len(self.rules.span[0])
-            departures = own.new_zeros(shape)
-            departures[0][:, held] = (own - lower)[:, -len(held) :].nan_to_num(0.0)
+        departures, held, span = None, list(self.rules.held), self.rules.span
+        if span and held and lower is not own.lower:
+            departures = self.Y.new_zeros(1, len(self.Y), len(span[0]))
+            departures[0][:, held] = (own.lower - lower)[:, -len(held) :].nan_to_num()
         return self._replace(
             departures=departures,
             Y=self.Y.transpose(0, 1),
             root=None if self.root is None else self.root.transpose(0, 1),
             linear=QRSolution,
-            parameters=self.parameters._replace(lower=lower, upper=upper, links=None),
+            parameters=own._replace(lower=lower, upper=upper, links=None),
             has_gaps=False,
         )
 

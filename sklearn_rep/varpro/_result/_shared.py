@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,8 @@ class Shared(NamedTuple):
         assert links is not None
         reduced, free = Reduced.of(parameters, state), parameters.free(theta)
         F, null = state.model.inverted(own := free & ~parameters.fixed(theta.shape))
-        L, lost = reduced.model.inverted(moves := free.any(0)[None, links.entries])
+        moves: Any = free[:, links.entries].any(0, keepdims=True)
+        L, lost = reduced.model.inverted(moves)
         lost = lost * moves[:, :, None]
         lost = reduced.slopes @ (lost * finite(reduced.model.effects**-0.5)[:, :, None])
         null = np.concatenate(
@@ -44,5 +45,5 @@ class Shared(NamedTuple):
         """
         L, rows = self.shared_factor, self.reduced.model.root
         rows = rows.reshape(len(deviation), -1, len(L)) * finite(deviation)[:, :, None]
-        middle = np.linalg.qr(rows.reshape(-1, len(L)) @ L, mode="r")
+        middle: Any = np.linalg.qr(rows.reshape(-1, len(L)) @ L, mode="r")
         return self.reduced.slopes @ (L @ middle.T)

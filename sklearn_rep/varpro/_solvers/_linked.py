@@ -74,7 +74,7 @@ class Reduced(NamedTuple):
             effects,
         )
         sums: Any = (*(part[None] for part in whole), None, None, None)
-        is_fixed = parameters._replace(links=None).fixed(theta.shape).all(0)
+        is_fixed: Any = parameters._replace(links=None).fixed(theta.shape).all(0)
         return cls(
             Linearisation(*sums)._replace(root=rows),
             ~is_fixed[None, links.entries],

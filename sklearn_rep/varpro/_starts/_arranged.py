@@ -46,10 +46,10 @@ class Arrangements:
                     own = np.full((*side.shape[:-1], len(part._names), part.n), none)
                     pieces[i] = pieces[i]._replace(own=own)
             sides.append(beside(self.plain.join(pieces), side))
-        return Parameters(*sides)
+        return Parameters(sides[0], sides[1])
 
     def ways(self, found: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Return thetas of the whole mixture, (n_ways, n_curves, p), the sorted first."""
+        """Return thetas of the whole mixture, (n_ways, n_curves, p)."""
         pieces = self.plain.split(found)
         owns = [
             part._arrangements(piece.own, rng)

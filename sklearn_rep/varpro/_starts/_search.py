@@ -83,7 +83,8 @@ class StartSearch:
     def by_combinations(self, curves: Problem) -> np.ndarray | None:
         """Return the best of all combinations of candidates, if those are few.
 
-        That takes one part with one valley, whose components have the same bounds.
+        That takes one part with one valley. Its components must have the same bounds in
+        all curves, but for those that are fixed.
         """
         if len(self.order) != 1:
             return None
@@ -91,19 +92,25 @@ class StartSearch:
         if not (part := goal.parts[i])._has_one_valley:
             return None
         bounds, shared = np.array([[-np.inf], [np.inf]]), np.empty((1, 0))
+        values = np.full(goal.counts[i], np.nan)  # of the fixed components
         if curves.parameters.lower is not None or part._shared_names:
             both = curves.parameters.bounds(self.x.new_zeros(1, len(goal.names)))
             own, sides = goal.split(np.stack([host(side) for side in both]))[i]
-            bounds, shared = own[:, 0, :, 0], sides[0, :1]
-            if (own != bounds[:, None, :, None]).any() or (sides != shared).any():
+            (lower, upper), shared = own[:, 0, 0], sides[0, :1]
+            values = np.where(lower == upper, lower, np.nan)
+            free = own[:, 0, :, lower < upper]
+            if not len(free) or (own != own[:, :1]).any() or (sides != shared).any():
                 return None
-        grid, n = self.options.grids[i], goal.counts[i]
+            if (free != (bounds := free[0])).any():
+                return None
+        is_free = np.isnan(values)
+        grid, n = self.options.grids[i], int(is_free.sum())
         blind = Vacancy(grid, curves.Y, curves.Y, shared, bounds, np.zeros_like)
         (pool,) = part._candidates(blind)
         if not 0 < comb(count := pool.shape[2], n) <= _MAX_COMBINATIONS:
             return None
         wide = goal.changed(i, count - n)
-        theta = beside(np.hstack([pool[:, 0], shared]), self.x)
+        theta = beside(np.hstack([pool[:, 0], values[None, ~is_free], shared]), self.x)
         columns = self.options.model(curves, wide)(theta).columns
         columns = columns.roll(-wide.columns[i].start, 1) if i else columns
         known = columns.shape[1] - count
@@ -112,7 +119,8 @@ class StartSearch:
             best_combination(curves.take(slice(j, j + size)), columns, known, n)
             for j in range(0, len(curves.Y), size)
         ]
-        own = pool[0, 0, np.vstack(chosen)]
+        own = np.tile(values, (len(curves.Y), 1))
+        own[:, is_free] = pool[0, 0, np.vstack(chosen)]
         return np.hstack([own, shared.repeat(len(own), 0)])
 
     def draw(self, curves: Problem, rng: np.random.Generator) -> np.ndarray:
