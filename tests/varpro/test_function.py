@@ -4,6 +4,7 @@ import math
 
 import lmfit.lineshapes
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose
@@ -145,6 +146,13 @@ def test_each_curve_has_its_known_factor(is_normalised):
     assert_allclose(model.coef_[:, 0], rates if is_normalised else 1, 1e-6)
 
 
+@pytest.mark.parametrize("container", [list, pd.Series])
+def test_one_column_may_come_as_a_list_of_numbers_or_a_series(container):
+    basis = Function(lambda x, k: container(np.exp(-k * x)), {"k": (0.1, 5)})
+    model = CRVarProRegressor(basis).fit(x, 2 * np.exp(-x))
+    assert_allclose([model.params_["k"], *model.coef_, *model.predict([0])], [1, 2, 2])
+
+
 def test_a_function_that_writes_into_x_changes_nothing():
     def decay(x, rate):
         x *= -rate
@@ -207,6 +215,7 @@ def test_steps_give_the_dense_fit():
     assert_same_fit(CRVarProRegressor(Steps(2)).fit(x, y), dense_of(curve, truth, y))
 
 
+@pytest.mark.slow
 def test_narrow_steps_are_found_in_a_long_record():
     rng, t = np.random.default_rng(0), np.arange(5000.0)
     y = rng.normal(expit((t[:, None] - [700, 730, 4000]) / 2) @ [1, -1, 0.5], 0.05)

@@ -112,6 +112,7 @@ def test_a_chain_gives_falling_rates_and_the_spectra_of_its_species():
     assert_allclose(model.theta_stderr_, decays.theta_stderr_ * model.theta_**2, 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "rates", "params"),
     [

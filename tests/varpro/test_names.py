@@ -175,6 +175,7 @@ def test_a_global_fit_ties_each_targets_coefficients():
     assert_same_fit(model.fit(x, Y, np.full(120, 0.02**-2)), dense)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_the_start_finds_interleaved_doublets_with_a_faint_partner(seed):
     rng = np.random.default_rng(seed)
@@ -285,6 +286,7 @@ def decay(x, rate):
     return np.exp(-rate * x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

@@ -92,7 +92,7 @@ class Function(ComponentBasis):
         with torch.inference_mode(False):
             unit = torch.eye(design.columns.shape[1]).to(x).expand(len(flat), -1, -1)
             slopes = design.effects(unit)
-        yield from (slope.reshape(shape) for slope in slopes.unbind(2))
+        yield from (slopes[:, :, j].reshape(shape) for j in range(len(parameters)))
 
     def _model(self, x: Tensor) -> FunctionModel:
         lower, upper = ends = self._ends()
@@ -126,17 +126,16 @@ class Function(ComponentBasis):
         """Return the matrix of f at one value of each parameter."""
         found = self.f(x, **dict(zip(self.params, values, strict=True)))
         library: Any = torch if self.backend == "torch" else np
-        if isinstance(found, list | tuple):
+        if isinstance(found, list | tuple) and any(map(np.ndim, found)):
             ones = library.ones_like(x.reshape(len(x), -1)[:, 0])
             found = library.stack([column * ones for column in found], -1)
-        is_real = not (
-            torch.is_complex(found)
-            if torch.is_tensor(found)
-            else np.iscomplexobj(found)
-        )
+        if library is np:
+            found = np.asarray(found)
+            is_real = found.dtype.kind in "biuf"
+        else:
+            is_real = torch.is_tensor(found) and not found.is_complex()
         shape = tuple(getattr(found, "shape", ()))
-        is_own = torch.is_tensor(found) == (self.backend == "torch")
-        if not (is_real and is_own and len(shape) in (1, 2) and shape[0] == len(x)):
+        if not (is_real and len(shape) in (1, 2) and shape[0] == len(x)):
             raise ValueError(
                 f"With backend={self.backend!r}, f must return a real {self.backend} "
                 f"array of shape ({len(x)},) or ({len(x)}, n_columns), or a list of "
