@@ -381,10 +381,9 @@ class CRVarProRegressor(ProfilingRegressor):
         self.theta_covariance_ = self._spread_ = None
         if (errors := result.errors) is None:
             return
-        posing = {name: getattr(pipeline.settings, name) for name in _POSING}
-        self._settings_ = Frozen.of(
-            {name: v for name, v in posing.items() if v is not getattr(Settings, name)}
-        )
+        given = vars(pipeline.settings)
+        posing = {n: given[n] for n in _POSING if given[n] is not getattr(Settings, n)}
+        self._settings_ = Frozen.of(posing) if posing else Frozen({}, None)
         F, k, layout = errors.theta_factor, self.coef_.shape[1], pipeline.layout
         K, coupling, coef_error = (
             a.reshape(len(a) * a.shape[1], *a.shape[2:])

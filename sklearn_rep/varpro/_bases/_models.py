@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -141,16 +142,17 @@ class BuiltInModel(Model):
 
     def is_lost(self, theta: Any, error: Any, start: Any, is_open: Any) -> np.ndarray:
         """A size is lost within two errors of 0, and the rest beyond the range of x."""
-        is_size, span = self.mixture.marks("_sizes"), self._span()
+        is_size, span = self.mixture.marks("_sizes"), self._span
         extents = self.mixture.by_entry(lambda part: part._extents(span), np.inf)
         return 2 * error > np.where(is_size, abs(theta), extents)
 
+    @cached_property
     def _span(self) -> float:
         x = host(self.x)
         return float(x.max() - x.min())
 
     def components(self, theta: np.ndarray, n_rows: np.ndarray) -> tuple[Any, Any]:
-        span, places = self._span(), np.ones(theta.shape)
+        span, places = self._span, np.ones(theta.shape)
         for part, (own, _) in zip(
             self.mixture.parts, self.mixture.entries, strict=True
         ):

@@ -28,6 +28,7 @@ class BuiltInPipeline(FunctionPipeline):
     """What theta0 leaves open is searched, and the components end in order."""
 
     tol = 1e-7
+    limits: np.ndarray | None = None  # the bounds without any floors
 
     def _set_parameters(self) -> None:
         settings, x = self.settings, self.basis._x(self.X)
@@ -48,9 +49,9 @@ class BuiltInPipeline(FunctionPipeline):
     def _narrow(self, x: np.ndarray) -> None:
         """Add the basis's own bounds and starts, and its floors where there is room."""
         mixture, size = self.mixture, self.layout.size
-        self.limits = box = self.parameters.box(size)
         if not any(p._bounds() or p._starts() or p._floors(x) for p in mixture.parts):
             return
+        box = self.parameters.box(size)
         own = mixture.by_entry(lambda part: part._bounds(), (-np.inf, np.inf)).T
         self.limits = box = np.stack([np.fmax(box[0], own[0]), np.fmin(box[1], own[1])])
         if (is_empty := box[0] > box[1]).any():
@@ -64,7 +65,8 @@ class BuiltInPipeline(FunctionPipeline):
 
     def _limits(self) -> np.ndarray:
         least = np.where(self.mixture.marks("_positive"), LEAST_POSITIVE, -np.inf)
-        return np.stack([np.fmax(self.limits[0], least), self.limits[1]])
+        lower, upper = super()._limits() if self.limits is None else self.limits
+        return np.stack([np.fmax(lower, least), upper])
 
     def _set_roles(self) -> None:
         super()._set_roles()
