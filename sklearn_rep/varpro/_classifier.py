@@ -13,7 +13,6 @@ from .._core import (
     Labels,
     StrOptions,
     check_fit_input,
-    check_predict_input,
     class_factors,
     encode_classes,
     fitting,
@@ -187,7 +186,7 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
             The fitted estimator.
         """
         y, seen = split_mask(y)
-        X, y = check_fit_input(self, X, y)
+        X, y = check_fit_input(self, self._fit_rows(X), y)
         self.classes_, codes = encode_classes(y)
         scored = (
             np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
@@ -247,7 +246,7 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
             With two classes, the score of ``classes_[1]``. The learned kernel gives the
             logits of `predict_proba`, and any other basis the fitted signs.
         """
-        X = check_predict_input(self, X)
+        X = self._predict_rows(X)
         if self._members_ is None:
             scores = self._scores(X, output_dtype(X))
             return scores[:, 0] if len(self.classes_) == 2 else scores
@@ -268,7 +267,7 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         probabilities : ndarray of shape (n_samples, n_classes)
             They are those of the weighted rows, so `class_weight` shifts them.
         """
-        X = check_predict_input(self, X)
+        X = self._predict_rows(X)
         return softmax(self._logits(X), axis=1).astype(output_dtype(X), copy=False)
 
     def _logits(self, X: Any) -> np.ndarray:

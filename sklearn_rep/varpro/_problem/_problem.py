@@ -6,13 +6,23 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .._bases._models import Design, Model
-from .._linear import Linearisation, Rules, Solution, combined, host, squared
+from .._linear import (
+    Linearisation,
+    NormalSolution,
+    QRSolution,
+    Rules,
+    Solution,
+    combined,
+    host,
+    squared,
+)
 from .._parameters._parameters import Parameters
-from .._tables import rows_of
+from .._tables import beside, rows_of
 from ._noise import Noise
 
 # Past this many rows, compressing the targets costs more than the iterations it
@@ -57,6 +67,8 @@ class Problem(NamedTuple):
     level: Tensor | None = None  # what the noise holds constant, for each target
     decay: float = 0.0  # a penalty decay |theta|^2 / 2
     has_gaps: bool = False  # whether a group has no weight in some of the rows
+    # What each target's known coefficients differ by from those in the one theta.
+    departures: Tensor | None = None
 
     def take(self, groups: Any) -> Problem:
         """Return the problem of some groups."""
@@ -76,6 +88,34 @@ class Problem(NamedTuple):
             for part in (self.root, self.upper)
         )
         return self._replace(Y=self.Y[:, targets], root=root, upper=upper)
+
+    def keeping(self, theta: np.ndarray, marks: np.ndarray) -> Problem:
+        """Return the problem with the marked entries of a theta fixed."""
+        values = beside(np.where(marks, theta, np.nan), self.Y)
+        return self._replace(parameters=self.parameters.fixed_at(values))
+
+    def unlinked(self) -> Problem:
+        """Return the problem in which the groups share nothing."""
+        return self._replace(parameters=self.parameters._replace(links=None))
+
+    def pooled(self) -> Problem:
+        """Return a map's curves as the targets of one group, within median bounds."""
+        own: Any = self.parameters
+        lower, upper = (
+            b if b is None or b.ndim == 1 else b.median(0).values for b in own[:2]
+        )
+        departures, held, span = None, list(self.rules.held), self.rules.span
+        if span and held and lower is not own.lower:
+            departures = self.Y.new_zeros(1, len(self.Y), len(span[0]))
+            departures[0][:, held] = (own.lower - lower)[:, -len(held) :].nan_to_num()
+        return self._replace(
+            departures=departures,
+            Y=self.Y.transpose(0, 1),
+            root=None if self.root is None else self.root.transpose(0, 1),
+            linear=QRSolution,
+            parameters=own._replace(lower=lower, upper=upper, links=None),
+            has_gaps=False,
+        )
 
     def weigh(self, values: Tensor) -> Tensor:
         return values if self.root is None else values * self.root
@@ -100,6 +140,8 @@ class Problem(NamedTuple):
     def design(self, theta: Tensor) -> Design:
         """Return the basis, with nothing infinite in the cells that have no weight."""
         design = self.model(theta)
+        if self.rules.held:
+            design = design.holding(list(self.rules.held))
         if not self.has_gaps or self.root is None or design.is_finite():
             return design
         return design.only_at(self.root != 0)
@@ -109,18 +151,36 @@ class Problem(NamedTuple):
         design = design or self.design(theta)
         A, root = design.columns, self.root
         Y = self.Y if design.offset is None else self.Y - design.offset
+        if held := list(self.rules.held):
+            known = A.new_zeros(len(A), 1, A.shape[1])
+            known[:, 0, held] = theta[:, -len(held) :].to(A.dtype)
+            known = known if self.departures is None else known + self.departures
+            Y = Y - combined(known, A)
         if root is not None and root.shape[1] > 1:  # each target has its own design
             solution = self.linear(
                 A, Y.transpose(0, 1), root.transpose(0, 1), self.rules
             )
-            return Point(theta, design, solution, solution.coef.transpose(0, 1))
-        solution = self.linear(A, Y, root, self.rules)
-        return Point(theta, design, solution, solution.coef)
+            coef = solution.coef.transpose(0, 1)
+        else:
+            solution = self.linear(A, Y, root, self.rules)
+            coef = solution.coef
+        return Point(theta, design, solution, coef + known if held else coef)
+
+    def started(self, theta: Tensor) -> Tensor:
+        """Make a start feasible. Coefficients in it take their least-squares values."""
+        if held := list(self.rules.held):
+            plain = self._replace(rules=Rules(), linear=NormalSolution)
+            theta = self.parameters.clip(theta)
+            coef = plain.evaluate(theta).coef.mean(1)[:, held].nan_to_num(0, 0, 0)
+            theta = torch.cat([theta[:, : -len(held)], coef], 1)
+        return self.parameters.project(theta)
 
     def penalty(self, theta: Tensor, coef: Tensor) -> Any:
         """Return each group's penalty, or 0 if there is none."""
         total: Any = squared(theta).mul_(self.decay / 2) if self.decay else 0.0
         if self.rules.alpha and self.upper is None:
+            if held := self.rules.held:  # which are a part of theta
+                coef = coef.index_fill(2, beside(np.array(held), coef), 0.0)
             penalised = coef[..., : coef.shape[2] - self.rules.intercept]
             total = squared(penalised, (1, 2)).mul_(self.rules.alpha / 2).add_(total)
         return total
@@ -151,7 +211,8 @@ class Problem(NamedTuple):
             moved = self.weigh(self.weigh(combined(v, design.columns)))
             coef = torch.cat([coef, design.extended(v, 0.0)], 1)
             curves = torch.cat([r_upper - moved, curves], 1)
-        return self.decay * point.theta - design.pulled(coef, curves)
+        gradient = self.decay * point.theta - design.pulled(coef, curves)
+        return self.parameters.by_free(gradient[..., None])[..., 0]
 
     def linearise(self, point: Point, factors: Tensor | None = None) -> Linearisation:
         """Linearise in the free vector, with any `factors` on the targets' effects."""
