@@ -46,3 +46,15 @@ def test_the_dask_page_runs(tmp_path):
     assert run(scripts[0]).strip() == "(1797, 8)"
     torchrun = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1"
     assert float(run(*torchrun.split(), scripts[1])) >= 0.9
+
+
+@pytest.mark.slow
+def test_the_page_on_pretrained_models_prints_what_it_says(capsys):
+    page = (ROOT / "doc" / "guide" / "pretrained.rst").read_text()
+    blocks = re.findall(r"code-block:: python\n\n(.*?)\n(?=\S)", page, re.S)
+    code = "".join(map(textwrap.dedent, blocks))
+    try:
+        exec(code, {})
+    except ConnectionError:
+        pytest.skip("needs all-MiniLM-L6-v2 from the Hugging Face hub")
+    assert capsys.readouterr().out.splitlines() == re.findall(r"\)  # (.*)", code)

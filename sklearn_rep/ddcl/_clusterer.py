@@ -52,16 +52,17 @@ class DDCLClusterer(FittedClusterer):
         counts or cells, unless `input_shape` is set or the encoder is "linear".
     n_components : int, default=10
         The width of a network's embedding.
-    encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
+    encoder : {"mlp", "cnn", "linear"}, torch.nn.Module or Pretrained, default="mlp"
         The network. Without views, "mlp" sees at most 50 principal components, or 128
         under the cosine. "cnn" needs `input_shape`. "linear" trains only the
         prototypes, on the centred and scaled X, from k-means and without a graph. A
         module is copied, and gets a linear layer behind it unless it has
-        `n_components` outputs.
+        `n_components` outputs. A trained one stays frozen unless `warm_start`. With
+        `Pretrained`, X holds texts, images or sound; see :doc:`/guide/pretrained`.
     augmentation : str, callable, list of them or None, default="auto"
         Views, as in :class:`KernelVICRegEmbedder`. The encoder learns from them, and
         the clusters are sought in its features. With None they are sought in X. "auto"
-        is "image" for "cnn" or a module with `input_shape`, and else None.
+        is "image" for "cnn" or a new module with `input_shape`, and else None.
     objective : {"soft", "ols"}, default="soft"
         Whether to minimise L_q, or ``L_OLS = mean_n |z_n - sum_j q_nj p_j|^2``.
     n_neighbors : int, default=10
@@ -130,6 +131,8 @@ class DDCLClusterer(FittedClusterer):
         while the features are learned.
     n_iter_ : int
         The number of epochs that were run.
+    pretrained_ : Pretrained
+        With a pretrained model, the transformer that gives its features.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)

@@ -54,11 +54,12 @@ class DeepLDATransformer(NetworkDiscriminant):
         The number of columns that :meth:`transform` returns: at most, and by default,
         ``n_classes - 1``. For linear encoders the number of features and
         ``n_features_to_select`` bound it too. Predictions do not depend on it.
-    encoder : {"gated", "diagonal", "linear", "mlp", "cnn"} or torch.nn.Module, \
-default="gated"
+    encoder : {"gated", "diagonal", "linear", "mlp", "cnn"}, torch.nn.Module or \
+Pretrained, default="gated"
         The first three are linear. "diagonal" is the published network, trained on
         Rayleigh's quotient, and "linear" is shrinkage LDA. The others are networks;
-        see :doc:`/guide/networks`. A module is copied.
+        see :doc:`/guide/networks`. A module is copied. With `Pretrained`, X holds
+        texts, images or sound; see :doc:`/guide/pretrained`.
     objective : {"likelihood", "eigenvalue"}, default="likelihood"
         What a network is trained on: the likelihood of the labels under an LDA of its
         output, or the published :func:`~sklearn_rep.deep_lda.eigenvalue_loss`.
@@ -165,6 +166,8 @@ default="gated"
         there. "linear" has one entry. Early stopping adds ``"validation_loss"``.
     n_iter_ : int
         The number of those entries.
+    pretrained_ : Pretrained
+        With a pretrained model, the transformer that gives its features.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)

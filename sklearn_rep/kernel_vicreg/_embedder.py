@@ -114,10 +114,11 @@ class KernelVICRegEmbedder(
         How rows are compared. Under "cosine" their lengths do not count. "auto" takes
         it for an X that is like embeddings, word counts or cells, unless `input_shape`
         is set.
-    encoder : {"mlp", "cnn"} or torch.nn.Module, default="mlp"
+    encoder : {"mlp", "cnn"}, torch.nn.Module or Pretrained, default="mlp"
         The network. ``"mlp"`` sees at most 100 principal components of X, or 208 under
-        the cosine. A module is copied, and gets centred and scaled rows, as images if
-        `input_shape` is set.
+        the cosine. A module is copied, and gets the rows as images if `input_shape` is
+        set. A trained one stays frozen unless `warm_start`. With `Pretrained`, X holds
+        texts, images or sound; see :doc:`/guide/pretrained`.
     hidden_layer_sizes : "auto" or tuple of int, default="auto"
         The dense layers of a built-in encoder. "auto" is none for ``"cnn"``, and
         (256, 256) for ``"mlp"``. Unless `n_components` is set, the last of those 256
@@ -166,6 +167,8 @@ class KernelVICRegEmbedder(
         "loss", and the unweighted "invariance", "variance" and "covariance".
     n_iter_ : int
         The number of epochs that were run.
+    pretrained_ : Pretrained
+        With a pretrained model, the transformer that gives its features.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)

@@ -41,8 +41,9 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         The weight of the penalty; 0 is plain training. It has no units. "auto" is 1,
         or 10 for D5, which tells the nuisance's directions but not its size. It is
         lower for a D1 that overlaps the signal.
-    encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
-        The network before the linear head. A module is copied.
+    encoder : {"mlp", "cnn", "linear"}, torch.nn.Module or Pretrained, default="mlp"
+        The network before the linear head. A module is copied. With `Pretrained`, X
+        holds texts, images or sound; see :doc:`/guide/pretrained`.
     penalty_on : {"output", "layers"}, default="output"
         "layers" adds the mean over hidden layers of the same penalty, each relative
         to the layer's mean squared activation.
@@ -108,6 +109,8 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         "validation_loss".
     n_iter_ : int
         The number of epochs that were run.
+    pretrained_ : Pretrained
+        With a pretrained model, the transformer that gives its features.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)

@@ -54,9 +54,10 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         or 10 where Sigma tells the nuisance's directions but not its size: for D5,
         and for D4 from the shift of the mean alone. It is lower for a D1 that overlaps
         the signal. For a D2 of unknown size it is 0.003, and 0 in closed form.
-    encoder : {"mlp", "cnn", "linear"} or torch.nn.Module, default="mlp"
+    encoder : {"mlp", "cnn", "linear"}, torch.nn.Module or Pretrained, default="mlp"
         The network before the linear head. A module is copied. "linear" is solved in
-        closed form, for at most 8,192 columns or rows.
+        closed form, for at most 8,192 columns or rows. With `Pretrained`, X holds
+        texts, images or sound; see :doc:`/guide/pretrained`.
     penalty_on : {"output", "layers"}, default="output"
         "layers" adds the mean over hidden layers of the same penalty, each relative
         to the layer's mean squared activation.
@@ -126,6 +127,8 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         "validation_loss".
     n_iter_ : int
         The number of epochs that were run.
+    pretrained_ : Pretrained
+        With a pretrained model, the transformer that gives its features.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)

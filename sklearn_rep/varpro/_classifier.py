@@ -38,10 +38,11 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
 
     Parameters
     ----------
-    basis : callable, torch.nn.Module or None, default=None
+    basis : callable, torch.nn.Module, Pretrained or None, default=None
         A module, whose trainable parameters are theta, or a function ``basis(X,
         theta)`` of float64 tensors. None is a learned kernel for tables, spectra and
-        word counts, blended with the linear model.
+        word counts, blended with the linear model. With `Pretrained`, X holds texts,
+        images or sound; see :doc:`/guide/pretrained`.
     theta0 : array-like, dict of array-like or None, default=None
         The start, which only a function needs.
     constraint : ConstraintSet, dict of ConstraintSet or None, default=None
@@ -102,6 +103,8 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         The number of steps from the best start.
     history_ : dict of ndarray of shape (`n_iter_` + 1,)
         The "loss", "penalty" and "gap" at the start and after each step.
+    pretrained_ : Pretrained
+        With a pretrained model, the transformer that gives its features.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str

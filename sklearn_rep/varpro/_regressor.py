@@ -49,12 +49,13 @@ class CRVarProRegressor(ProfilingRegressor):
 
     Parameters
     ----------
-    basis : callable, torch.nn.Module or None, default=None
+    basis : callable, torch.nn.Module, Pretrained or None, default=None
         A function ``basis(X, theta)`` of float64 tensors that returns a matrix with a
         row for each row of X; a built-in one, such as
         :class:`~sklearn_rep.varpro.Exponentials`, or a sum of such; or a module, whose
         trainable parameters are theta. None is a learned kernel for tables, spectra and
-        word counts, blended with the linear model.
+        word counts, blended with the linear model. With `Pretrained`, X holds texts,
+        images or sound; see :doc:`/guide/pretrained`.
     theta0 : array-like, dict of array-like or None, default=None
         The start, which only a function needs. For a built-in basis a dict may give
         only some blocks. With ``share_theta=False``, a block of shape
@@ -171,6 +172,8 @@ class CRVarProRegressor(ProfilingRegressor):
         At the start and after each step: the "loss", the "penalty" in it, and the
         Frank-Wolfe "gap", which for free parameters is the norm of the gradient. With
         ``share_theta=False``, only the last "loss", summed over the converged curves.
+    pretrained_ : Pretrained
+        With a pretrained model, the transformer that gives its features.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str

@@ -95,7 +95,7 @@ def fit_table(
     if table.width == 0:
         raise ValueError(
             "X has no column to learn from: each is empty, or holds text that no two "
-            "rows share. For free text, put TfidfVectorizer in front."
+            "rows share. For free text, put Pretrained or TfidfVectorizer in front."
         )
     if units is not None:
         added = np.full(table.width - len(units), numbers.flag)

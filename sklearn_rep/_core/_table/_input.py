@@ -91,8 +91,7 @@ def _validate_frame(
     if stand_in.ndim != 2:
         raise ValueError(
             f"X holds text and has the shape {cells.shape}, but a 2D array or a frame "
-            "is expected. For free text, use Pretrained, or put TfidfVectorizer in "
-            "front."
+            "is expected. For free text, use Pretrained or TfidfVectorizer."
         )
     options |= {"estimator": estimator, "ensure_all_finite": False}
     has_y = not (isinstance(y, str) and y == "no_validation")

@@ -138,6 +138,9 @@ class D3Augmentation(SigmaTaskEstimator):
 
         Inside a PMH model a function sees the numbers of X in their own units, with
         missing cells filled. A column of text is 0 there, and cannot be changed.
+        With `Pretrained` it changes the model's input. For texts it is then
+        ``f(texts)`` or ``f(texts, rng)``, and the names are "typos" and "case". For
+        sound they are "noise" and "speed".
     input_shape : tuple of (channels, height, width), default=None
         The shape of the images, for "lighting" and "shift". Inside a PMH model it
         defaults to the model's.

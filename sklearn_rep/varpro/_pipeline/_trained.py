@@ -29,10 +29,16 @@ from ._module import ModulePipeline
 def sparing(settings: Settings, data: Data, device: torch.device) -> Settings:
     """Choose the open `alpha` and `max_iter` of a trained module.
 
-    A start, a constraint, a number of steps or a query set asks for training.
+    A start, a constraint, a tie, a number of steps or a query set asks for training.
     """
-    asked = settings.theta0, settings.constraint, settings.max_iter, settings.offset
+    asked: Any = (
+        settings.theta0,
+        settings.constraint,
+        settings.max_iter,
+        settings.offset,
+    )
     module = settings.basis
+    asked += settings.fixed, settings.tied
     is_open = all(value is None for value in asked) and not data.upper.any()
     if not (
         is_open and isinstance(module, nn.Module) and would_lose_by_training(module)
