@@ -5,6 +5,7 @@ Run ``python -m benchmarks.backbone``. It downloads ``timm/resnet18.a1_in1k``.
 
 import numpy as np
 import torch
+from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.linear_model import RidgeClassifierCV
 from sklearn.pipeline import make_pipeline
@@ -75,10 +76,8 @@ def cifar():
         rep.KernelVICRegEmbedder(),
         rep.DDCLClusterer(10),
     ):
-        accuracy, seconds = tuned(model, X, y, learning_rate=1e-3, **as_encoder(SIDE))
-        kept = tuned(model, X, y, learning_rate=1e-4, **as_encoder(SIDE, True))[0]
-        row = {"accuracy": accuracy, "s": seconds, "BatchNorm frozen": kept}
-        rows.append({"model": type(model).__name__} | row)
+        accuracy, seconds = tuned(model, X, y, **as_encoder(SIDE))
+        rows.append({"model": type(model).__name__, "accuracy": accuracy, "s": seconds})
         print(rows[-1], flush=True)
     table(rows)
 
@@ -88,6 +87,7 @@ def last_stage():
     data = load("cifar10_5k")
     X, y = data["X"][:1000], data["y"][:1000]
     settings = as_encoder(SIDE, True) | {"learning_rate": 1e-4, "random_state": 0}
+    settings["warm_start"] = True  # or else the unsupervised ones would not tune
     settings["encoder"][:-3].requires_grad_(False)
     rows = []
     for model in (
@@ -98,8 +98,8 @@ def last_stage():
     ):
         row = {"model": type(model).__name__}
         for n in (1, 10):
-            model.set_params(max_epochs=n, **settings)
-            row[f"{n} epoch(s), s"] = timed(model.fit, X, y)[1]
+            new = clone(model).set_params(max_epochs=n, **settings)
+            row[f"{n} epoch(s), s"] = timed(new.fit, X, y)[1]
         rows.append(row)
     table(rows)
 

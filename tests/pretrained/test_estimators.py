@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import scale
+from sklearn.utils import estimator_html_repr
 
 import sklearn_rep as rep
 from sklearn_rep import Pretrained
@@ -71,6 +72,9 @@ def test_without_tuning_it_is_the_fit_on_features_that_are_computed_once(
     assert model.score(X, y) == pytest.approx(plain.score(features, y))
     assert len(model.get_feature_names_out(["note"])) == model.transform(X).shape[1]
     assert not hasattr(model, "n_features_in_")
+    assert "pretrained_" in dir(model)
+    assert "Pretrained" in estimator_html_repr(model)
+    assert "tuned_" in dir(model.pretrained_)
 
 
 @over(ESTIMATORS, lambda estimator: hasattr(estimator, "input_shape"))
@@ -216,6 +220,8 @@ def test_a_warm_start_keeps_the_model_and_another_encoder_drops_it(text_model):
     model = behind(Pretrained(text_model), PMH, warm_start=True, max_epochs=2)
     first = model.fit(X, y).pretrained_
     assert (model.fit(X, y).pretrained_, model.n_iter_) == (first, 4)
+    with pytest.raises(ValueError, match="cannot continue"):
+        model.set_params(encoder=Pretrained("owner/another")).fit(X, y)
     model.set_params(encoder="mlp").fit(np.eye(60), y)
     assert (hasattr(model, "pretrained_"), model.n_iter_) == (False, 2)
 

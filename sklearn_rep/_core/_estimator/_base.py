@@ -71,7 +71,8 @@ class Estimator(Saved):
     @property
     def _table(self) -> Table:
         """The fitted map from X to the matrix that the method works on."""
-        assert self._table_ is not None
+        if self._table_ is None:  # `dir` and the HTML repr ask for every attribute.
+            raise AttributeError(f"This {type(self).__name__} has no fitted table.")
         return Table.of(self._table_)
 
     def _treatment(self) -> Treatment:

@@ -10,6 +10,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.preprocessing import scale
 
 from .._data._validation import class_factors, encode_classes
+from .._network._design import changed_network
 from .._pretrained._backbone import Backbone
 from .._pretrained._tuning import Change, Examples, Tuned, tune
 from .._random import Random
@@ -83,6 +84,8 @@ class TakesPretrained(Estimator):
         X = arguments.pop("X")
         earlier = fitted_state(self) if hasattr(self, "pretrained_") else {}
         model = earlier.get("pretrained_")
+        if model and (model.model, model.revision) != (given.model, given.revision):
+            raise changed_network()
         model = model or self._own_copy(given).fit(X).set_params(device=given.device)
         inputs, backbone = model._checked(X), model._backbone(self.device)
         random = Random(self.random_state, backbone.device)

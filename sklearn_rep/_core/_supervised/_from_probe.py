@@ -55,9 +55,10 @@ class FrozenModule:
 
     @property
     def can_be_beaten(self) -> bool:
-        """Whether there are held-out rows enough to show a gain."""
+        """Whether the module can train, and enough rows are held out to show a gain."""
         units = self.objective.task.units[self.split.held_out]
-        return len(np.unique(units)) >= FEWEST_UNITS
+        can_train = any(p.requires_grad for p in self.trunk.parameters())
+        return can_train and len(np.unique(units)) >= FEWEST_UNITS
 
     def is_beaten(self) -> bool:
         """Tell whether the module's present features do better on held-out rows."""
