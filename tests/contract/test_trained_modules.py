@@ -114,6 +114,7 @@ def test_without_labels_only_a_warm_start_trains_it(trained):
     assert np.abs(model.transform(X) - features).max() > 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "wrap",
     [

@@ -55,7 +55,7 @@ def test_kernel_vicreg_passes_the_frozen_features_on(text_model):
         Pretrained(text_model), ESTIMATORS["KernelVICRegEmbedder"], **settings
     )
     passed, frozen = model.fit_transform(X)[:, -16:], model.pretrained_.transform(X)
-    assert_allclose(scale(passed), scale(frozen.astype(float)), atol=1e-3)
+    assert_allclose(scale(passed.astype(float)), scale(frozen.astype(float)), atol=1e-3)
 
 
 @over(ESTIMATORS)
@@ -111,6 +111,7 @@ def test_tuning_is_dropped_where_the_labels_are_noise(text_model):
     assert_same(outputs(tried, X), outputs(frozen, X))
 
 
+@pytest.mark.slow
 def test_auto_does_not_start_a_tuning_that_it_cannot_afford(text_model, monkeypatch):
     monkeypatch.setattr("sklearn_rep._core._pretrained._tuning._MAX_WORK", 1e6)
     for tune in ("auto", True):
@@ -282,6 +283,7 @@ def test_a_wrong_augmentation_is_named_before_the_model_runs(
     assert passes == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sigma", ["D1", "D4", "D7"])
 def test_sigma_and_the_arms_are_about_the_features(text_model, sigma):
     X, y = tiny.texts(30)
