@@ -242,7 +242,10 @@ def test_d3_makes_a_model_resist_a_change_of_text(text_model, function):
     changed = with_suffix(new)
     assert robust.score(changed, truth) > plain.score(changed, truth) + 0.05
     assert robust.sigma_.augmentations == [function]
-    assert drift(robust, new) < drift(plain, new, robust.sigma_)
+    ours, theirs = (
+        drift(m, new, robust.sigma_, linearized=True) for m in (robust, plain)
+    )
+    assert ours < theirs
 
 
 @pytest.mark.parametrize(
