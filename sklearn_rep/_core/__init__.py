@@ -20,7 +20,7 @@ from ._data._images import RowsToImages, checked_image_shape
 from ._data._kmeans import kmeans, nearest_centre
 from ._data._labelled import Labelled, as_array
 from ._data._metric import METRICS, calls_for_cosine, graph_axes, metric_name
-from ._data._moments import column_moments
+from ._data._moments import column_moments, effective_rank
 from ._data._neighbors import nearest_neighbors
 from ._data._pairs import neighbor_pairs, same_row_pairs
 from ._data._preprocessor import Preprocessor, ScalingLayer
@@ -100,7 +100,7 @@ from ._random import Random
 from ._sklearn import HasMethods, Interval, StrOptions, validate_params
 from ._supervised._objective import Judged, SupervisedObjective
 from ._supervised._plan import Plan, auto_rate
-from ._supervised._probe import has_gained
+from ._supervised._probe import FEWEST_UNITS, has_gained
 from ._supervised._ridge import LinearPenalty
 from ._supervised._task import Split, Task
 from ._table._cells import row_keys

@@ -17,7 +17,6 @@ from ._kernels import KernelFunction
 from ._loss import LOSS_CONSTRAINTS, KernelVICRegLoss, name_loss_weights
 from ._objective import TwoViews
 from ._quality import (
-    effective_rank,
     singular_values,
     warn_of_collapse,
 )
@@ -361,7 +360,7 @@ class KernelVICRegEmbedder(
             self._balance(sample, n_learned)
         features = self._encode(sample)
         spectrum = singular_values(features)
-        self.effective_rank_ = effective_rank(spectrum)
+        self.effective_rank_ = _core.effective_rank(spectrum)
         if self._has_shortcut:  # the inputs would hide a collapse
             spectrum = singular_values(features[:, :n_learned])
         warn_of_collapse(spectrum, n_learned, sample, rows.preprocessor)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from .. import _core
-from .._core import warn
+from .._core import effective_rank, warn
 from ..exceptions import ConvergenceWarning
 
 # Features that use this many directions are more than a line, whatever X is.
@@ -25,13 +24,6 @@ def singular_values(embedding: np.ndarray) -> np.ndarray:
     centred = embedding - embedding.mean(axis=0)
     values = np.linalg.svd(centred, compute_uv=False) / np.sqrt(len(centred))
     return np.where(values > _ROUNDING * np.abs(embedding).max(), values, 0.0)
-
-
-def effective_rank(values: np.ndarray) -> float:
-    """Return exp(entropy) of singular values (Roy and Vetterli, 2007); 0 for none."""
-    if not values.any():
-        return 0.0
-    return float(np.exp(special.entr(values / values.sum()).sum()))
 
 
 def warn_of_collapse(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from ._chunks import dense_chunks, sparse_chunks
 
@@ -61,3 +61,10 @@ def _sparse_moments(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray
     # Beside a large mean, a weight that rounding has left would pass for variance.
     on_zeros[on_zeros < _MAX_ROUNDED_TERMS * np.finfo(np.float64).eps * total] = 0
     return mean, (stored + on_zeros * mean**2) / total
+
+
+def effective_rank(values: np.ndarray) -> float:
+    """Return exp(entropy) of singular values (Roy and Vetterli, 2007); 0 for none."""
+    if not values.any():
+        return 0.0
+    return float(np.exp(special.entr(values / values.sum()).sum()))

@@ -121,6 +121,12 @@ def shuffled_batches(n_rows: int, batch_size: int, random: Random) -> Iterator[T
         yield from random.permutation(n_rows).tensor_split(n_batches)
 
 
+def shuffled_among(rows: np.ndarray, size: int, random: Random) -> Iterator[Tensor]:
+    """Return endless shuffled batches of only these row indices."""
+    index = to_tensor(rows, CPU, torch.int64)
+    return (index[batch] for batch in shuffled_batches(len(rows), size, random))
+
+
 def in_batches(rows: np.ndarray, batch_size: int) -> tuple[Tensor, ...]:
     """Return these row indices on the host, in order."""
     return to_tensor(rows, CPU, torch.int64).split(batch_size)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from .._data._blocks import read_ahead
 from .._data._chunks import as_float64, by_chunks, most_rows, stored_width
-from .._data._rows import in_batches, shuffled_batches
+from .._data._rows import in_batches, shuffled_among
 from .._network._building import linear_with
 from .._network._design import Layers
 from .._network._members import BesideLinear
@@ -31,7 +31,6 @@ from .._supervised._objective import SupervisedObjective
 from .._supervised._plan import Plan, auto_rate
 from .._supervised._ridge import LinearPenalty, RidgePath
 from .._supervised._task import Split, Task
-from .._tensors import CPU, to_tensor
 from .._training._callbacks import check_callbacks
 from .._training._phase import HeldOut, Phase, Schedule
 from ._neural import NeuralEstimator
@@ -168,7 +167,7 @@ class SupervisedEstimator(NeuralEstimator):
 
         def phase(among: np.ndarray, schedule: Schedule, **options: Any) -> Phase:
             size = schedule.batch_size
-            drawn = batches(among, size) if batches else _shuffled(among, size, random)
+            drawn = (batches or partial(shuffled_among, random=random))(among, size)
             drawn = read_ahead(rows.source, drawn, schedule.n_steps)
             decay = plan.decay(rate, self._kind)
             return Phase(objective, drawn, schedule, rate, decay, **options)
@@ -259,8 +258,3 @@ def _margins(n_units: int, is_penalised: bool) -> tuple[float, float]:
     if is_penalised:
         return _TOLERANCE, _SLACK / n_units**0.5
     return max(_TOLERANCE, 2 * _SLACK / n_units), _SLACK / n_units
-
-
-def _shuffled(rows: np.ndarray, size: int, random: Random) -> Iterator[Tensor]:
-    index = to_tensor(rows, CPU, torch.int64)
-    return (index[batch] for batch in shuffled_batches(len(rows), size, random))

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import entr
 from torch import Tensor, nn
 
 from .._data._chunks import as_float64
+from .._data._moments import effective_rank
 from .._data._preprocessor import Preprocessor
 from .._random import Random
 from .._tensors import to_numpy, to_tensor
@@ -79,8 +79,7 @@ def _directions(features: Tensor) -> float:
     centred = to_numpy((features - features.mean(dim=0)).double())
     if not (np.isfinite(centred).all() and centred.any()):
         return 0.0
-    variances = np.linalg.svd(centred, compute_uv=False) ** 2
-    return float(np.exp(entr(variances / variances.sum()).sum()))
+    return effective_rank(np.linalg.svd(centred, compute_uv=False) ** 2)
 
 
 def hold_statistics(module: nn.Module) -> None:

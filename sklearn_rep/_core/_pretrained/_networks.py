@@ -88,9 +88,8 @@ class TextNetwork(Network):
         self.max_length, self.is_lower, self.modes = max_length, is_lower, modes
         self.tail = tail
         processor.truncation_side = "right"
-        self._tokens(
-            [""]
-        )  # The first call sets the tokenizer up, which threads cannot.
+        # The first call sets the tokenizer up, which threads cannot.
+        self._tokens([""])
 
     def _tokens(self, texts: Any) -> list[list[int]]:
         cut = [text[: _CHARACTERS_PER_TOKEN * self.max_length] for text in texts]

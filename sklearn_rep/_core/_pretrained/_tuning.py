@@ -11,12 +11,12 @@ from sklearn.preprocessing import normalize
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from .._data._rows import count_batches, shuffled_batches
+from .._data._rows import count_batches, shuffled_among
 from .._network._building import linear_with
 from .._random import Random
 from .._supervised._probe import FEWEST_UNITS, has_gained, probe_losses
 from .._supervised._task import Split, Task
-from .._tensors import CPU, to_tensor
+from .._tensors import to_tensor
 from .._training._loop import Trainer
 from .._training._phase import Objective, Phase, Schedule, weighted_mean
 from ._backbone import Backbone
@@ -186,8 +186,7 @@ def tune(
         return None
     head = _first_head(features[training], task.of_rows(training))
     objective = _Objective(backbone, examples, head, random)
-    index = to_tensor(training, CPU, torch.int64)
-    batches = (index[b] for b in shuffled_batches(len(index), _BATCH_SIZE, random))
+    batches = shuffled_among(training, _BATCH_SIZE, random)
     files = train(backbone, objective, batches, n_steps, examples, task.weights)
     if has_gained(
         before, losses(files), task.row_weights[held_out], task.units[held_out]

@@ -60,8 +60,7 @@ def weighed(
 ) -> Blend:
     """Give the two models the factors that suit the held-out rows."""
     task, rows, blend = objective.task, split.held_out, plain_blend(baseline)
-    n_units = len(np.unique(task.units[rows]))
-    evidence = Evidence(task, rows, baseline, n_units, doubt(len(rows)))
+    evidence = Evidence.held_out(task, rows, baseline)
     network = _judged(objective, rows, batch_size)
     if linear is None:
         return blend | {"gain": best_gains(network, None, evidence)[0]}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_softmax
 
+from ._objective import doubt
 from ._task import Task
 
 # The search takes steps of these sizes, in the logit of the linear model's share and in
@@ -36,6 +37,12 @@ class Evidence(NamedTuple):
     baseline: np.ndarray
     n_units: int
     doubt: float
+
+    @classmethod
+    def held_out(cls, task: Task, rows: np.ndarray, baseline: np.ndarray) -> "Evidence":
+        """Return that of rows which a model has not seen."""
+        n_units = len(np.unique(task.units[rows]))
+        return cls(task, rows, baseline, n_units, doubt(len(rows)))
 
     def cost(self) -> Callable[[np.ndarray, float], float]:
         """Return minus the log-likelihood, as a function of outputs and a penalty."""

@@ -10,7 +10,6 @@ from scipy.special import log_softmax
 from .._data._rows import Rows
 from .._random import Random
 from ._gains import Candidate, Evidence, best_gains
-from ._objective import doubt
 from ._ridge import LinearModel, RidgePath
 from ._task import Split, Task
 
@@ -55,22 +54,17 @@ def _as_logits(
         (relative[:, None] * (identity - priors), relative, 0 * priors),
     ):
         scores = outputs @ mixing.T + shift
-        evidence = _evidence(task, rows, baseline)
+        evidence = Evidence.held_out(task, rows, baseline)
         gain = best_gains(Candidate(scores), None, evidence)[0]
         cost = evidence.cost()(gain * scores, 0.0)
         found.append((cost, gain * mixing, gain * shift + baseline - task.baseline))
     return found[int(found[1][0] + _LEAD < found[0][0])][1:]
 
 
-def _evidence(task: Task, rows: np.ndarray, baseline: np.ndarray) -> Evidence:
-    n_units = len(np.unique(task.units[rows]))
-    return Evidence(task, rows, baseline, n_units, doubt(len(rows)))
-
-
 def sharpness(logits: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> float:
     """Return the factor that calibrates a classifier's logits of held-out rows."""
     rows, n_classes = np.arange(len(codes)), logits.shape[1]
-    evidence = _evidence(
+    evidence = Evidence.held_out(
         Task(codes, n_classes, weights, rows), rows, np.zeros(n_classes)
     )
     return best_gains(Candidate(logits), None, evidence)[0]

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from ..._core import (
+    FEWEST_UNITS,
     Random,
     as_float64,
     batch_rows,
@@ -50,7 +51,7 @@ def sparing(settings: Settings, data: Data, device: torch.device) -> Settings:
     if settings.alpha is None and len(frozen) > 1:
         settings = replace(settings, alpha=ridge_of(frozen, data.y, weights).alpha_)
     is_out = a_fifth(data, random.numpy)
-    if is_out.any() and basis.start():
+    if is_out.sum() >= FEWEST_UNITS and basis.start():  # or it could show no gain
         trial = ModulePipeline(settings, data.take(np.flatnonzero(~is_out)), device)
         theta = trial.layout.unflatten(trial.run(0).theta[0])
         losses = []
