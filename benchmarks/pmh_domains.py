@@ -6,19 +6,18 @@ Run ``python -m benchmarks.pmh_domains [case ...]``. Figures are means over thre
 import itertools
 import warnings
 
-import harmonypy
 import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_diabetes, load_iris, load_wine
-from sklearn.decomposition import PCA
-from sklearn.metrics import r2_score, root_mean_squared_error
+from sklearn.metrics import accuracy_score, r2_score, root_mean_squared_error
 from sklearn.model_selection import train_test_split
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler, normalize
 
-from sklearn_rep import D4DomainShift, PMHRobustClassifier, PMHRobustRegressor
+from sklearn_rep import PMHRobustClassifier, PMHRobustRegressor
 from sklearn_rep.pmh import NuisanceAdapter
 
-from ._common import load, main
+from ._common import DATA, load, main, table
 from ._pmh import (
     SEEDS,
     Results,
@@ -118,38 +117,12 @@ def unlabelled():
 
 
 def cells():
-    """D4 between three protocols: as a classifier, and in front of 10 neighbours."""
+    """D4 in the classifier, from each of three protocols to each other."""
     results = Results()
     for move, X, y, X_new, y_new in moves("pbmc_3protocols"):
         _adapt(results, move, X, y, X_new, y_new)
     for figures in results.values():
         figures["mean"] = np.concatenate(list(figures.values()))
-    results.show()
-
-    X_all, y_all, domain = _with_domains("pbmc_3protocols")
-    results = Results()
-    for seed, (old, new) in itertools.product(
-        SEEDS, itertools.permutations(np.unique(domain), 2)
-    ):
-        scores = PCA(30, random_state=seed).fit_transform(
-            StandardScaler().fit_transform(X_all)
-        )
-        y, y_new = y_all[domain == old], y_all[domain == new]
-        X, known, side = stacked(scores[domain == old], y, scores[domain == new])
-        harmony = harmonypy.run_harmony(
-            X, {"side": side.astype(str)}, "side", verbose=False, random_state=seed
-        )
-        corrected = {
-            "as they are": X,
-            "harmonypy": np.asarray(harmony.Z_corr),
-            "D4": D4DomainShift().fit_transform(X, known, sample_domain=side),
-            "D4, with no labels": D4DomainShift().fit_transform(X, sample_domain=side),
-        }
-        for name, Z in corrected.items():
-            neighbors = KNeighborsClassifier(10).fit(Z[side > 0], y)
-            results.add(name, accuracy=neighbors.score(Z[side < 0], y_new))
-        for name, model in linear_classifiers(X[side > 0], y).items():
-            results.add(name, accuracy=model.score(X[side < 0], y_new))
     results.show()
 
 
@@ -190,15 +163,57 @@ def cassava():
                     *labelled
                 ),
             }
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            models["D4, the year unlabelled"] = PMHRobustRegressor(
-                "D4", encoder="linear"
-            ).fit(X[seen], y[seen], np.where(test, -1, 0)[seen])
-        print(f"{new}: D4 warns:", *(str(w.message)[:90] for w in caught))
+        models["D4, the year unlabelled"] = PMHRobustRegressor(
+            "D4", encoder="linear"
+        ).fit(X[seen], y[seen], np.where(test, -1, 0)[seen])
         for name, model in models.items():
             error = root_mean_squared_error(y[test], model.predict(X[test]))
             results.add(name, **{str(new): error})
     results.show()
+
+
+def _sets_that_shift():
+    for name in ("crash_years", "wine_colour", "rice_villages"):
+        data = np.load(DATA / "suite" / f"shift_{name}.npz")
+        yield name, data["X"].astype(float), data["y"], data["domain"].astype(int)
+    data = load("nir_cassava_years")
+    yield "cassava", data["X"][:, ::3], data["y"].ravel(), data["year"].astype(int)
+
+
+def _scores_on(new, X, y, domain, model):
+    """Return the accuracy or RMSE on one domain, which no method has the labels of."""
+    metric = accuracy_score if is_classifier(model) else root_mean_squared_error
+    known = X, np.where(new, 0, y), np.where(new, -1, domain)
+    predicted = {
+        name: clone(model).set_params(strength=strength).fit(*known).predict(X[new])
+        for name, strength in (("plain", 0), ("PMH", "auto"))
+    }
+    scaled = StandardScaler().fit_transform(X)
+    for name, source, target in skada_features(scaled[~new], scaled[new]):
+        peer = clone(model).set_params(sigma="D2", strength=0).fit(source, y[~new])
+        predicted[name] = peer.predict(target(scaled[new]))
+    return {name: metric(y[new], found) for name, found in predicted.items()}
+
+
+def each_unlabelled():
+    """D4 with each domain unlabelled in turn: the mean, and the worst against plain."""
+    rows = []
+    for name, X, y, domain in _sets_that_shift():
+        models = {name: PMHRobustClassifier("D4", random_state=0)}
+        if len(np.unique(y)) > 2:
+            models = {
+                f"{name}, {encoder}": PMHRobustRegressor(
+                    "D4", encoder=encoder, random_state=0
+                )
+                for encoder in ("mlp", "linear")
+            }
+        for row, model in models.items():
+            masks = (domain == code for code in np.unique(domain))
+            found = pd.DataFrame(_scores_on(m, X, y, domain, model) for m in masks)
+            gains = found.PMH - found.plain
+            gains = gains if is_classifier(model) else -gains / found.plain
+            rows.append({"data": row, **found.mean(), "worst gain": gains.min()})
+    table(rows)
 
 
 def _sets_without_domains():
@@ -245,4 +260,4 @@ def clean():
 
 
 if __name__ == "__main__":
-    main(corn, unlabelled, cells, left_out, cassava, no_shift, clean)
+    main(corn, unlabelled, cells, left_out, cassava, each_unlabelled, no_shift, clean)

@@ -13,6 +13,7 @@ OLD_PATHS = {
     "deep_lda._network": "deep_lda",
     # Format 2.
     "_core._data._wild": "_core",
+    "pmh._sigma._domains": "pmh",
     # Format 1.
     "_core._networks": "_core",
     "_core._saving": "_core",

@@ -73,7 +73,7 @@ class BasisWarning(UserWarning):
 
 
 class NuisanceWarning(UserWarning):
-    """PMH cannot estimate the nuisance from these rows, or it overlaps the signal.
+    """PMH cannot estimate the nuisance from these rows, or cannot judge it.
 
     Examples
     --------

@@ -3,7 +3,7 @@
 from ._adapter import NuisanceAdapter
 from ._classifier import PMHRobustClassifier
 from ._data._splits import domain_splits
-from ._diagnostics import compare_arms, directional_drift, drift, tdi
+from ._diagnostics import batch_report, compare_arms, directional_drift, drift, tdi
 from ._regressor import PMHRobustRegressor
 from ._sigma import (
     D1Subspace,
@@ -34,6 +34,7 @@ __all__ = [
     "PMHRobustRegressor",
     "SigmaSum",
     "SigmaTaskEstimator",
+    "batch_report",
     "cap_penalty",
     "compare_arms",
     "directional_drift",

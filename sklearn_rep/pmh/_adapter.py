@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -31,9 +31,9 @@ from ._data._sample import (
     without_missing_targets,
     without_weightless,
 )
-from ._data._targets import Targets, checked_labels, labelled_score
+from ._data._targets import Targets, checked_labels, labelled_score, placeholders
 from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, inner_copy
-from ._sigma._erased import warn_if_erased
+from ._sigma._damping import Learner
 
 # The damped rows are dense, and the estimator may copy them several times. With a
 # sparse X, this many cells keep that within 4 GB.
@@ -50,7 +50,9 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
     .. math:: x \mapsto f\big(x (I + \mathrm{damping} \, \Sigma / v)^{-1/2}\big)
 
     Sigma is estimated on all rows, and f is trained on the labelled ones. In a plain
-    Pipeline, f would learn the placeholder labels of the unlabelled rows.
+    Pipeline, f would learn the placeholder labels of the unlabelled rows. Where
+    held-out rows clearly gain, an unlabelled row is trained on with the target of its
+    partner in `sample_group`.
 
     Parameters
     ----------
@@ -59,7 +61,8 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         adapter, not inside it, where it would undo the damping.
     sigma : SigmaTaskEstimator, str, array-like or list, default="D4"
         As for :class:`~sklearn_rep.PMHRobustClassifier`. Its `damping` sets how hard
-        the nuisance is damped.
+        the nuisance is damped. Where Sigma is estimated from the rows, "auto" tries up
+        to six settings in three folds, each with a fit on at most 2,000 rows.
     device : str, default="auto"
         The device of a `sigma` that has none of its own.
     random_state : int, RandomState instance or None, default=None
@@ -98,6 +101,7 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         "estimator": [HasMethods(["fit", "predict"])],
         "sigma": SIGMA_CONSTRAINT,
     }
+    _placeholders_: Sequence[Any] = ()
 
     def __init__(
         self,
@@ -131,8 +135,8 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets. Unlabelled rows may hold any placeholder.
         sample_domain : array-like of shape (n_samples,), default=None
-            An integer or a string for each row. A negative integer marks an
-            unlabelled row, whose y is never read.
+            An integer or a string for each row, or a column of them for each source
+            of change. A negative integer marks an unlabelled row, whose y is not read.
         sample_group : array-like of shape (n_samples,), default=None
             Rows with one value are the same thing measured again. A negative value
             means no partner.
@@ -149,9 +153,9 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         known = with_weights(known, sample_weight)
         labelled = known.require_labelled()
         labels = checked_labels(y, labelled, is_classifier(self), type(self).__name__)
-        if is_classifier(self):
-            encode_classes(labels)  # Refuse bad labels before Sigma is estimated.
-        else:
+        classes = encode_classes(labels)[0] if is_classifier(self) else None
+        self._placeholders_ = placeholders(y, labelled, classes)
+        if classes is None:
             X, labels, known = without_missing_targets(X, labels, known)
         X, labels, known = without_weightless(X, labels, known)
         labelled = known.labelled
@@ -165,14 +169,18 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         sigma = inner_copy(self.sigma, self, Random(self.random_state))
         sigma._warn_of_training_parameters()
         self.sigma_ = sigma._fit_for(self, X, targets, known)
+        assert targets is not None
+        data = Sample(X, targets, known)
+        learner = Learner(self.estimator, labels, labelled.rows(targets.values))
+        if sigma._choose_damping(data, learner):
+            _, targets, known = data.with_copies()
+            labelled = known.labelled
+            labels = learner.labels_of(labelled.rows(targets.values))
         weights = known.weights
         options = {} if weights is None else {"sample_weight": labelled.rows(weights)}
         self.estimator_ = clone(self.estimator).fit(
             sigma._damp(labelled.rows(X)), labels, **options
         )
-        if targets is not None and sigma._is_shift_of_mean_:
-            data = Sample(X, targets, known)
-            warn_if_erased(data, sigma._columns, self._applying("predict"))
         return self
 
     def _applying(self, method: str) -> Callable[[Any], np.ndarray]:
@@ -211,13 +219,14 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         sample_domain: Any = None,
         sample_group: Any = None,
     ) -> float:
-        """Return the accuracy or R^2 on the rows whose domain is not negative."""
+        """Return the accuracy or R^2 on the labelled rows, as a PMH model does."""
         return labelled_score(
             self.predict(X),
             y,
             sample_weight,
             sample_domain,
             is_classifier(self.estimator_),
+            self._placeholders_,
         )
 
     def __sklearn_tags__(self) -> Tags:

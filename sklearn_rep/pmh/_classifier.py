@@ -38,9 +38,10 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         positive semi-definite matrix in the units of X; or a list of estimators and
         names to add up. The default assumes only slight white noise.
     strength : float or "auto", default="auto"
-        The weight of the penalty; 0 is plain training. It has no units. "auto" is 1,
-        or 10 for D5, which tells the nuisance's directions but not its size. It is
-        lower for a D1 that overlaps the signal.
+        The weight of the penalty; 0 is plain training. It has no units. Where Sigma is
+        estimated from the rows, "auto" lets held-out rows choose the strength, at most
+        1, with Sigma's rank and shrinkage. For a nuisance that you state it is 1, or 10
+        for D5, which tells the directions but not the size.
     encoder : {"mlp", "cnn", "linear"}, torch.nn.Module or Pretrained, default="mlp"
         The network before the linear head. A module is copied. With `Pretrained`, X
         holds texts, images or sound; see :doc:`/guide/pretrained`.
@@ -104,6 +105,10 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         The fitted estimator of Sigma, also under a `control`.
     strength_ : float
         The strength used.
+    shrinkage_ : float
+        The share of Sigma that the penalty has spread over all directions.
+    rank_ : int
+        The number of Sigma's directions in the penalty.
     history_ : dict of str to ndarray
         By epoch, "loss" and its two terms, "task" and "penalty". Early stopping adds
         "validation_loss".

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -16,6 +16,7 @@ from torch import nn
 
 from .._core import (
     VALIDATION_FRACTION,
+    AddedLater,
     Backbone,
     Change,
     Encoded,
@@ -52,10 +53,11 @@ from ._data._sample import (
     without_missing_targets,
     without_weightless,
 )
-from ._data._targets import Targets, checked_labels, labelled_score
+from ._data._targets import Targets, checked_labels, labelled_score, placeholders
 from ._sigma._augmentation import D3Augmentation
 from ._sigma._choice import SIGMA_CONSTRAINT, HasSigma, as_estimator, inner_copy
 from ._sigma._on_features import change_of, of_features, with_augmentations_of
+from ._sigma._strength import Setting, chosen_setting
 from ._sigma._temporal import D6Temporal
 from ._training._nuisance import Nuisance
 from ._training._objective import Penalty, PMHObjective
@@ -90,6 +92,9 @@ class PMHModel(
         "warmup": [Interval(Real, 0, 1, closed="both")],
         "cap": [Interval(Real, 0, None, closed="neither"), None],
     }
+    _placeholders_: Sequence[Any] = ()
+    shrinkage_ = AddedLater()
+    rank_ = AddedLater()
 
     def __init__(
         self,
@@ -161,8 +166,8 @@ class PMHModel(
             The targets. Unlabelled rows may hold any placeholder. A row whose numeric
             target is a far run of nines, such as -9999, is left out.
         sample_domain : array-like of shape (n_samples,), default=None
-            An integer or a string for each row. A negative integer marks an
-            unlabelled row, whose y is never read.
+            An integer or a string for each row, or a column of them for each source
+            of change. A negative integer marks an unlabelled row, whose y is not read.
         sample_group : array-like of shape (n_samples,), default=None
             Rows with one value are the same thing measured again. A negative value
             means no partner. They are held out together.
@@ -178,21 +183,30 @@ class PMHModel(
             forget(self)
         X = check_fit_input(self, X)
         known = Metadata.checked(sample_domain, sample_group, X.shape[0])
-        data, training = self._read(X, y, with_weights(known, sample_weight))
-        X, targets, task = training.X, training.targets, training.task(self._n_outputs)
+        data, training, factors = self._read(X, y, with_weights(known, sample_weight))
+        classes = getattr(self, "classes_", None)
+        self._placeholders_ = placeholders(y, known.labelled, classes)
 
-        random = self._random(X)
+        random = self._random(training.X)
         # With draws of its own, so that all arms share their start and their batches.
         noise = Random(random.seed(), random.device)
         self.sigma_ = inner_copy(self.sigma, self, noise)._fit_for(self, *data)
         self.sigma_._warn_of_unused("inside a PMH model", ["damping"])
         matched = self._matched(self.sigma_, data, noise)
+        setting = self._setting(data, matched)
+        matched = setting.applied(matched)
         self.strength_ = float(
             matched.strength if self.strength == "auto" else self.strength
         )
+        self.shrinkage_ = setting.shrinkage
+        self.rank_ = len(matched.without_changes().factor)
+        if setting.has_copies and self.control is None:
+            data = data.with_copies()
+            training = observed(data.labelled(), factors)
+        X, targets, task = training.X, training.targets, training.task(self._n_outputs)
 
         blur = None
-        if not self.sigma_._is_guess_:
+        if self.strength_ and not self.sigma_._is_guess_:
             blur = (
                 matched.without_changes().times(1 / self.sigma_._columns.gains).blur()
             )
@@ -203,8 +217,17 @@ class PMHModel(
         self._minimise(rows, encoder, training, data, nuisance, random, noise)
         return self
 
-    def _read(self, X: Any, y: Any, known: Metadata) -> tuple[Sample, Sample]:
-        """Validate y; return the rows of the matrix for Sigma, and those to train on.
+    def _setting(self, data: Sample, matched: Nuisance) -> Setting:
+        """Return what ``strength="auto"`` makes of Sigma."""
+        is_open = self.strength == "auto" and self.sigma_._is_open(data.known)
+        if np.any(matched.epsilon) or not is_open:  # An adversary follows the model.
+            return Setting()
+        rng = Random(0).numpy  # All arms, and all seeds, choose alike.
+        is_linear = self.encoder == "linear"
+        return chosen_setting(self.sigma_, data, matched, is_linear, rng)
+
+    def _read(self, X: Any, y: Any, known: Metadata) -> tuple[Sample, Sample, Any]:
+        """Validate y; return the rows for Sigma, those to train on, and class weights.
 
         Copies are merged into weights, unless Sigma needs each row's metadata or place.
         """
@@ -219,14 +242,12 @@ class PMHModel(
         targets = Targets(values, are_classes)
         X, known = labelled_table_matrix(self, X, known, Target.of(*targets))
         data = Sample(X, targets.spread(known.labelled), known)
-        training = observed(
-            data.labelled(), None if factors is None else factors[values]
-        )
+        training = observed(data.labelled(), factors)
         terms = as_estimator(self.sigma)._with_terms()
         has_metadata = known.domain is not None or known.group is not None
         if has_metadata or any(isinstance(term, D6Temporal) for term in terms):
-            return data, training
-        return training, training
+            return data, training, factors
+        return training, training, factors
 
     def _labels(self, n_rows: int, arguments: dict[str, Any]) -> Labels:
         domain, group = map(arguments.get, METADATA)
@@ -363,14 +384,14 @@ class PMHModel(
         """Tell whether held-out rows show what a penalised linear model is worth.
 
         It cannot follow changes that differ by row. A Sigma that ties the rows gives it
-        their labels. And it relies on weak directions, in which an unlabelled domain
-        may differ unseen, unless there are pairs.
+        their labels, unless those are held out together. And it relies on weak
+        directions, in which an unlabelled domain may differ unseen but for pairs.
         """
         known = data.known
         is_unseen = len(known.labelled) < known.labelled.n_rows and known.group is None
-        return not (
-            nuisance.changes or is_unseen or self.sigma_._ties_rows(data.X, known)
-        )
+        is_within_groups = known.group is not None and self.sigma_._is_from_rows(known)
+        ties = not is_within_groups and self.sigma_._ties_rows(data.X, known)
+        return not (nuisance.changes or is_unseen or ties)
 
     def _head(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the weights and bias from features to logits or predictions."""
@@ -489,7 +510,9 @@ class PMHModel(
         sample_weight : array-like of shape (n_samples,), default=None
             Their weights.
         sample_domain : array-like of shape (n_samples,), default=None
-            Rows with a negative domain are left out.
+            Rows with a negative domain are left out. By default, those are left out
+            whose y is the placeholder that `fit` saw: for a classifier any one label
+            that is no class, and for a regressor NaN.
         sample_group : array-like of shape (n_samples,), default=None
             Not used; accepted so that searches can pass what `fit` takes.
 
@@ -499,6 +522,5 @@ class PMHModel(
             Higher is better.
         """
         predicted = self.predict(X)  # type: ignore[attr-defined]
-        return labelled_score(
-            predicted, y, sample_weight, sample_domain, is_classifier(self)
-        )
+        kind = is_classifier(self), self._placeholders_
+        return labelled_score(predicted, y, sample_weight, sample_domain, *kind)

@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin, clone
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from torch import nn
 
 from .._core import (
@@ -25,7 +25,7 @@ from ._data._metadata import Metadata
 from ._data._sample import Sample
 from ._data._splits import trial_splits
 from ._model import BATCH_SIZE, HIDDEN_LAYER_SIZES, WARMUP, PMHModel
-from ._sigma._erased import warn_if_erased
+from ._sigma._trials import refitted
 from ._training import _closed_form
 from ._training._nuisance import Nuisance
 
@@ -50,10 +50,11 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         positive semi-definite matrix in the units of X; or a list of estimators and
         names to add up. The default assumes only slight white noise.
     strength : float or "auto", default="auto"
-        The weight of the penalty; 0 is plain training. It has no units. "auto" is 1,
-        or 10 where Sigma tells the nuisance's directions but not its size: for D5,
-        and for D4 from the shift of the mean alone. It is lower for a D1 that overlaps
-        the signal. For a D2 of unknown size it is 0.003, and 0 in closed form.
+        The weight of the penalty; 0 is plain training. It has no units. Where Sigma is
+        estimated from the rows, "auto" lets held-out rows choose the strength, at most
+        1, with Sigma's rank and shrinkage. For a nuisance that you state it is 1, or 10
+        for D5, which tells the directions but not the size. For a D2 of unknown size it
+        is 0.003, and 0 in closed form.
     encoder : {"mlp", "cnn", "linear"}, torch.nn.Module or Pretrained, default="mlp"
         The network before the linear head. A module is copied. "linear" is solved in
         closed form, for at most 8,192 columns or rows. With `Pretrained`, X holds
@@ -122,6 +123,10 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         The fitted estimator of Sigma, also under a `control`.
     strength_ : float
         The strength used.
+    shrinkage_ : float
+        The share of Sigma that the penalty has spread over all directions.
+    rank_ : int
+        The number of Sigma's directions in the penalty.
     history_ : dict of str to ndarray
         By epoch, "loss" and its two terms, "task" and "penalty". Early stopping adds
         "validation_loss".
@@ -221,11 +226,11 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         ramp = ["warmup", "cap"] if self.strength != 0 else []  # or named already
         yield "with encoder='linear', which is solved in closed form", steps + ramp
 
-    def _read(self, X: Any, y: Any, known: Metadata) -> tuple[Sample, Sample]:
-        data, training = super()._read(X, y, known)
+    def _read(self, X: Any, y: Any, known: Metadata) -> tuple[Sample, Sample, Any]:
+        data, training, factors = super()._read(X, y, known)
         if self.encoder == "linear":
             _closed_form.check_size(*training.X.shape)
-        return data, training
+        return data, training, factors
 
     def _fit_targets(
         self, y: np.ndarray, weights: np.ndarray
@@ -273,8 +278,6 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
             self._solve(rows, training, data, nuisance, noise)
         else:
             super()._minimise(rows, encoder, training, data, nuisance, random, noise)
-        if self.sigma_._is_shift_of_mean_ and self.strength_ and self.control is None:
-            warn_if_erased(data, self.sigma_._columns, self._outputs, self._y_scale_)
 
     def _solve(
         self,
@@ -306,14 +309,10 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         judged, weights = _judged(data), data.known.row_weights
         for train, test in trial_splits(data.known):
             part = data.of_rows(train)
-            sigma = clone(self.sigma_)
-            sigma._is_trial = True
-            try:
-                sigma._fit_for(self, *part)
-            except ValueError:  # The rows that are left lack what Sigma needs.
+            if (sigma := refitted(self.sigma_, part)) is None:
                 continue
             X, targets, _ = part.labelled()
-            matched = self._matched(sigma, part, noise)
+            matched = self._matched(sigma, part, noise).leading(self.rank_)
             nuisance = self._of_arm(sigma, matched, X, targets, noise)
             own = part.known.labelled.rows(weights[train])
             offset, centre = (column_moments(a, own)[0] for a in (X, targets.values))

@@ -1,7 +1,6 @@
 """Between domains, PMH gains where something shifts, and costs nothing elsewhere."""
 
 import itertools
-import warnings
 
 import numpy as np
 import pytest
@@ -128,23 +127,37 @@ def moved_regression(direction):
     "model",
     [
         PMHRobustRegressor("D4", encoder="linear"),
-        PMHRobustRegressor("D4", max_epochs=40, random_state=0),
-        NuisanceAdapter(ridge(), ["D4", D2Isotropic(0)]),
+        PMHRobustRegressor("D4", encoder="linear", strength=10),
+        PMHRobustRegressor("D4", max_epochs=30, random_state=0),
+        NuisanceAdapter(ridge(), "D4"),
+        NuisanceAdapter(ridge(), D4DomainShift(damping=np.inf)),
     ],
 )
-def test_an_erased_change_of_the_mean_is_named_with_its_size(model):
-    size = r"erases .* [12]\.\d\d standard deviations of y.* moves by \+(19|20|21)"
-    with pytest.warns(UserWarning, match=size):
-        model.fit(*moved_regression(0))
-    with warnings.catch_warnings(action="error"):
-        model.fit(*moved_regression(1))
-    assert model.sigma_.n_components_ == 1
+def test_a_new_site_whose_y_is_higher_is_predicted_so(model):
+    X, y, domain = moved_regression(0)
+    X[500:, 1] += 3
+    assert model.fit(X, y, domain).score(X[500:], 10 * X[500:, 0]) > 0.9
 
 
-def test_nothing_is_erased_at_strength_zero():
-    with warnings.catch_warnings(action="error"):
-        model = PMHRobustRegressor("D4", strength=0, encoder="linear")
-        assert model.fit(*moved_regression(0)).coef_[0] == pytest.approx(10, abs=0.2)
+def test_the_published_shift_of_the_mean_erases_that():
+    X, y, domain = moved_regression(0)
+    sigma = D4DomainShift(match_groups=False)
+    model = PMHRobustRegressor(sigma, encoder="linear", strength=1).fit(X, y, domain)
+    assert model.score(X[500:], 10 * X[500:, 0]) < 0
+
+
+@pytest.mark.parametrize(
+    "model", [PMHRobustRegressor("D4", encoder="linear"), NuisanceAdapter(ridge())]
+)
+def test_a_shift_to_where_the_weights_are_unknown_is_removed(model):
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(200, 3))
+    X = hidden @ rng.normal(size=(3, 60)) + rng.normal(0, 0.01, (200, 60))
+    X[100:] += rng.normal(0, 30, 60)
+    y = hidden[:, 0] + rng.normal(0, 0.02, 200)
+    model.fit(*stacked(X[:100], y[:100], X[100:]))
+    assert ridge().fit(X[:100], y[:100]).score(X[100:], y[100:]) < 0
+    assert model.score(X[100:], y[100:]) > 0.8
 
 
 def test_the_default_closed_form_is_plain_ridge_regression():

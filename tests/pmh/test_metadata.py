@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone, config_context
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -87,10 +87,77 @@ def test_names_of_domains_and_groups_do_not_matter():
     assert_array_equal(actual.transform(X), expected.transform(X))
 
 
-@pytest.mark.parametrize("domain", [DOMAIN.astype(np.uint8), DOMAIN.astype(str)])
-def test_a_mangled_minus_one_warns(domain):
+def test_a_minus_one_that_has_wrapped_around_warns():
     with pytest.warns(UserWarning, match="stands for -1"):
-        D4DomainShift().fit(X, Y, domain)
+        D4DomainShift().fit(X, Y, DOMAIN.astype(np.uint8))
+
+
+@pytest.mark.parametrize(
+    "domain",
+    [
+        np.array(["a"] * 20 + ["b"] * 20 + [-1] * 20),
+        DOMAIN.astype(bytes),
+        DOMAIN.astype(float).astype(str),
+        pd.Series(DOMAIN).astype(str).astype("category"),
+        pd.DataFrame({"lab": ["x"] * 60, "site": DOMAIN}),
+        np.c_[["x"] * 60, DOMAIN],
+    ],
+)
+def test_minus_one_marks_unlabelled_rows_among_strings(domain):
+    model, y = PMHRobustRegressor("D4", encoder="linear"), np.where(DOMAIN < 0, 99, Y)
+    assert_array_equal(*(clone(model).fit(X, y, d).coef_ for d in (domain, DOMAIN)))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [D1Subspace(), D4DomainShift(), PMHRobustClassifier(), NuisanceAdapter(Ridge())],
+)
+def test_a_domain_for_each_row_is_refused(model):
+    ids = [f"cell{i}" for i in range(60)]
+    with pytest.raises(
+        ValueError, match=r"^sample_domain has a different value for 60"
+    ):
+        model.fit(X, Y, ids)
+    with pytest.raises(ValueError, match="Column 'barcode' of sample_domain"):
+        model.fit(X, Y, pd.DataFrame({"site": DOMAIN, "barcode": ids}))
+
+
+CLASSIFIER = PMHRobustClassifier("D4", encoder="linear", random_state=0)
+REGRESSOR = PMHRobustRegressor("D4", encoder="linear")
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "routing"),
+    [
+        (CLASSIFIER, np.where(DOMAIN < 0, -1, Y), False),
+        (NuisanceAdapter(LogisticRegression()), np.where(DOMAIN < 0, "?", Y), False),
+        (NuisanceAdapter(LogisticRegression()), np.where(DOMAIN < 0, 0, Y), True),
+        (REGRESSOR, np.where(DOMAIN < 0, np.nan, X[:, 0]), False),
+        (REGRESSOR, np.where(DOMAIN < 0, 50, X[:, 0]), True),
+    ],
+)
+def test_cross_validation_does_not_score_placeholders(model, y, routing):
+    # Each tested row has a partner to train on, so that the real rows are easy.
+    tested = np.r_[:10, 30:40, 45:55]
+    split = [(np.setdiff1d(np.arange(60), tested), tested)]
+    with config_context(enable_metadata_routing=routing):
+        known = {"sample_domain": DOMAIN}
+        score = cross_val_score(
+            model, X, y, cv=split, params=known, error_score="raise"
+        )
+    assert score[0] > 0.94
+
+
+def test_true_labels_that_were_hidden_are_no_placeholder():
+    y = np.where(DOMAIN < 0, Y + 1, Y)  # The class 2 occurs only there.
+    model = NuisanceAdapter(LogisticRegression()).fit(X, y, DOMAIN)
+    assert model.score(X, y) == np.mean(model.predict(X) == y)
+
+
+def test_a_tested_domain_may_be_a_combination():
+    sources = pd.DataFrame({"site": DOMAIN, "half": np.where(GROUP < 10, "a", "b")})
+    splits = domain_splits(sources, n_splits=2, test_domain=(1, "b"))
+    assert_array_equal(np.sort(np.concatenate([s[1] for s in splits])), np.r_[30:40])
 
 
 @pytest.mark.parametrize(

@@ -122,10 +122,11 @@ def test_d4_finds_the_planted_sigma_from_shuffled_pairs(rng):
 
 
 @pytest.mark.parametrize("y", [None, np.linspace(0, 1, 60)])
-def test_d4_without_pairs_or_classes_takes_only_the_shift_of_the_mean(rng, y):
+def test_d4_as_published_takes_the_shift_of_the_mean(rng, y):
     X = rng.normal(size=(60, D))
     X[30:] += 5 * BASIS[0]
-    sigma = D4DomainShift().fit(X, y, sample_domain=np.repeat([3, -1], 30))
+    sigma = D4DomainShift(match_groups=False)
+    sigma.fit(X, y, sample_domain=np.repeat([3, -1], 30))
     shift = X[30:].mean(axis=0) - X[:30].mean(axis=0)
     assert_allclose(sigma.get_covariance(), np.outer(shift, shift))
 

@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core import Observations, Task, check_weights, joined_units, missing_targets
+from ..._core import (
+    Labelled,
+    Observations,
+    Task,
+    check_weights,
+    joined_units,
+    missing_targets,
+)
 from ._metadata import Metadata
 from ._targets import Targets
 
@@ -30,6 +37,22 @@ class Sample(NamedTuple):
         )
         units = np.unique(np.asarray(known.units), return_inverse=True)[1]
         return Task(self.targets.values, n_outputs, weights, units, known.domain)
+
+    def with_copies(self) -> Sample:
+        """Give each unlabelled row the target of any labelled row of its group."""
+        group, domain = self.known.group, self.known.domain
+        if group is None or domain is None:
+            return self
+        donors = np.flatnonzero((group >= 0) & (domain >= 0))[::-1]
+        donor = np.full(max(group.max(), 0) + 2, -1)  # The last is for no group.
+        donor[group[donors]] = donors
+        donor = np.where(domain < 0, donor[group.clip(min=-1)], -1)
+        if (donor < 0).all():
+            return self
+        values = self.targets.values[np.where(donor < 0, np.arange(len(donor)), donor)]
+        domain = np.where(donor < 0, domain, ~domain)
+        known = self.known._replace(domain=domain, labelled=Labelled(domain >= 0))
+        return Sample(self.X, self.targets._replace(values=values), known)
 
     def labelled(self) -> Sample:
         """Return the labelled rows, with no copy if they are all."""
@@ -72,12 +95,13 @@ def without_weightless(
 
 
 def observed(data: Sample, factors: np.ndarray | None) -> Sample:
-    """Find the units of labelled rows, and multiply their weights by any `factors`.
+    """Find the units of labelled rows, and weigh each class by any `factors`.
 
     The rows of a group are one unit. Without groups, copies are merged into a weight.
     """
     X, targets, known = data
     keeps_rows = known.group is not None
+    factors = None if factors is None else factors[targets.values]
     found = Observations.of(
         X, targets.values, known.weights, factors, keeps_rows=keeps_rows
     )

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
 from ..._core import as_array
-from ._metadata import Codes, Metadata, encode, encode_named
+from ._metadata import Codes, Metadata, Sources, canonical, encode
 
 # Each trial costs a fit. So many tested rows tell errors apart to a few per cent.
 _TRIAL_SPLITS = 10
@@ -22,7 +23,7 @@ def domain_splits(
     sample_group: ArrayLike | None = None,
     *,
     n_splits: int = 5,
-    test_domain: int | str | None = None,
+    test_domain: Any = None,
 ) -> list[tuple[Codes, Codes]]:
     """Make cross-validation splits that respect domains and groups.
 
@@ -35,13 +36,14 @@ def domain_splits(
     Parameters
     ----------
     sample_domain : array-like of shape (n_samples,)
-        The domain of each row. A negative integer marks an unlabelled row.
+        The domain of each row. A negative integer marks an unlabelled row. With a
+        column for each source of change, a domain is a tuple of their values.
     sample_group : array-like of shape (n_samples,), default=None
         Rows with one value stay on one side of each split. A negative value means
         no partner.
     n_splits : int, default=5
         The number of folds.
-    test_domain : int or str, default=None
+    test_domain : int, str or tuple, default=None
         Test only the rows of this labelled domain. By default every labelled row
         is tested once.
 
@@ -60,18 +62,22 @@ def domain_splits(
     """
     check_scalar(n_splits, "n_splits", Integral, min_val=2)
     n_samples = len(np.atleast_1d(as_array(sample_domain, "sample_domain")))
-    domain, names = encode_named(sample_domain, "sample_domain", n_samples)
+    sources = Sources.read(sample_domain, n_samples)
+    domain = sources.domain
     testable = domain >= 0
     if test_domain is not None:
-        labelled = [names[code] for code in np.unique(domain[testable])]
+        codes, first = np.unique(domain[testable], return_index=True)
+        labelled = [sources.name_of(row) for row in np.flatnonzero(testable)[first]]
+        if not isinstance(test_domain, tuple):
+            test_domain = canonical(test_domain, "test_domain")
         if test_domain not in labelled:
             raise ValueError(
                 f"test_domain={test_domain!r} is not among the labelled domains "
                 f"{labelled}. Unlabelled rows cannot be scored."
             )
-        testable = domain == names.index(test_domain)
+        testable = domain == codes[labelled.index(test_domain)]
 
-    unit = _units(encode(sample_group, "sample_group", n_samples), n_samples)
+    unit = units_of(encode(sample_group, "sample_group", n_samples), n_samples)
     if (n_units := len(np.unique(unit[testable]))) < n_splits:
         raise ValueError(
             f"n_splits={n_splits} exceeds the {n_units} labelled rows or groups "
@@ -83,7 +89,7 @@ def domain_splits(
 def trial_splits(known: Metadata) -> list[tuple[Codes, Codes]]:
     """Return splits of the same kind for a choice inside `fit`; none of one group."""
     n_rows, n_labelled = known.labelled.n_rows, len(known.labelled)
-    unit = _units(known.group, n_rows)
+    unit = units_of(known.group, n_rows)
     n_splits = min(_TRIAL_SPLITS, len(np.unique(known.labelled.rows(unit))))
     if n_splits < 2:
         return []
@@ -92,7 +98,7 @@ def trial_splits(known: Metadata) -> list[tuple[Codes, Codes]]:
     return _splits(unit, testable, n_splits)[:n_needed]
 
 
-def _units(group: Codes | None, n_samples: int) -> Codes:
+def units_of(group: Codes | None, n_samples: int) -> Codes:
     """Return a code for each group, and one for each row that is in none."""
     rows = np.arange(n_samples)
     return rows if group is None else np.where(group >= 0, group, n_samples + rows)

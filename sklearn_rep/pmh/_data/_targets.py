@@ -1,15 +1,21 @@
 """Classes or numbers: reading y, and scoring against it."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils import (
+    assert_all_finite,
+    check_array,
+    check_consistent_length,
+    column_or_1d,
+)
 from torch import Tensor
 
-from ..._core import Labelled, to_tensor
-from ._metadata import Metadata
+from ..._core import Labelled, as_array, to_tensor
+from ._metadata import Metadata, Sources, labelled_by
 
 # Whole numbers with more values than this, and than half of the rows, hardly ever
 # repeat: they are counts or prices, not classes.
@@ -95,12 +101,53 @@ def checked_labels(
     return y
 
 
+def _is_missing(value: Any) -> bool:
+    # pandas's NA compares as neither equal nor unequal to itself.
+    return value is None or (value == value) is not True
+
+
+def _first_column(y: Any) -> list[Any]:
+    """Return the targets as plain values, with None for each missing one."""
+    array = y if np.ma.isMaskedArray(y) else as_array(y, "y")
+    values = array.reshape(len(array), -1)[:, 0].tolist()
+    values = [v.item() if isinstance(v, np.generic) else v for v in values]
+    return [None if _is_missing(value) else value for value in values]
+
+
+def placeholders(y: Any, labelled: Labelled, classes: np.ndarray | None) -> list[Any]:
+    """Return the one value, if any, that marks the unlabelled rows and no others.
+
+    Any number can be a real target, so without `classes` it must be a missing value.
+    """
+    if len(labelled) == labelled.n_rows:
+        return []
+    values = np.delete(np.array(_first_column(y), object), labelled.index).tolist()
+    first = values[0]
+    is_plain = classes is not None and isinstance(first, int | float | str)
+    is_mark = first is None or (is_plain and first not in np.asarray(classes).tolist())
+    return [first] if is_mark and values.count(first) == len(values) else []
+
+
 def labelled_score(
-    predicted: Any, y: Any, weight: Any, sample_domain: Any, are_classes: bool
+    predicted: Any,
+    y: Any,
+    weight: Any,
+    sample_domain: Any,
+    are_classes: bool,
+    marks: Sequence[Any] = (),
 ) -> float:
-    """Return the accuracy or R^2 of predictions on the labelled rows."""
-    predicted = np.asarray(predicted)
-    labelled = Metadata.checked(sample_domain, None, len(predicted)).require_labelled()
+    """Return the accuracy or R^2 of predictions on the labelled rows.
+
+    Without `sample_domain`, those are the rows whose y is none of the `marks`.
+    """
+    predicted, domain = np.asarray(predicted), None
+    if sample_domain is not None:
+        domain = Sources.read(sample_domain, len(predicted)).domain
+    elif marks:
+        check_consistent_length(predicted, y)
+        domain = -np.array([value in marks for value in _first_column(y)], np.intp)
+    known = Metadata(domain, None, labelled_by(domain, len(predicted)))
+    labelled = known.require_labelled()
     metric = accuracy_score if are_classes else r2_score
     weight = labelled.take(weight, "sample_weight")
     return float(

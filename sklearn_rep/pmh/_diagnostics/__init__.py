@@ -2,5 +2,6 @@
 
 from ._arms import compare_arms
 from ._drift import directional_drift, drift, tdi
+from ._report import batch_report
 
-__all__ = ["compare_arms", "directional_drift", "drift", "tdi"]
+__all__ = ["batch_report", "compare_arms", "directional_drift", "drift", "tdi"]

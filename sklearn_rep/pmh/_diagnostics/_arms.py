@@ -47,7 +47,8 @@ def compare_arms(
 
     The arms share their seed, and the four penalised ones their trace. A gain is due
     to Sigma if "matched" beats "isotropic" and "wrong" on the shifted rows. "signal"
-    penalises the task's own directions, and should hurt.
+    penalises the task's own directions, and should hurt. If ``strength="auto"``
+    chooses 0, all arms are the plain one: give a number to compare them anyway.
 
     Parameters
     ----------

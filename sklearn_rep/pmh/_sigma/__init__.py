@@ -4,9 +4,10 @@ from ._adversarial import D7Adversarial
 from ._augmentation import D3Augmentation
 from ._base import SigmaTaskEstimator
 from ._choice import SigmaSum
-from ._domains import D1Subspace, D4DomainShift
 from ._given import GivenSigma
+from ._shift import D4DomainShift
 from ._structure import D2Isotropic, D5Compositional
+from ._subspace import D1Subspace
 from ._temporal import D6Temporal
 
 __all__ = [

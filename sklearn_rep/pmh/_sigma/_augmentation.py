@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -24,11 +25,13 @@ from ..._core import (
 )
 from .._data._columns import Sizes
 from .._data._metadata import Metadata
+from .._data._sample import Sample
 from .._data._targets import Targets
 from .._training._nuisance import Change, Nuisance
 from ._base import SigmaTaskEstimator
 from ._spectrum import MAX_SPARSE_CELLS, max_displacements
 from ._structure import DEFAULT_NOISE
+from ._trials import Unseen
 
 # Of each augmentation. They give a variance to about 6% and 2%.
 _MIN_DRAWS = 512
@@ -150,8 +153,9 @@ class D3Augmentation(SigmaTaskEstimator):
         Inside a PMH network, draw a changed copy of each row at every step, train on
         both, and penalise the drift between their outputs. False penalises along the
         fixed Sigma, as published. "auto" is True for a change that depends on the
-        row, such as a rotation, a warp or a gain. `transform`, the controls and the
-        closed-form regressor always use the fixed Sigma.
+        row, such as a rotation, a warp or a gain, unless a shrunk or weaker Sigma does
+        better on held-out rows. `transform`, the controls and the closed-form
+        regressor always use the fixed Sigma.
     n_components : int or "auto", default="auto"
         The largest rank to keep. "auto" cuts only at a flat floor of noise.
     damping : float or "auto", default="auto"
@@ -164,7 +168,7 @@ class D3Augmentation(SigmaTaskEstimator):
     Attributes
     ----------
     adaptive_ : bool
-        Whether a network is penalised along each row's own changes.
+        Whether a network may be penalised along each row's own changes.
 
     Examples
     --------
@@ -251,6 +255,19 @@ class D3Augmentation(SigmaTaskEstimator):
             return fixed
         change = Change(partial(by_one_of, self._functions()), fixed)
         return Nuisance(fixed.factor[:0], changes=(change,))
+
+    def _is_from_rows(self, known: Metadata) -> bool:
+        return self.adaptive_
+
+    def _is_estimated(self, known: Metadata) -> bool:
+        # Sigma is all that there is to a change that is the same for every row.
+        return self.adaptive_ and self.adaptive == "auto"
+
+    def _unseen(self, train: Sample, held_out: Sample) -> Unseen:
+        nothing = Nuisance(self._axes_[:0])
+        change = Change(partial(by_one_of, self._functions()), nothing)
+        everywhere = np.ones(held_out.X.shape[0], bool)
+        return [(replace(nothing, changes=(change,)), everywhere)]
 
     def _items(self) -> list[Any]:
         given = self.augmentations

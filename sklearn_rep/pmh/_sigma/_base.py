@@ -40,10 +40,14 @@ from .._data._columns import Columns, Sizes
 from .._data._matrix import far_cell_weights, ordinary_rows, share_one_scale
 from .._data._metadata import METADATA, Metadata
 from .._data._moments import second_moment
-from .._data._sample import without_missing_targets
+from .._data._pairs import find_pairs
+from .._data._sample import Sample, without_missing_targets
 from .._data._targets import Targets
 from .._training._nuisance import Nuisance
 from . import _spectrum
+from ._damping import Learner, chosen_damping
+from ._displacements import differences
+from ._trials import Unseen
 
 MAX_COVARIANCE_FEATURES = 16_384  # 2 GB in float64
 _MAX_DENSE_OUTPUT = MAX_COVARIANCE_FEATURES**2  # cells of a sparse X in `transform`
@@ -52,7 +56,7 @@ _MAX_DENSE_OUTPUT = MAX_COVARIANCE_FEATURES**2  # cells of a sparse X in `transf
 _COLUMNS_PER_PROJECTED = 10
 _AUTO_DAMPING = 10.0
 # How much too low a leave-one-out error may look, for the row's part in Sigma.
-LEAKED_SHARE = 0.1
+_LEAKED_SHARE = 0.1
 _OPEN = ("auto", None)
 # For the estimators that have no rank to choose.
 RANKLESS_CONSTRAINTS = {
@@ -102,9 +106,9 @@ class SigmaTaskEstimator(
         floor of noise under a clear gap is kept as one number.
     damping : float or "auto", default="auto"
         How hard `transform` damps. ``numpy.inf`` projects `components_` out. "auto"
-        does that if they are at most a tenth of the columns, and else is 10. Between
-        labelled domains of wide data it may be less: a model behind it that leaves
-        out rows to tune itself would read their targets from the others.
+        does that if they are at most a tenth of the columns, and else is 10. Where
+        Sigma is estimated from the rows and `fit` has y, held-out rows may lower it,
+        as far as 0.
     device : str, default="auto"
         Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
@@ -164,8 +168,6 @@ class SigmaTaskEstimator(
     _training_parameters: ClassVar[tuple[str, ...]] = ()
     # Set on a copy that is fitted to a part of the rows, and must not warn.
     _is_trial = False
-    # Whether Sigma holds the shift of the mean to rows whose numeric y is unknown.
-    _is_shift_of_mean_ = False
     # Whether neither the user nor the data told anything of the nuisance.
     _is_guess_ = False
     # What `+` makes. It is a subclass, and enters itself here.
@@ -240,8 +242,8 @@ class SigmaTaskEstimator(
             Classes or continuous targets. A two-dimensional array of floats is always
             read as continuous.
         sample_domain : array-like of shape (n_samples,), default=None
-            An integer or a string for each row. A negative integer marks an
-            unlabelled row, whose y is never read.
+            An integer or a string for each row, or a column of them for each source
+            of change. A negative integer marks an unlabelled row, whose y is not read.
         sample_group : array-like of shape (n_samples,), default=None
             Rows with one value are the same thing measured again. A negative value
             means no partner.
@@ -265,7 +267,25 @@ class SigmaTaskEstimator(
         X = self._fit_table(X, weights=far_cell_weights(known.domain))
         share_one_scale(self)
         known = known._replace(is_far=self._columns.table.far_rows(X))
-        return self._fit_validated(X, targets, known)
+        self._fit_alone(X, targets, known)
+        return self
+
+    def _fit_alone(self, X: Any, targets: Targets | None, known: Metadata) -> None:
+        """Fit Sigma, and what only `transform` needs."""
+        self._fit_validated(X, targets, known)
+        if targets is not None:
+            self._choose_damping(Sample(X, targets, known), None)
+
+    def _choose_damping(self, data: Sample, learner: Learner | None) -> bool:
+        """Let held-out rows set an open damping for a learner.
+
+        Return whether that is to learn from unlabelled copies too.
+        """
+        if self.damping != "auto" or not self._is_open(data.known):
+            return False
+        rng = Random(0).numpy
+        self.damping_, has_copies = chosen_damping(self, data, learner, rng)
+        return has_copies
 
     def _treatment(self) -> Treatment:
         drops_empty = not self._moves_empty_columns()
@@ -345,10 +365,7 @@ class SigmaTaskEstimator(
         rank = len(self._axes_)
         small = 0 < _COLUMNS_PER_PROJECTED * rank <= X.shape[1]
         auto = np.inf if small else _AUTO_DAMPING
-        if self.damping == "auto":
-            self.damping_ = min(auto, self._most_damping(X, known))
-        else:
-            self.damping_ = float(self.damping)
+        self.damping_ = auto if self.damping == "auto" else float(self.damping)
         if self.eigengap_ < _spectrum.IDENTIFIED_GAP and not self._is_trial:
             warn(
                 f"{type(self).__name__}: the nuisance subspace is not identified. The "
@@ -371,11 +388,55 @@ class SigmaTaskEstimator(
         from the others, unless there are many more rows than columns.
         """
         n_spare = len(known.labelled) - X.shape[1]
-        return self._reads_y and len(self._axes_) > max(0, LEAKED_SHARE * n_spare)
+        return self._reads_y and len(self._axes_) > max(0, _LEAKED_SHARE * n_spare)
 
-    def _most_damping(self, X: Any, known: Metadata) -> float:
-        """Return a bound on the damping that "auto" stands for."""
-        return np.inf
+    def _pairs(self, known: Metadata) -> np.ndarray:
+        """Return the pairs of rows that Sigma is estimated from, if there are any."""
+        if known.group is None or not self._reads_pairs:
+            return np.empty((0, 2), np.intp)
+        return find_pairs(known.group)
+
+    def _is_from_rows(self, known: Metadata) -> bool:
+        """Tell whether Sigma is a sample of changes, each with noise of its own."""
+        return len(self._pairs(known)) > 0
+
+    def _noise_share(self, known: Metadata) -> float:
+        """Return how much of Sigma may be the noise of the changes that it has seen."""
+        return _spectrum.noise_share(self.spectrum_) * self._is_from_rows(known)
+
+    def _is_estimated(self, known: Metadata) -> bool:
+        """Tell whether the rows have told the nuisance, and not the user.
+
+        Rows that are changed by a nuisance that was stated could only confirm it.
+        """
+        return self._is_from_rows(known) and not self._is_given()
+
+    def _is_open(self, known: Metadata) -> bool:
+        """Tell whether held-out rows are to choose how Sigma is used."""
+        return self._is_estimated(known) and self._fixed().trace > 0
+
+    def _must_gain(self, known: Metadata) -> bool:
+        """Tell whether Sigma rests on a doubtful guess, and so must show a gain."""
+        return False
+
+    def _leading_rank(self) -> int | None:
+        """Return a lower rank that is worth a trial, if there is one."""
+        rank = _spectrum.rank_at_widest_gap(self._variances_)
+        is_lower = self.n_components == "auto" and rank < len(self._variances_)
+        return rank if is_lower else None
+
+    def _unseen(self, train: Sample, held_out: Sample) -> Unseen:
+        """Return the changes that held-out rows must stand besides their own.
+
+        A row with a partner shows a change. The others get those of held-out pairs.
+        """
+        X, pairs = self._columns.scaled(held_out.X), self._pairs(held_out.known)
+        is_alone = np.ones(X.shape[0], bool)
+        is_alone[pairs] = False
+        if not (len(pairs) and is_alone.any()):
+            return []
+        pairs = pairs[: _spectrum.max_displacements(X.shape[1])]
+        return [(Nuisance(differences(X, pairs) / len(pairs) ** 0.5), is_alone)]
 
     def _estimate(
         self, X: Any, targets: Targets | None, known: Metadata, random: Random
@@ -505,9 +566,12 @@ class SigmaTaskEstimator(
         X_damped : ndarray of shape (n_samples, n_features)
             The rows, shrunk along the nuisance. They are dense, and not centred.
         """
+        return self._damp(self._checked_rows(X))
+
+    def _checked_rows(self, X: Any) -> Any:
         X = check_predict_input(self, X)
         check_dense_size(X, X.shape[0], type(self).__name__, _MAX_DENSE_OUTPUT)
-        return self._damp(X)
+        return X
 
     def _damp(self, X: Any) -> np.ndarray:
         axes, variances = self._user_axes()

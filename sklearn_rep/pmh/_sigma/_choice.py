@@ -11,15 +11,18 @@ from sklearn.base import BaseEstimator, clone
 
 from ..._core import Random, StrOptions
 from .._data._metadata import Metadata
+from .._data._sample import Sample
 from .._data._targets import Targets
 from .._training._nuisance import Nuisance
 from ._adversarial import D7Adversarial
 from ._augmentation import D3Augmentation
 from ._base import RANKLESS_CONSTRAINTS, SigmaTaskEstimator
-from ._domains import D1Subspace, D4DomainShift
 from ._given import GivenSigma
+from ._shift import D4DomainShift
 from ._structure import D2Isotropic, D5Compositional
+from ._subspace import D1Subspace
 from ._temporal import D6Temporal
+from ._trials import Unseen
 
 _BY_NAME: dict[str, type[SigmaTaskEstimator]] = {
     "D1": D1Subspace,
@@ -135,7 +138,6 @@ class SigmaSum(SigmaTaskEstimator):
         ]
         for term in self.terms_:
             term._warn_of_unused("as a term of a sum", ["damping"])
-        self._is_shift_of_mean_ = any(t._is_shift_of_mean_ for t in self.terms_)
         rows = self.displacements(X, None, None, None, random.numpy)
         self._decompose(rows, random, None)
         self._floor_ = sum(term._floor_ for term in self.terms_)
@@ -152,8 +154,28 @@ class SigmaSum(SigmaTaskEstimator):
     def _ties_rows(self, X: Any, known: Metadata) -> bool:
         return any(term._ties_rows(X, known) for term in self.terms_)
 
-    def _most_damping(self, X: Any, known: Metadata) -> float:
-        return min(term._most_damping(X, known) for term in self.terms_)
+    def _pairs(self, known: Metadata) -> np.ndarray:
+        return max((term._pairs(known) for term in self.terms_), key=len)
+
+    def _is_from_rows(self, known: Metadata) -> bool:
+        return all(term._is_from_rows(known) for term in self.terms_)
+
+    def _is_estimated(self, known: Metadata) -> bool:
+        return any(term._is_estimated(known) for term in self.terms_)
+
+    def _must_gain(self, known: Metadata) -> bool:
+        return any(term._must_gain(known) for term in self.terms_)
+
+    def _leading_rank(self) -> None:
+        """Each term has its own."""
+
+    def _unseen(self, train: Sample, held_out: Sample) -> Unseen:
+        everywhere = np.ones(held_out.X.shape[0], bool)
+        stated = [term for term in self.terms_ if not term._is_estimated(train.known)]
+        found = [(term._fixed(), everywhere) for term in stated]
+        for term in self.terms_:
+            found += [] if term in stated else term._unseen(train, held_out)
+        return found
 
     def _nuisance(self, X: Any, known: Metadata, rng: Any) -> Nuisance:
         first, second = (t._nuisance(X, known, rng) for t in self.terms_)

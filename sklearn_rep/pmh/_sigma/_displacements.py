@@ -9,6 +9,7 @@ from scipy import sparse
 
 from ..._core import as_float64, check_dense_size
 from .._data._moments import cell_means, weighted_sums
+from .._data._signal import Signal
 from .._data._targets import Targets
 from ._evidence import domains_differ
 from ._matching import class_shifts
@@ -83,15 +84,22 @@ def beyond_noise(
     return shifts if len(shifts) and domains_differ(X, domain, targets) else shifts[:0]
 
 
-def shift_to_unlabelled(X: Any, targets: Targets, in_target: np.ndarray) -> np.ndarray:
-    """Return the shifts from the labelled rows: of each class, or else of the mean."""
+def shifts_to_unlabelled(X: Any, targets: Targets, domain: np.ndarray) -> np.ndarray:
+    """Return the shifts to each unlabelled domain that no change of y explains.
+
+    They are those of each class, or else of the mean.
+    """
+    masks = [domain == code for code in np.unique(domain[domain < 0])]
+    shifts = [np.empty((0, X.shape[1]))]
     if targets.are_classes:
-        return class_shifts(X, targets.values, in_target)
-    side = np.where(in_target, 1, np.where(np.isnan(targets.values[:, 0]), -1, 0))
-    return beyond_noise(np.diff(cell_means(X, side)[1], axis=0), X, side)
+        return np.vstack(shifts + [class_shifts(X, targets.values, m) for m in masks])
+    for mask in masks:
+        side = np.where(mask, 1, np.where(domain < 0, -1, 0))
+        shifts.append(beyond_noise(np.diff(cell_means(X, side)[1], axis=0), X, side))
+    found = np.vstack(shifts)
+    return Signal.fit(X, targets.values).without(found) if len(found) else found
 
 
 def mean_shifts(X: Any, domain: np.ndarray) -> np.ndarray:
-    """Return the differences between all domains, where no row has a label."""
-    domain = np.unique(domain, return_inverse=True)[1]
-    return beyond_noise(spread(cell_means(X, domain)[1]), X, domain)
+    """Return the differences between the means of all domains."""
+    return spread(cell_means(X, np.unique(domain, return_inverse=True)[1])[1])

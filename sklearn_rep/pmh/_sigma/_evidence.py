@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import betaincc
 
+from .._data._scores import N_AXES, leading_scores, mixing_shares, one_hot, some_rows
 from .._data._targets import Targets
-from ._scores import N_AXES, leading_scores, mixing_shares, one_hot, some_rows
 
 # How often equal domains are taken to differ. A real shift that a test at this level
 # misses is no larger than the error of its estimate.

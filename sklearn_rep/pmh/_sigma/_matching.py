@@ -9,8 +9,8 @@ from scipy.optimize import nnls
 from scipy.special import softmax
 
 from .._data._moments import weighted_sums
+from .._data._scores import leading_scores, mixing_shares, one_hot, some_rows, whitening
 from ._evidence import differs_from_any_mix
-from ._scores import leading_scores, mixing_shares, one_hot, some_rows, whitening
 
 # Each round trusts a further eighth of the guesses. More rounds changed little.
 _N_ROUNDS = 8

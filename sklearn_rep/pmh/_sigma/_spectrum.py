@@ -23,6 +23,7 @@ _CLEAR_GAP = 2
 # D1's rank holds this share of the trace, so that a gap after one large direction does
 # not hide the others.
 _KEPT_SHARE = 0.8
+_MAX_NOISE_SHARE = 0.9
 # Displacements take at most 128 MB, but never fewer rows than the sketch has.
 _MAX_CELLS = 2**24
 # Those rows are dense. Of a sparse X they may take 2 GB, and beyond that it is refused.
@@ -76,6 +77,16 @@ def rank_at_widest_gap(spectrum: Array) -> int:
     enough = np.cumsum(values)[:-1] >= _KEPT_SHARE * values.sum()
     gaps = np.where(enough, values[:-1] / values[1:], 0)
     return int(gaps.argmax()) + 1 if enough.any() else len(values)
+
+
+def noise_share(spectrum: Array) -> float:
+    """Return how much of a sample's spectrum looks like noise.
+
+    That is 0 if most eigenvalues are, and reaches its bound if the median is about
+    half of the mean, as it is for white noise in a square matrix.
+    """
+    floor = np.quantile(spectrum, 0.5, method="lower") if spectrum.any() else 0.0
+    return min(2 * float(floor / spectrum.mean()), _MAX_NOISE_SHARE) if floor else 0.0
 
 
 def unit_directions(factor: Array) -> Array:

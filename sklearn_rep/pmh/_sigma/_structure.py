@@ -16,11 +16,12 @@ from .._data._targets import Targets
 from .._training._nuisance import FIRM_STRENGTH, Nuisance
 from ._base import RANKLESS_CONSTRAINTS, SigmaTaskEstimator
 from ._displacements import differences, sample
-from ._spectrum import EXACT_SIZE
+from ._spectrum import EXACT_SIZE, noise_share, zero_rounding_error
 
 # Of noise whose size nobody gave: its deviation over that of an average column. It
 # is slight, so that a default model stays near plain training.
 DEFAULT_NOISE = 0.1
+_SPECTRUM_ROWS = 256
 
 
 class D2Isotropic(SigmaTaskEstimator):
@@ -61,6 +62,8 @@ class D2Isotropic(SigmaTaskEstimator):
     _takes_scaled_rows: ClassVar[bool] = True
     _reads_pairs: ClassVar[bool] = True
     _reads_y: ClassVar[bool] = False
+    # False if the repeats differ in few directions, which this Sigma cannot describe.
+    _is_white_ = True
 
     def __init__(
         self,
@@ -92,6 +95,9 @@ class D2Isotropic(SigmaTaskEstimator):
         elif known.group is not None:
             noise = self._scaled_displacements(X, None, *known[:2], random.numpy)
             self._floor_ = np.mean(noise**2, 0 if self._columns.is_scaled else None)
+            white = noise[:_SPECTRUM_ROWS] / np.sqrt(self._floor_ + 1e-300)
+            spectrum = np.linalg.eigvalsh(white @ white.T)[-min(white.shape) :]
+            self._is_white_ = noise_share(zero_rounding_error(spectrum)) > 1 / 2
         else:
             self._floor_ = DEFAULT_NOISE**2 * self._unit_
         self.spectrum_ = -np.sort(-np.broadcast_to(self._fixed().white, X.shape[1]))
@@ -99,6 +105,9 @@ class D2Isotropic(SigmaTaskEstimator):
 
     def _is_given(self) -> bool:
         return self.noise_std is not None
+
+    def _must_gain(self, known: Metadata) -> bool:
+        return not self._is_white_
 
     @property
     def components_(self) -> None:

@@ -10,10 +10,12 @@ import numpy as np
 from ..._core import Attributes, Interval, Random
 from .._data._metadata import Metadata
 from .._data._pairs import consecutive, require_pairs
+from .._data._sample import Sample
 from .._data._targets import Targets
 from .._training._nuisance import Nuisance
 from ._base import SigmaTaskEstimator
 from ._displacements import differences, sample
+from ._trials import Unseen
 
 
 def _runs(n_rows: int, targets: Targets | None, domain: Any, group: Any) -> np.ndarray:
@@ -124,6 +126,13 @@ class D6Temporal(SigmaTaskEstimator):
 
     def _subtracts_rows(self, known: Metadata) -> bool:
         return True
+
+    def _is_from_rows(self, known: Metadata) -> bool:
+        return True
+
+    def _unseen(self, train: Sample, held_out: Sample) -> Unseen:
+        factor = np.sqrt(self.horizon * self._built_up_)[:, None] * self._axes_
+        return [(Nuisance(factor), np.ones(held_out.X.shape[0], bool))]
 
     def _estimate(
         self, X: Any, targets: Targets | None, known: Metadata, random: Random

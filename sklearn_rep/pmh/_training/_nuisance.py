@@ -71,6 +71,16 @@ class Nuisance:
             epsilon=self.epsilon * gains,
         )
 
+    def leading(self, rank: int | None) -> Nuisance:
+        """Return it with only so many of the factor's rows, or all if None."""
+        return replace(self, factor=self.factor[:rank])
+
+    def shrunk(self, share: float) -> Nuisance:
+        """Return it with this share of the factor's trace turned into white noise."""
+        white = share * np.square(self.factor).sum() / self.factor.shape[1]
+        factor = self.factor * (1 - share) ** 0.5
+        return replace(self, factor=factor, white=self.white + white)
+
     def blur(self) -> Blur:
         """Return how far it moves each column."""
         fixed = self.without_changes()

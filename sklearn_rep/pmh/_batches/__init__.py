@@ -1,0 +1,1 @@
+"""Batches without pairs: groups of rows that they share, and their shifts."""
