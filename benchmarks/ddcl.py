@@ -74,7 +74,7 @@ def umap_mixture(X, k, seed):
 def start_alone(X, k, seed):
     """The partition of the graph that DDCLClusterer starts from."""
     random = _core.Random(seed)
-    graph = Graph.build(_core.Rows(X), 10, k, False, random)
+    graph = Graph.build(_core.Rows(X), 10, k, random)
     return partition_into(graph, k, 6, random)[graph.neighbors.nodes]
 
 

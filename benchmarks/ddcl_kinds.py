@@ -1,4 +1,4 @@
-"""DDCLClusterer on text and cells, without the number of clusters, and on new kinds."""
+"""DDCLClusterer without the number of clusters, on new kinds, and its score."""
 
 import random
 import warnings
@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import spearmanr
 from sklearn import datasets
 from sklearn.cluster import HDBSCAN
-from sklearn.decomposition import PCA, TruncatedSVD
+from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor, kneighbors_graph
@@ -15,11 +15,10 @@ from sklearn.preprocessing import normalize
 
 from sklearn_rep import DDCLClusterer
 
-from ._common import main, table, tfidf, timed
-from .ddcl import SEEDS, SETS, data, ddcl, kmeans, matched, mean_accuracy, reduced
+from ._common import main, table, timed
+from .ddcl import SEEDS, SETS, data, ddcl, matched, reduced
 
 EMBEDDED = ("banking77", "agnews", "tweet89", "pbmc700")
-UNTUNED = ("pbmc_3protocols", "office_caltech_surf", "office_caltech_googlenet")
 N_DRAWS = 10
 
 
@@ -42,44 +41,6 @@ def with_mean(rows, n_first=None):
     mean = {key: np.mean([row[key] for row in rows[:n_first]]) for key in keys}
     n_first = n_first or len(rows)
     return [*rows[:n_first], {"data": "mean", **mean}, *rows[n_first:]]
-
-
-def embeddings():
-    """Accuracy on embeddings and cells, with the number of clusters given."""
-    methods = {
-        "DDCL": lambda X, Z, k, seed: ddcl(X, k, seed),
-        "k-means": lambda X, Z, k, seed: kmeans(X, k, seed),
-        "PCA + k-means": lambda X, Z, k, seed: kmeans(Z, k, seed),
-        "UMAP + k-means": lambda X, Z, k, seed: kmeans(umap(Z, seed), k, seed),
-    }
-    rows = []
-    for name in (*EMBEDDED, *UNTUNED):
-        X, y = data(name)
-        Z = prepared(X, name, 0)
-        k = len(np.unique(y))
-        scores = {
-            method: np.mean([matched(y, f(X, Z, k, seed)) for seed in SEEDS])
-            for method, f in methods.items()
-        }
-        rows.append({"data": name, **scores})
-    table(with_mean(rows, len(EMBEDDED)))
-
-
-def words():
-    """Accuracy on TF-IDF, against latent semantic analysis with k-means."""
-
-    def lsa(X, k, seed, width):
-        axes = TruncatedSVD(width, random_state=seed).fit_transform(X)
-        return kmeans(normalize(axes), k, seed)
-
-    rows = []
-    for name in EMBEDDED[:2]:
-        X, y = tfidf(name)
-        peers = {
-            f"LSA, {w} axes": mean_accuracy(lsa, X, y, width=w) for w in (128, 256)
-        }
-        rows.append({"data": name, "DDCL": mean_accuracy(ddcl, X, y), **peers})
-    table(rows)
 
 
 def leiden(X, seed):
@@ -233,4 +194,4 @@ def ranking():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main(embeddings, words, unknown, counting, novelty, ranking)
+    main(unknown, counting, novelty, ranking)

@@ -51,8 +51,8 @@ KINDS = {
 # The sets that were looked at while each method's defaults were chosen.
 _TEXT_AND_CELLS = {"agnews", "agnews, TF-IDF", "pbmc_3protocols"}
 TUNED_ON = {
-    "DDCL": {"fashion10k", "satimage", *_TEXT_AND_CELLS},
-    "KernelVICReg": {"fashion10k", *_TEXT_AND_CELLS},
+    "DDCL": {"fashion10k", "satimage", "cassava, year", *_TEXT_AND_CELLS},
+    "KernelVICReg": {"fashion10k", "satimage", "cassava, year", *_TEXT_AND_CELLS},
     "DeepLDA": {"fashion10k", "satimage", "cassava, year", *_TEXT_AND_CELLS},
     "CRVarPro": {"agnews, TF-IDF"},
     "PMH": {"agnews", "pbmc_3protocols", "satimage", "concrete", "cassava, pigment"},

@@ -12,6 +12,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from sklearn_rep import DDCLClusterer
+from sklearn_rep.plot import DendrogramDisplay
 
 X, X_new, y, y_new = train_test_split(*load_digits(return_X_y=True), random_state=0)
 X = X[y != 4]
@@ -46,4 +47,10 @@ axes["scores"].hist(list(kinds.values()), bins=30, stacked=True, label=list(kind
 axes["scores"].axvline(threshold, color="black", linestyle="--", label="threshold")
 axes["scores"].set(xlabel="score_samples", ylabel="New rows")
 axes["scores"].legend()
+
+# %%
+# The tree shows which clusters are closest: two ways to write one digit merge early.
+digits = [np.bincount(y[y != 4][model.labels_ == c]).argmax() for c in clusters]
+display = DendrogramDisplay.from_estimator(model, names=digits)
+display.ax_.set_xlabel("The commonest digit of each cluster")
 plt.show()

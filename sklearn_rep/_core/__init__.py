@@ -23,7 +23,7 @@ from ._data._metric import METRICS, calls_for_cosine, graph_axes, metric_name
 from ._data._moments import column_moments, effective_rank
 from ._data._neighbors import nearest_neighbors
 from ._data._pairs import neighbor_pairs, same_row_pairs
-from ._data._preprocessor import Preprocessor, ScalingLayer
+from ._data._preprocessor import Preprocessor, ScalingLayer, projected
 from ._data._rows import Rows, in_batches, shuffled_batches
 from ._data._sparse import WIDE, lay_out_by_column, linear_beside
 from ._data._validation import (

@@ -13,7 +13,7 @@ from .. import _core
 from . import _checks, _novelty, _stream
 from ._fitted import FittedClusterer
 from ._layer import DualCompetitiveLayer
-from ._partition import _kmeans, _search
+from ._partition import _kmeans, _linkage, _search
 from ._partition._graph import Graph
 from ._partition._measures import vote
 from ._training import _anchors, _plan
@@ -25,6 +25,11 @@ from ._training._objective import FeatureObjective, JointObjective
 _ASSUMED_CLUSTERS = 25
 # The graph from which the number is found, if training has none.
 _COUNTING_NEIGHBORS = 10
+
+
+def _leave_format_2(attributes: _core.Attributes) -> None:
+    _core.rename_identity_encoder(attributes)
+    _novelty.describe_kept_rows(attributes)
 
 
 class DDCLClusterer(FittedClusterer):
@@ -47,9 +52,9 @@ class DDCLClusterer(FittedClusterer):
     resolution : float, default=1.0
         With ``n_clusters="auto"``, a higher value gives more and smaller clusters.
     metric : {"auto", "euclidean", "cosine"}, default="auto"
-        How rows are compared. Under "cosine" their lengths do not count, and the graph
-        suits noisy neighbours. "auto" takes it for an X that is like embeddings, word
-        counts or cells, unless `input_shape` is set or the encoder is "linear".
+        How rows are compared. Under "cosine" their lengths do not count. "auto" takes
+        it for an X that is like embeddings, word counts or cells, unless `input_shape`
+        is set or the encoder is "linear".
     n_components : int, default=10
         The width of a network's embedding.
     encoder : {"mlp", "cnn", "linear"}, torch.nn.Module or Pretrained, default="mlp"
@@ -66,11 +71,11 @@ class DDCLClusterer(FittedClusterer):
     objective : {"soft", "ols"}, default="soft"
         Whether to minimise L_q, or ``L_OLS = mean_n |z_n - sum_j q_nj p_j|^2``.
     n_neighbors : int, default=10
-        The neighbours of each row in the graph; up to 10 more under the cosine and
-        among learned features. With 0 no rows are linked, and the start is k-means.
+        The neighbours of each row in the graph. As many more, up to 10, get weaker
+        links. With 0 no rows are linked, and the start is k-means.
     n_init : int, default=6
-        The number of partitions of the graph to choose the start from. k-means is run
-        as often, and at least 10 times.
+        The runs of each way to partition the graph, from which the start is chosen.
+        k-means on the rows is run as often, and at least 10 times.
     temperature : tuple of two floats, default=(0.2, 0.05)
         T at the first and the last step, in units of the embedding's variance.
     loss_weights : dict of str to float, default=None
@@ -78,7 +83,8 @@ class DDCLClusterer(FittedClusterer):
         "separation" and "quadratic" as in :class:`~sklearn_rep.ddcl.DDCLLoss`;
         "neighbors" (1); and "start" (1), the cross-entropy between q and the starting
         partition, which fades to 0 in the course of training. With views, "start" is 10
-        and "separation" 0.003, and "neighbors" weighs the contrast too.
+        and "separation" 0.003, and "neighbors" weighs the contrast too. Otherwise
+        "start" is 3 where repeated rows count as weights.
     hidden_layer_sizes : tuple of int or "auto", default=(96, 96, 96)
         The widths of the hidden layers of "mlp", and of those that end "cnn". "auto" is
         the default.
@@ -122,6 +128,10 @@ class DDCLClusterer(FittedClusterer):
         The number of clusters, given or found.
     cluster_centers_ : ndarray of shape (`n_clusters_`, n_components)
         The prototypes, in the embedding.
+    linkage_ : ndarray of shape (`n_clusters_` - 1, 4)
+        How the clusters merge, in the format of
+        :func:`scipy.cluster.hierarchy.linkage`. The leaves are the clusters, and those
+        that ``n_clusters="auto"`` would join merge below a height of 1.
     metric_ : str
         "euclidean" or "cosine".
     history_ : dict of str to ndarray of shape (n_epochs,)
@@ -181,7 +191,7 @@ class DDCLClusterer(FittedClusterer):
         "loss_weights": "no_validation",  # its own check shows the form to use
     }
     _earlier_defaults: ClassVar = {"metric": "euclidean", "augmentation": None}
-    _migrations: ClassVar = {2: _core.rename_identity_encoder}
+    _migrations: ClassVar = {2: _leave_format_2}
 
     def __init__(
         self,
@@ -264,14 +274,17 @@ class DDCLClusterer(FittedClusterer):
         current = self._current_labels(data) if self._continuing else None
         data = self._learn_features(encoder, data, random)
         start = self._partition(data.graph, current, random)
-        is_warm = current is not None and data.views is None
-        self._learn_clusters(encoder, data, start, _anchors.ANCHORS, random, is_warm)
+        self._learn_clusters(encoder, data, start, _anchors.ANCHORS, random)
 
         self._memory_ = np.empty((0, rows.width), dtype=np.float32)
         self._n_seen_ = self._n_seen_at_start_ = len(rows)
-        self._reference_ = _novelty.new_reference(rows, random)
+        self._reference_, anchors = self._describe(rows, random)
+        self._heads_ = self._heads_ | {"anchors": anchors}
         labels = self._predict(X)
         self.labels_ = self._put_lost_clusters_last(labels)[labels]
+        self._link_clusters(
+            data.graph, self.labels_[data.graph.neighbors.sample], random
+        )
         _checks.warn_of_lost_clusters(self.labels_, self.n_clusters_)
         return self
 
@@ -319,7 +332,7 @@ class DDCLClusterer(FittedClusterer):
         is_due = n_seen >= 2 * self._n_seen_at_start_
         if self._finds_number and not is_first:
             n_earlier = len(pool) - len(chunk)
-            is_new = _stream.has_new_cluster(data.graph.neighbors, n_earlier)
+            is_new = _stream.has_new_cluster(data.graph, n_earlier)
             is_due = can_link and (is_due or is_new)
         if is_due:
             self._restart(encoder, data, random)
@@ -327,15 +340,15 @@ class DDCLClusterer(FittedClusterer):
         else:
             self._update(encoder, data, len(chunk), random)
 
-        if is_first:
-            self._reference_ = _novelty.new_reference(rows, random)
-        elif self._reference_ is not None:
-            self._reference_ = _novelty.extended_reference(
-                self._reference_, self._n_seen_, rows, random
-            )
         self._memory_ = _stream.remember(
             self._memory_, self._n_seen_, chunk, len(rows), random
         )
+        if is_first:
+            self._reference_ = {**self._describe(rows, random)[0], "n_fixed": 0}
+        if (kept := self._reference_) is not None:
+            self._reference_ = _novelty.with_memory(
+                kept, self._memory_, rows.preprocessor, self._expected_clusters, random
+            )
         self._n_seen_ = n_seen
         self.labels_ = self._predict(X)
         return self
@@ -418,8 +431,8 @@ class DDCLClusterer(FittedClusterer):
         n_neighbors = _COUNTING_NEIGHBORS if self._finds_number else 0
         if self._links_rows:
             n_neighbors = self.n_neighbors
-        k, cosine = self._expected_clusters, self._preprocessor.cosine
-        graph = Graph.build(rows, n_neighbors * can_link, k, cosine, random)
+        k = self._expected_clusters
+        graph = Graph.build(rows, n_neighbors * can_link, k, random)
         if not (augmentations := self._augmentations()):
             return TrainingSet(rows, graph)
         image = self.input_shape, self.channels_last
@@ -468,26 +481,14 @@ class DDCLClusterer(FittedClusterer):
         start: np.ndarray,
         n_anchors: int,
         random: _core.Random,
-        is_warm: bool = False,
     ) -> None:
-        """Train the encoder and a dual layer from the partition `start`.
-
-        With `is_warm`, the fitted layer is kept if it has as many clusters.
-        """
-        k = self._count(start)
-        resumes = is_warm and k == self.n_clusters_
-        if resumes:
-            anchors = _core.to_tensor(self._heads_["anchors"])
-            layer = DualCompetitiveLayer(len(anchors), k)
-        else:
-            is_linear = self.encoder == "linear"
-            layer, anchors = _anchors.new_layer(
-                data, start, k, random, least=n_anchors, is_linear=is_linear
-            )
+        """Train the encoder and a new dual layer from the partition `start`."""
+        k, is_linear = self._count(start), self.encoder == "linear"
+        layer, anchors = _anchors.new_layer(
+            data, start, k, random, least=n_anchors, is_linear=is_linear
+        )
         objective = self._objective(encoder, layer, anchors, data, start)
         schedule = _plan.full_schedule(self.max_epochs, self.batch_size, objective.data)
-        if resumes:
-            self._resume(objective)
         self._train([self._phase(objective, schedule, random)], random)
         self.cluster_centers_, self._width_ = objective.prototypes(random)
 
@@ -501,7 +502,8 @@ class DDCLClusterer(FittedClusterer):
         self._learn_clusters(encoder, data, start, _anchors.STREAM_ANCHORS, random)
         labels = self._current_labels(data)
         if self._finds_number:
-            self._put_lost_clusters_last(labels)
+            labels = self._put_lost_clusters_last(labels)[labels]
+        self._link_clusters(data.graph, labels, random)
         _checks.warn_of_lost_clusters(labels, self.n_clusters_)
 
     def _update(
@@ -561,6 +563,22 @@ class DDCLClusterer(FittedClusterer):
         rate = self._rate(_plan.automatic_rate(self.encoder, objective.data))
         batches = objective.data.batches(schedule, random)
         return _core.Phase(objective, batches, schedule, rate / slowdown)
+
+    def _link_clusters(
+        self, graph: Graph, labels: np.ndarray, random: _core.Random
+    ) -> None:
+        is_found = self._finds_number
+        resolution = self.resolution if is_found else 1.0
+        self.linkage_ = _linkage.linkage(
+            graph, labels, self.n_clusters_, resolution, random, were_found=is_found
+        )
+
+    def _describe(
+        self, rows: _core.Rows, random: _core.Random
+    ) -> tuple[_novelty.Reference, np.ndarray]:
+        """Return what stands for the rows in `score_samples`, and for the anchors."""
+        anchors = self._heads_["anchors"]
+        return _novelty.new_reference(rows, self._expected_clusters, anchors, random)
 
     def _current_labels(self, data: TrainingSet) -> np.ndarray:
         network = _core.restore_encoder(self._encoder_)

@@ -23,6 +23,7 @@ class FittedClusterer(
     """The half of `DDCLClusterer` that reads a fit."""
 
     cluster_centers_: np.ndarray
+    linkage_: Any = _core.AddedLater()
     _width_: float  # the last temperature, in the units of the embedding
     # None in a model that was saved before `score_samples`.
     _reference_: _novelty.Reference | None = None
@@ -79,9 +80,9 @@ class FittedClusterer(
     def score_samples(self, X: Any) -> np.ndarray:
         """Return how much each row resembles the training rows.
 
-        This is minus the distance to the nearest of at most 2,048 training rows, on
-        their principal axes and in units of their spacing. Unlike `predict_proba`, it
-        shows rows that belong to no cluster.
+        This is minus the distance to the nearest means of small groups of training
+        rows, on their principal axes and in units of the groups' spread. Unlike
+        `predict_proba`, it shows rows that belong to no cluster.
 
         Parameters
         ----------
@@ -97,7 +98,7 @@ class FittedClusterer(
         X = _core.check_predict_input(self, X)
         if self._reference_ is None:
             raise NotFittedError(
-                "This model was saved before score_samples existed, and kept no rows "
+                "This model was saved before score_samples existed, and kept nothing "
                 "to compare with. Call fit again."
             )
         scores = _novelty.novelty_scores(X, self._reference_, self._preprocessor)

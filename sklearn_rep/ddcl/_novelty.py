@@ -1,4 +1,4 @@
-"""How much a row resembles the training rows, judged from a bounded sample of them."""
+"""How much a row resembles the training rows, judged from means of small groups."""
 
 from dataclasses import replace
 from typing import Any, TypedDict
@@ -6,18 +6,21 @@ from typing import Any, TypedDict
 import numpy as np
 
 from .. import _core
-from ._stream import merged_samples
+from ._groups import Groups
 
-_KEPT_ROWS = 2048  # at most a megabyte
-# A few near rows are less noisy than one, and more would blur thin clusters.
-_NEAR = 3
-# The rows that tell how dense a region is.
+_SAMPLE_ROWS = 6144  # whose means take at most a megabyte
+# Two near means are less noisy than one, and more would blur thin clusters.
+_WEIGHTS = (0.7, 0.3)
+# The groups that tell how dense a region is.
 _AROUND = 10
 # The power of the local spacing that a distance is divided by. At 0 all of a sparse
 # cluster looks new, and at 1 nothing does that lies beside one.
 _LOCALITY = 0.5
-# A kept row this close, in shares of the usual spacing, is the row itself.
-_SAME = 1e-3
+# A new row lies about this many of their deviations from the nearest groups.
+_SPACING = 1.3
+# A member is nearer to the rest of its group than a new row is, as it chose them.
+_CHOICE = 1.2
+_ROUNDING = 1e-3  # the share of a distance that float32 may have changed
 # What lies off the axes is mostly noise, and counts only beyond this quantile.
 _USUAL_REMAINDER = 0.9
 # Of equally far points the first is taken. numpy's choice differs between processors.
@@ -25,74 +28,115 @@ _TIE_BREAK = 1e-9
 
 
 class Reference(TypedDict):
-    """Some training rows on their principal axes, as they are saved."""
+    """Groups of training rows on their principal axes, as they are saved."""
 
     axes: np.ndarray | None  # None: the encoder's own preprocessing is narrow enough
     remainder: float  # how far from the axes a training row may lie
-    points: np.ndarray
-    spacing: np.ndarray  # the mean distance from each point to those around it
+    weights: np.ndarray  # of the distances to the nearest means
+    n_fixed: int  # the first groups, which are of `fit` and not of a stream's memory
+    points: np.ndarray  # the mean of each group
+    spacing: np.ndarray  # how far from it a usual row lies; 0 if its rows are equal
+    reach: np.ndarray  # the distance of its farthest member
+    stretch: np.ndarray  # turns a member's distance into that of a new row
 
 
-def new_reference(rows: _core.Rows, random: _core.Random) -> Reference:
-    """Keep a sample of the rows."""
-    X = rows.source[random.subset(len(rows), _KEPT_ROWS)]
+def new_reference(
+    rows: _core.Rows, n_clusters: int, anchors: np.ndarray, random: _core.Random
+) -> tuple[Reference, np.ndarray]:
+    """Describe a sample of the rows, and replace each anchor by a group's mean."""
+    X = rows.source[random.subset(len(rows), _SAMPLE_ROWS)]
     own = rows.preprocessor
     space = own.with_pca(X, _core.graph_axes(own.cosine), random)
     remainders = _core.by_chunks(space.remainders, X, space.cells_per_row(X))
-    points, spacing = _spaced(space.as_float32(X))
-    return Reference(
-        axes=None if space is own else space.projection,
-        remainder=float(np.quantile(remainders, _USUAL_REMAINDER)),
-        points=points,
-        spacing=spacing,
-    )
+    groups = Groups.of(space.as_float32(X), n_clusters, random)
+    kept: Any = {
+        "axes": None if space is own else space.projection,
+        "remainder": float(np.quantile(remainders, _USUAL_REMAINDER)),
+        "weights": np.array(_WEIGHTS),
+        "n_fixed": len(groups.means),
+        **_described(groups),
+    }
+    nearest = _core.nearest_centre(_on_axes(anchors, kept, own), groups.means)
+    used, places = np.unique(nearest, return_inverse=True)
+    means = [own(X[groups.members[groups.labels == g]]).mean(axis=0) for g in used]
+    return kept, np.array(means, dtype=anchors.dtype)[places]
 
 
-def extended_reference(
-    kept: Reference, n_seen: int, rows: _core.Rows, random: _core.Random
+def with_memory(
+    kept: Reference,
+    memory: np.ndarray,
+    own: _core.Preprocessor,
+    n_clusters: int,
+    random: _core.Random,
 ) -> Reference:
-    """Return a sample of the `n_seen` rows that `kept` stands for, and of new ones."""
-    X = rows.source[random.subset(len(rows), _KEPT_ROWS)]
-    new = _space(kept, rows.preprocessor).as_float32(X)
-    both = merged_samples(kept["points"], n_seen, new, len(rows), _KEPT_ROWS, random)
-    points, spacing = _spaced(both)
-    return {**kept, "points": points, "spacing": spacing}
+    """Return the groups of any `fit`, and those of a stream's preprocessed rows."""
+    groups = Groups.of(_on_axes(memory, kept, own), n_clusters, random)
+    joined: Any = dict(kept)
+    for name, new in _described(groups).items():
+        joined[name] = np.concatenate([joined[name][: kept["n_fixed"]], new])
+    return joined
+
+
+def describe_kept_rows(attributes: _core.Attributes) -> None:
+    """Leave format 2, which kept rows: each is a group that its own row passes over."""
+    if kept := attributes.get("_reference_"):
+        n = len(kept["points"])
+        attributes["_reference_"] = kept | {
+            "weights": np.full(3, 1 / 3),
+            "n_fixed": n,
+            "reach": np.full(n, _ROUNDING * np.median(kept["spacing"])),
+            "stretch": np.full(n, np.inf if n > 1 else 1.0),
+        }
 
 
 def novelty_scores(X: Any, kept: Reference, own: _core.Preprocessor) -> np.ndarray:
-    """Return minus the distance to the nearest kept rows, in units of their spacing.
+    """Return minus the distance to the nearest means, in units of their spacing.
 
-    A kept row is not its own neighbour, so training rows score like new ones.
+    A row within a group's reach may be a member, and have drawn the mean towards
+    itself. That is undone, so that training rows score like new ones.
     """
-    space = _space(kept, own)
-    usual = np.median(kept["spacing"])
+    space = own if kept["axes"] is None else replace(own, projection=kept["axes"])
+    is_spread = kept["spacing"] > 0
+    usual = np.median(kept["spacing"][is_spread]) if is_spread.any() else 1.0
+    spacing = np.where(is_spread, kept["spacing"], usual)
+    n_around = int(np.clip(len(spacing) - 1, 1, _AROUND))
+    weights = kept["weights"][:n_around] / kept["weights"][:n_around].sum()
 
     def of_chunk(part: Any) -> np.ndarray:
         distances, index = _nearest(space(part), kept["points"])
-        if distances.shape[1] > 1:
-            is_self = distances[:, :1] < _SAME * usual
-            distances = np.where(is_self, distances[:, 1:], distances[:, :-1])
-            index = np.where(is_self, index[:, 1:], index[:, :-1])
+        stretched = distances.clip(min=1e-30) * kept["stretch"][index]
+        distances = np.where(distances < kept["reach"][index], stretched, distances)
+        order = distances.argsort(axis=1, kind="stable")[:, :n_around]
+        near = np.take_along_axis(distances, order[:, : len(weights)], axis=1)
+        is_pile = ~is_spread[index[:, 0]]  # which needs no second group beside it
+        near[is_pile] = np.minimum(near, usual + distances[:, :1])[is_pile]
         beyond = np.maximum(space.remainders(part) - kept["remainder"], 0)
-        distance = np.hypot(distances[:, :_NEAR].mean(axis=1), beyond)
-        local = kept["spacing"][index].mean(axis=1)
+        local = spacing[np.take_along_axis(index, order, axis=1)].mean(axis=1)
+        distance = np.hypot(near @ weights, beyond)
         return -distance / (usual * (local / usual) ** _LOCALITY)
 
     width = max(len(kept["points"]), space.cells_per_row(X))
     return _core.by_chunks(of_chunk, X, width)
 
 
-def _space(kept: Reference, own: _core.Preprocessor) -> _core.Preprocessor:
-    return own if kept["axes"] is None else replace(own, projection=kept["axes"])
+def _on_axes(rows: np.ndarray, kept: Reference, own: _core.Preprocessor) -> np.ndarray:
+    """Bring rows from the encoder's input to the space of the means."""
+    axes = kept["axes"]
+    return rows if axes is None else _core.projected(rows, axes, own.cosine)
 
 
-def _spaced(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct points, and the spacing around each."""
-    points = np.unique(points, axis=0)
-    if len(points) == 1:
-        return points, np.ones(1)
-    around = _core.by_chunks(lambda x: _nearest(x, points)[0], points, len(points))
-    return points, around[:, 1:].mean(axis=1)
+def _described(groups: Groups) -> dict[str, np.ndarray]:
+    sizes = np.bincount(groups.labels)
+    others = (sizes - 1).clip(min=1)
+    squares = np.bincount(groups.labels, np.square(groups.distances))
+    reach = np.zeros(len(sizes))
+    np.maximum.at(reach, groups.labels, groups.distances)
+    return {
+        "points": groups.means,
+        "spacing": _SPACING * np.sqrt(squares / others),
+        "reach": (1 + _ROUNDING) * reach,
+        "stretch": _CHOICE * sizes / others,
+    }
 
 
 def _nearest(queries: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

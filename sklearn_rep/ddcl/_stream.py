@@ -3,6 +3,7 @@
 import numpy as np
 
 from .. import _core
+from ._partition._graph import Graph
 
 # Each call builds a graph on the memory, so its size trades accuracy for time.
 _MEMORY_ROWS = 4096
@@ -22,29 +23,17 @@ def read_chunk(rows: _core.Rows, random: _core.Random) -> np.ndarray:
     )
 
 
-def merged_samples(
-    old: np.ndarray,
-    n_old: int,
-    new: np.ndarray,
-    n_new: int,
-    size: int,
-    random: _core.Random,
-) -> np.ndarray:
-    """Merge samples of `n_old` rows and of `n_new` later ones into one of all."""
-    if len(old) + len(new) <= size:
-        return np.concatenate([old, new])
-    share = random.numpy.binomial(size, n_new / (n_old + n_new))
-    from_new = int(np.clip(share, size - len(old), len(new)))
-    kept = old[random.subset(len(old), size - from_new)]
-    return np.concatenate([kept, new[random.subset(len(new), from_new)]])
-
-
 def remember(
     memory: np.ndarray, n_seen: int, chunk: np.ndarray, n_new: int, random: _core.Random
 ) -> np.ndarray:
-    """Return the memory of a stream after one more chunk, which had `n_new` rows."""
+    """Merge samples of `n_seen` rows and of `n_new` later ones into one of all."""
     size = min(_MEMORY_ROWS, _core.most_rows(chunk.shape[1]))
-    return merged_samples(memory, n_seen, chunk, n_new, size, random)
+    if len(memory) + len(chunk) <= size:
+        return np.concatenate([memory, chunk])
+    share = random.numpy.binomial(size, n_new / (n_seen + n_new))
+    from_new = int(np.clip(share, size - len(memory), len(chunk)))
+    kept = memory[random.subset(len(memory), size - from_new)]
+    return np.concatenate([kept, chunk[random.subset(len(chunk), from_new)]])
 
 
 def as_rows(values: np.ndarray, like: _core.Rows, for_views: bool) -> _core.Rows:
@@ -66,9 +55,11 @@ def can_link(n_pooled: int, n_seen: int) -> bool:
     return n_pooled >= min(n_seen, _MIN_GRAPH_ROWS)
 
 
-def has_new_cluster(graph: _core.NeighborGraph, n_earlier: int) -> bool:
+def has_new_cluster(graph: Graph, n_earlier: int) -> bool:
     """Tell whether the rows after the first `n_earlier` hold a group of their own."""
-    is_new = graph.sample >= n_earlier
+    is_new = graph.neighbors.sample >= n_earlier
+    if is_new[graph.neighbors.piles].any():
+        return True
     k = graph.nearest.shape[1]
     n_apart = is_new[graph.nearest[is_new]].all(axis=1).sum()
     by_chance = is_new.sum() * is_new.mean() ** k

@@ -21,16 +21,13 @@ from ._quality import (
     warn_of_collapse,
 )
 from ._score import graph_groups, probe_accuracy
+from ._shortcut import give_each_input_a_gain, input_gains
 from ._stream import with_recent_rows
 
 # The "mlp" sees this many axes, which bounds the cost of a step on wide data. What
 # lies in further ones is lost. Text and cells hold much in weak axes.
 _PRINCIPAL_AXES = {"euclidean": 100, "cosine": 208}
 _MIN_ROWS_FOR_PCA = 200
-# An encoder forgets what its views do not share, so the default one passes its input
-# on, with this share of the features' variance. More helps with many labels, and costs
-# with few. Noisy neighbours share less, so the input counts for more under the cosine.
-_PASSED_SHARE = {"euclidean": 0.2, "cosine": 0.6}
 # A wide, rectified last layer is what a linear probe reads best.
 _MLP_HIDDEN = (256, 256)
 # A pretrained model's features are all passed on, unrotated, beside so many new ones.
@@ -42,7 +39,8 @@ _GRAPH_WHITENING = 0.4
 _MIN_GRAPH_ROWS = 20_000
 # A fit of unknown length links at most this many, which bounds the cost of the search.
 _AUTO_GRAPH_ROWS = 200_000
-# Samples that bound the cost of `effective_rank_` and of `score`.
+# Samples that bound the cost of the inputs' gains, `effective_rank_` and `score`.
+_GAIN_ROWS = 3000
 _RANK_ROWS = 1000
 _SCORE_ROWS = 3000
 _MIN_SCORED_ROWS = 3  # one to learn from, and two groups
@@ -53,6 +51,11 @@ _SCORE_NEIGHBORS = 8
 _TOLERANCE = 0.08
 _IMAGE_TOLERANCE = 0.35
 _RATE = 3e-3
+
+
+def _leave_format_2(attributes: _core.Attributes) -> None:
+    name_loss_weights(attributes)
+    give_each_input_a_gain(attributes)
 
 
 class KernelVICRegEmbedder(
@@ -206,7 +209,7 @@ class KernelVICRegEmbedder(
         ],
     }
     _earlier_defaults: ClassVar = {"metric": "euclidean"}
-    _migrations: ClassVar = {2: name_loss_weights}
+    _migrations: ClassVar = {2: _leave_format_2}
     _recent_: np.ndarray | None
     _is_on_features = False  # those of a pretrained model
 
@@ -355,9 +358,9 @@ class KernelVICRegEmbedder(
         phase = _core.Phase(objective, pairs, schedule, self._rate(_RATE))
         self._train([phase], random, stream=stream)
 
-        sample = X[random.subset(len(rows), _RANK_ROWS)]
         if self._has_shortcut:
-            self._balance(sample, n_learned)
+            self._balance(X[random.subset(len(rows), _GAIN_ROWS)], n_learned, random)
+        sample = X[random.subset(len(rows), _RANK_ROWS)]
         features = self._encode(sample)
         spectrum = singular_values(features)
         self.effective_rank_ = _core.effective_rank(spectrum)
@@ -366,14 +369,13 @@ class KernelVICRegEmbedder(
         warn_of_collapse(spectrum, n_learned, sample, rows.preprocessor)
         return self
 
-    def _balance(self, sample: Any, n_learned: int) -> None:
+    def _balance(self, sample: Any, n_learned: int, random: _core.Random) -> None:
         """Scale the inputs that are passed on to their share of the variance."""
         learned = self._encode(sample)[:, :n_learned].var(axis=0).sum()
-        passed = self._preprocessor(sample).var(axis=0).sum()
-        if learned and passed:
-            share = _PASSED_SHARE[self.metric_]
-            gain = np.sqrt(share / (1 - share) * learned / passed)
-            weights = self._encoder_["weights"] | {"0.gain": np.array(gain, np.float32)}
+        is_table = self._table.units is not None
+        gains = input_gains(self._preprocessor(sample), learned, is_table, random)
+        if gains is not None:
+            weights = self._encoder_["weights"] | {"0.gain": gains.astype(np.float32)}
             self._encoder_ = {**self._encoder_, "weights": weights}
 
     @property

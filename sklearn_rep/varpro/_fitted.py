@@ -131,7 +131,7 @@ class FittedRegressor(RegressorMixin, ReportingEstimator):
         return masked_score(r2_score, y, self.predict(X), sample_weight)
 
     def _labels(self, n_rows: int, arguments: dict[str, Any]) -> Labels:
-        return labels_of(n_rows, arguments, are_classes=False)
+        return labels_of(n_rows, arguments, False, self.missing_values)
 
     def _recalibrate(
         self, judge: Any, X: np.ndarray, held_out: Labels, seen: np.ndarray

@@ -30,14 +30,19 @@ _EPISODE_ROWS = 32  # of the support set, and of the query set
 _ALPHAS = np.logspace(-4, 1, 11)  # times the features' sum of squares
 
 
-def labels_of(n_rows: int, arguments: dict[str, Any], are_classes: bool) -> Labels:
+def labels_of(
+    n_rows: int,
+    arguments: dict[str, Any],
+    are_classes: bool,
+    missing_values: Any = "auto",
+) -> Labels:
     """Read those of `fit`. A row needs all its targets, and query rows are domain 1."""
     y, seen = split_mask(arguments["y"])
     X, y = check_X_y(np.zeros((n_rows, 1)), plain(y, "y"), multi_output=not are_classes)
     Y = y.reshape(n_rows, -1)
     if not are_classes:
         y = Y = check_array(Y, dtype=np.float64, input_name="y")
-        seen = ~missing_targets(Y, "auto") & (
+        seen = ~missing_targets(Y, missing_values) & (
             True if seen is None else seen.reshape(Y.shape)
         )
     given = cell_weights(Y, seen, arguments.get("sample_weight"))

@@ -244,6 +244,10 @@ def fitted_models():
         "novelty",
         fit(rep.DDCLClusterer("auto", metric="cosine", augmentation="noise"), X, y),
     )
+    X, _ = make_data(rep.D4DomainShift(), 120)
+    sources = np.c_[np.arange(120) // 60, np.arange(120) % 2].astype(str)
+    X += (sources == "1") @ [[3, 3, 3, 3, 3, 3], [2, 2, 2, -2, -2, -2]]
+    yield "batches", rep.D4DomainShift().fit(X, sample_domain=sources)
     gated = rep.DeepLDATransformer(
         encoder="cnn",
         input_shape=(1, 2, 3),

@@ -45,6 +45,7 @@ def searchable(estimator):
 
 
 @over(DEFAULTS)
+@pytest.mark.slow
 def test_a_search_in_two_processes_gives_the_serial_scores(estimator):
     X, y = make_data(estimator)
     scores = [
@@ -58,6 +59,7 @@ def test_a_search_in_two_processes_gives_the_serial_scores(estimator):
 
 
 @over(DEFAULTS)
+@pytest.mark.slow
 def test_a_halving_search_scores_every_candidate(estimator):
     search = HalvingGridSearchCV(
         *searchable(estimator), cv=2, factor=2, min_resources=40, error_score="raise"

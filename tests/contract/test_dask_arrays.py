@@ -57,6 +57,7 @@ def test_blocks_are_indexed_like_an_array(sizes, index, held_bytes):
 
 
 @over(FIVE)
+@pytest.mark.slow
 def test_rows_that_cannot_be_held_are_fetched_in_few_passes(estimator, monkeypatch):
     X, y = make_data(estimator, 1200)
     X += np.random.default_rng(0).random(X.shape)

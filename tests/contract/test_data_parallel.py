@@ -29,7 +29,8 @@ def run_ranks(size, folder):
     return [joblib.load(folder / f"{rank}.joblib") for rank in range(size)]
 
 
-@pytest.mark.parametrize("size", [2, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.slow
 def test_ranks_take_the_steps_of_one_process_and_fail_together(
     size, tmp_path, subtests
 ):

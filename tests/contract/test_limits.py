@@ -74,6 +74,7 @@ TOO_LARGE = {
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+@pytest.mark.slow
 def test_refusals_name_an_alternative_under_a_memory_cap():
     result = subprocess.run(
         [sys.executable, "-m", __name__],

@@ -55,6 +55,7 @@ def run_in_new_process(path):
     return result.stdout.split()
 
 
+@pytest.mark.slow
 def test_pipelines_load_memory_mapped_in_a_new_process(tmp_path):
     saved = []
     for name, estimator in ROUTES.items():
@@ -131,9 +132,11 @@ def test_the_fitted_copy_of_a_module_does_not_hold_its_weights_again(estimator):
 
 
 @over(DEFAULTS)
-def test_a_saved_model_does_not_hold_the_training_rows(estimator):
+def test_a_saved_model_does_not_hold_the_training_rows(estimator, monkeypatch):
+    # DDCL's means for `score_samples` grow in number up to this many rows.
+    monkeypatch.setattr("sklearn_rep.ddcl._novelty._SAMPLE_ROWS", 2000)
     sizes = []
-    for n_rows in (2100, 3600):  # DDCL keeps up to 2,048 for `score_samples`
+    for n_rows in (2100, 3600):
         model = fit(estimator, *make_data(estimator, n_rows))
         per_row = getattr(model, "labels_", np.empty(0)).nbytes
         sizes.append(len(pickle.dumps(model)) - per_row)

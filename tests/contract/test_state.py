@@ -46,6 +46,7 @@ def global_state():
 
 
 @over(EVERY_MODE)
+@pytest.mark.slow
 def test_a_seed_gives_one_fit_also_under_threads(estimator):
     X, y = make_data(estimator)
     expected = outputs(fit(estimator, X, y), X)

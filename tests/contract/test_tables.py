@@ -165,13 +165,18 @@ def test_a_stream_takes_new_levels_gaps_and_far_cells(estimator):
     X, _ = mixed(estimator)
     later = X.assign(ward="west", d=X["d"].mask(X.index == 3))
     far = later.assign(e=X["e"].mask(X.index == 4, 1e9))
-    calm, shaken = (
-        quick(estimator).partial_fit(X).partial_fit(A).transform(X)
-        for A in (later, far)
-    )
-    assert np.linalg.norm(shaken - calm) < 0.3 * np.linalg.norm(
-        calm - calm.mean(axis=0)
-    )
+    changes = []
+    for seed in range(5):  # The far row changes which pairs a short training draws.
+        calm, shaken = (
+            quick(estimator, random_state=seed)
+            .partial_fit(X)
+            .partial_fit(A)
+            .transform(X)
+            for A in (later, far)
+        )
+        spread = np.linalg.norm(calm - calm.mean(axis=0))
+        changes.append(np.linalg.norm(shaken - calm) / spread)
+    assert np.mean(changes) < 0.3
 
 
 # Results

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs
 
-from sklearn_rep._core import NeighborGraph, Random, Rows
+from sklearn_rep._core import NeighborGraph, Random, Rows, neighbor_pairs
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 5))
@@ -53,6 +53,26 @@ def test_common_answers_keep_their_weight():
     assert_array_equal(graph.counts, repeats)
     edges = graph.edges()
     assert (edges.sum(axis=1) >= repeats / 3000 / 2 - 1e-12).all()
+
+
+@pytest.mark.parametrize("n_columns", [4, 9])
+def test_the_commonest_answer_is_no_pile(n_columns):
+    rng = np.random.default_rng(0)
+    answers = (rng.random((2000, n_columns)) < 0.1) ^ (rng.random((2000, 1)) < 0.5)
+    assert not graph_of(answers).piles.size
+
+
+@pytest.mark.parametrize(("n_others", "repeats"), [(300, 1), (300, 3), (40, 1)])
+def test_a_pile_keeps_its_weight_to_itself(n_others, repeats):
+    rows = np.vstack([X[:n_others], np.zeros((100, 5)), np.ones((50, 5))])
+    graph = graph_of(np.tile(rows, (repeats, 1)))
+    assert_array_equal(graph.piles, [n_others, n_others + 1])
+    assert_array_equal(graph.counts, [1] * n_others + [100, 50])
+    assert_allclose(graph.edges().diagonal()[-2:] * len(rows), [99, 49])
+    pairs = next(neighbor_pairs(graph, 40, Random(0))).view(2, -1)
+    has_pile = (pairs >= n_others).any(dim=0)
+    assert has_pile.any()
+    assert_array_equal(*pairs[:, has_pile])
 
 
 @pytest.mark.filterwarnings("error")

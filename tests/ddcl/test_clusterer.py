@@ -163,7 +163,7 @@ def test_sparse_input_is_never_dense_as_a_whole(encoder, monkeypatch):
 
 
 def test_a_sample_is_trained_on_and_all_rows_are_labelled(monkeypatch):
-    monkeypatch.setattr(_graph, "_MAX_ROWS", 45)
+    monkeypatch.setattr(_graph, "MAX_ROWS", 45)
     order = np.argsort(y)
     model = clusterer().fit(X[order])
     assert accuracy(y[order], model.labels_) == 1
@@ -232,5 +232,5 @@ def test_bad_settings_are_refused(params, message):
 
 
 def test_a_huge_graph_is_refused():
-    with pytest.raises(ValueError, match=r"n_neighbors=5000.*at most 2000"):
+    with pytest.raises(ValueError, match=r"n_neighbors=5000.*at most 1990"):
         clusterer(n_neighbors=5000).fit(np.arange(10_000.0)[:, None])

@@ -1,15 +1,17 @@
 """score_samples."""
 
-import pickle
-
 import joblib
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
+from sklearn_rep._core import Random
 from sklearn_rep.ddcl import _novelty
+from sklearn_rep.ddcl._groups import Groups
 
 from ..contract.record import FOLDER
 from .helpers import clusterer
@@ -33,8 +35,9 @@ def test_rows_of_a_new_kind_score_lowest(params):
     assert roc_auc_score(y[300:] < 3, model.score_samples(X[300:])) > 0.95
 
 
-def test_a_threshold_from_the_training_rows_holds_for_new_ones():
-    rows = np.random.default_rng(0).standard_normal((1500, 5))
+@pytest.mark.parametrize("width", [5, 30])
+def test_a_threshold_from_the_training_rows_holds_for_new_ones(width):
+    rows = np.random.default_rng(0).standard_normal((1500, width))
     model = clusterer(max_epochs=1).fit(rows[:500])
     scores = model.score_samples(rows)
     assert np.median(scores) == pytest.approx(-1, abs=0.3)
@@ -60,11 +63,21 @@ def test_a_stream_comes_to_know_a_new_kind_and_forgets_none():
     assert min(medians) > -1.2
 
 
-def test_the_saved_state_does_not_grow_with_the_rows(monkeypatch):
-    monkeypatch.setattr(_novelty, "_KEPT_ROWS", 100)
-    models = [clusterer(max_epochs=1).fit(X[:n]) for n in (130, 400)]
-    small, large = (len(pickle.dumps(m)) - m.labels_.nbytes for m in models)
-    assert large < 1.01 * small
+@pytest.mark.parametrize("encoder", ["mlp", "linear"])
+def test_no_saved_array_holds_a_training_row_or_a_copy(encoder):
+    rows = X[:60, :7]
+    model = clusterer(encoder=encoder, max_epochs=1).fit(np.tile(rows, (3, 1)))
+    kept = np.vstack([model._heads_["anchors"], model._reference_["points"]])
+    assert cdist(model._preprocessor(rows), kept).min() > 0.05
+    assert not model._memory_.size
+
+
+def test_each_distinct_row_is_in_one_group_of_three_or_more():
+    points = np.float32(X[:, :5] - X[:, :5].mean(axis=0))
+    groups = Groups.of(np.tile(points, (2, 1)), 4, Random(0))
+    assert groups.members.tolist() == list(range(400))
+    assert np.bincount(groups.labels).min() == 3
+    assert_allclose(groups.means[0], points[groups.labels == 0].mean(axis=0), atol=1e-5)
 
 
 def test_a_model_saved_without_rows_says_to_fit_again():

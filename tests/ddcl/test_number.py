@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits, make_blobs, make_circles, make_moons
 
 from sklearn_rep._core import Random, Rows
 from sklearn_rep.ddcl import _checks
-from sklearn_rep.ddcl._partition import _measures, _search
+from sklearn_rep.ddcl._partition import _search
 from sklearn_rep.ddcl._partition._communities import Reward, communities
 from sklearn_rep.ddcl._partition._graph import Graph
 from sklearn_rep.ddcl._training import _anchors
@@ -22,7 +22,7 @@ X, y = make_blobs(200, centers=10 * np.eye(5), random_state=0)
 
 def found(X, resolution=1.0):
     """The partition that a fit would start from."""
-    graph = Graph.build(Rows(X), 10, 25, False, Random(0))
+    graph = Graph.build(Rows(X), 10, 25, Random(0))
     return _search.detect_clusters(graph, resolution, 1, Random(0))[
         graph.neighbors.nodes
     ]
@@ -31,10 +31,12 @@ def found(X, resolution=1.0):
 def test_the_search_finds_the_best_partition_of_a_small_graph():
     weights = np.triu(np.random.default_rng(0).random((7, 7)) ** 6, 1)
     graph = sparse.csr_array((weights + weights.T) / (2 * weights.sum()))
+    dense = graph.toarray()
 
     def quality(labels):
         v = np.bincount(np.unique(labels, return_inverse=True)[1], graph.sum(axis=1))
-        return -0.2 * v @ np.log(v) - 0.3 * v @ v - _measures.cut(graph, labels)
+        cut = dense[labels[:, None] != labels].sum()
+        return -0.2 * v @ np.log(v) - 0.3 * v @ v - cut
 
     best = max(map(np.array, itertools.product(range(3), repeat=7)), key=quality)
     labels = communities(graph, Reward(0.1, 0.15), 2.0, 3, Random(0))

@@ -77,6 +77,12 @@ def test_embeddings_of_very_unequal_clusters_beat_kmeans(dataset):
     assert ours > kmeans + 0.1
 
 
+def test_spectra_are_not_clustered_by_their_strongest_axes(dataset):
+    data = dataset("nir_cassava_years")
+    ours, kmeans = ours_and_kmeans(data["X"], data["year"])
+    assert ours > kmeans + 0.05
+
+
 def test_the_score_prefers_the_more_accurate_number_of_neighbours(dataset):
     data = dataset("banking77")
     few, many = (

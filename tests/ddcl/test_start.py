@@ -8,21 +8,26 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import make_blobs, make_moons
 
-from sklearn_rep._core import Random, Rows, transitions
+from sklearn_rep._core import NeighborGraph, Random, Rows, transitions
 from sklearn_rep.ddcl import _stream
-from sklearn_rep.ddcl._partition import _diffusion, _measures, _search
-from sklearn_rep.ddcl._partition._graph import Graph
-from sklearn_rep.ddcl._training import _anchors, _walks
+from sklearn_rep.ddcl._partition import _diffusion, _kmeans, _measures, _search
+from sklearn_rep.ddcl._partition._graph import Graph, locally_whitened, on_sphere
+from sklearn_rep.ddcl._training import _anchors, _pairs
 
 from .helpers import accuracy
 
 
 def rows_of(X, n_neighbors=10):
-    return Graph.build(Rows(X), n_neighbors, 10, False, Random(0))
+    return Graph.build(Rows(X), n_neighbors, 10, Random(0))
 
 
 def graph_of(X, n_neighbors=10):
     return rows_of(X, n_neighbors).edges
+
+
+def by_rank(X, n_neighbors):
+    options = {"max_rows": len(X), "rank_decay": 1}
+    return NeighborGraph.build(Rows(X), n_neighbors, Random(0), **options).edges()
 
 
 def test_edges_are_weighted_by_rank_and_mutual_ones_tripled():
@@ -30,13 +35,22 @@ def test_edges_are_weighted_by_rank_and_mutual_ones_tripled():
     ranks = np.linalg.norm(X[:, None] - X, axis=2).argsort(axis=1).argsort(axis=1)
     directed = np.where((ranks >= 1) & (ranks <= 4), 1 / np.maximum(ranks, 1), 0)
     weights = (directed + directed.T) * np.where(directed * directed.T > 0, 3, 1)
-    assert_allclose(graph_of(X, 4).toarray(), weights / weights.sum())
+    assert_allclose(by_rank(X, 4).toarray(), weights / weights.sum())
 
 
-def test_a_broad_graph_has_more_neighbours_whose_weights_fall_slowly():
-    X = np.random.default_rng(0).standard_normal((15, 3))
-    graph = Graph.build(Rows(X), 4, 10, True, Random(0)).neighbors
-    assert_allclose(graph.ranked, np.tile(np.arange(1, 9) ** -0.5, (15, 1)))
+def test_neighbours_differ_about_equally_on_all_whitened_axes():
+    X = np.random.default_rng(0).standard_normal((200, 3)) * [1, 2, 4]
+    nearest = np.roll(np.arange(200), 1)[:, None]
+    whitened = locally_whitened(X, nearest, Random(0))
+    steps = whitened[nearest[:, 0]] - whitened
+    assert_allclose(steps.T @ steps / 200, np.eye(3) * 0.8, atol=0.15)
+
+
+def test_the_sphere_loses_nothing():
+    X = np.random.default_rng(0).standard_normal((20, 2))
+    points = on_sphere(X)
+    assert_allclose(np.linalg.norm(points, axis=1), 1)
+    assert np.ptp(points[:, :2] / points[:, 2:] / X) < 1e-12
 
 
 def test_tied_neighbours_share_their_weight():
@@ -44,26 +58,31 @@ def test_tied_neighbours_share_their_weight():
     cube = np.array(list(itertools.product([0, 1], repeat=3)))
     steps = np.abs(cube[:, None] - cube).sum(axis=2)
     weights = np.array([0, 1 + 1 / 2 + 1 / 3, 1 / 4, 0])[steps]
-    assert_allclose(graph_of(cube, 4).toarray(), weights / weights.sum())
+    assert_allclose(by_rank(cube, 4).toarray(), weights / weights.sum())
 
 
 def test_the_measures_of_a_partition_match_their_formulas():
     rng = np.random.default_rng(0)
-    graph, labels = graph_of(rng.random((30, 2))), rng.choice([0, 1, 3], 30)
+    graph, labels = graph_of(rng.random((30, 2))), rng.choice(3, 30)
     A, same = graph.toarray(), labels[:, None] == labels
     degrees = A.sum(axis=1)
     modularity = ((A - np.outer(degrees, degrees)) * same).sum()
-    leaving = [(A * ~same)[labels == j].sum() / A[labels == j].sum() for j in (0, 1, 3)]
+    leaving = [(A * ~same)[labels == j].sum() / A[labels == j].sum() for j in range(3)]
     assert_allclose(_measures.modularity(graph, labels), modularity)
-    assert_allclose(_measures.cut(graph, labels), A[~same].sum())
-    assert_allclose(_measures.conductance(graph, labels), np.mean(leaving))
+    volumes = np.array([A[labels == j].sum() for j in range(3)])
+    value, parts = _measures.conductance(graph, labels, 3)
+    unevenness = np.sqrt(np.mean((3 * volumes) ** 2))
+    mean = np.average(leaving, weights=volumes**0.75)
+    assert_allclose(parts.sum(), unevenness * mean)
+    assert_allclose(value, unevenness * (mean + np.mean(0.001 / volumes)))
 
 
-def test_walks_end_where_four_steps_lead():
+def test_partners_are_drawn_by_the_weights_of_their_links():
     graph = graph_of(np.random.default_rng(0).random((8, 2)), 2)
-    first, last = next(_walks.walks(graph, 40_000, 4, Random(0))).view(2, -1).numpy()
+    pairs = _pairs.linked_pairs(graph, np.arange(8), 40_000, Random(0))
+    first, last = next(pairs).view(2, -1).numpy()
     counts = np.bincount(8 * first + last, minlength=64).reshape(8, 8)
-    expected = np.linalg.matrix_power(transitions(graph).toarray(), 4)
+    expected = transitions(graph).toarray()
     assert_allclose(counts / counts.sum(axis=1, keepdims=True), expected, atol=0.04)
 
 
@@ -97,13 +116,17 @@ def test_merging_finds_the_best_grouping_of_a_few_pieces():
 def test_a_small_cluster_is_kept_against_modularity(data):
     X, y = data
     graph = graph_of(X)
-    halved = next(
-        _diffusion.merged_partitions(
-            graph, rows_of(X).neighbors.counts, 2, 1, Random(0)
-        )
-    )
+    counts = np.ones(len(X), dtype=int)
+    (halved,) = _diffusion.merged_partitions(graph, counts, 2, 1, Random(0))
     assert _measures.modularity(graph, halved) > _measures.modularity(graph, y)
     assert accuracy(y, _search.partition_into(rows_of(X), 2, 3, Random(0))) > 0.97
+
+
+def test_kmeans_is_kept_where_the_graph_shows_nothing_better():
+    X, _ = make_blobs(600, 10, centers=4, cluster_std=4, random_state=0)
+    graph = rows_of(X)
+    plain = _kmeans.kmeans_partition(graph, 4, 1, Random(0))
+    assert_array_equal(_search.partition_into(graph, 4, 1, Random(0)), plain)
 
 
 def test_a_new_partition_keeps_the_current_numbers():

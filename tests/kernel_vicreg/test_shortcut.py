@@ -9,6 +9,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from sklearn_rep import KernelVICRegEmbedder
+from sklearn_rep._core import Random
+from sklearn_rep.kernel_vicreg._shortcut import input_gains
 
 rng = np.random.default_rng(0)
 
@@ -29,15 +31,31 @@ def test_every_column_can_be_read_from_the_features(method):
 
 @pytest.mark.parametrize(
     ("metric", "width", "n_passed", "share"),
-    [("euclidean", 7, 7, 0.2), ("euclidean", 300, 100, 0.2), ("cosine", 300, 208, 0.6)],
+    [
+        ("euclidean", 2, 2, 0.32),
+        ("euclidean", 300, 100, 0.7),
+        ("cosine", 300, 208, 0.7),
+    ],
 )
-def test_the_inputs_have_their_share_of_256_features(metric, width, n_passed, share):
+def test_noisy_inputs_have_a_larger_share_of_the_features(
+    metric, width, n_passed, share
+):
     X = rng.standard_normal((250, width))
     model = embedder(metric=metric, warm_start=True)
     for _ in range(2):
         variances = model.fit_transform(X).var(axis=0)
         assert len(variances) == 256
-        assert variances[-n_passed:].sum() / variances.sum() == pytest.approx(share)
+        passed = variances[-n_passed:].sum() / variances.sum()
+        assert passed == pytest.approx(share, abs=0.015)
+
+
+@pytest.mark.parametrize(("n_strong", "least", "most"), [(1, 5, 20), (40, 1, 1.001)])
+def test_a_weak_axis_is_lifted_only_where_neighbours_agree(n_strong, least, most):
+    inputs = rng.standard_normal((300, n_strong + 1))
+    inputs[:, -1] /= 1000
+    gains = input_gains(inputs, 1.0, False, Random(0))
+    assert least <= gains[-1] / gains[0] <= most
+    assert np.ptp(input_gains(inputs, 1.0, True, Random(0))) == 0
 
 
 def test_a_wide_stream_that_starts_with_few_rows_has_256_features():

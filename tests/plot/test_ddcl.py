@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_rep import DDCLClusterer
-from sklearn_rep.plot import ClusterDisplay
+from sklearn_rep.plot import ClusterDisplay, DendrogramDisplay
 
 X = load_iris().data
 
@@ -29,6 +29,8 @@ def test_a_pipeline_is_drawn_with_one_colour_for_each_cluster(ax):
     rings = display.prototypes_.get_edgecolors()[:, :3]
     assert len(np.unique(rings, axis=0)) == 3
     assert_array_equal(display.scatter_.get_facecolors()[:, :3], rings[model.labels_])
+    tree = DendrogramDisplay.from_estimator(pipeline, ax=Figure().subplots())
+    assert tree.linkage is model.linkage_
 
 
 @pytest.mark.parametrize(("rank", "width"), [(1, 1), (2, 7)])
@@ -49,3 +51,15 @@ def test_one_row_can_be_drawn(ax):
 def test_centres_outside_the_embedding_are_refused(ax):
     with pytest.raises(ValueError, match="KMeans has no prototypes"):
         ClusterDisplay.from_estimator(KMeans(4, random_state=0).fit(X), X, ax=ax)
+
+
+def test_a_dendrogram_names_its_leaves_and_shows_its_cut(ax):
+    linkage = np.array([[0, 2, 0.5, 2], [1, 3, 0.7, 3]])
+    display = DendrogramDisplay(linkage, names="abc").plot(ax)
+    assert display.leaves_ == [1, 0, 2]
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["b", "a", "c"]
+    assert display.line_.get_ydata()[0] == 1 < ax.get_ylim()[1]
+    with pytest.raises(ValueError, match="2 names; there are 3"):
+        DendrogramDisplay(linkage, names="ab").plot(ax)
+    with pytest.raises(ValueError, match="at least two clusters"):
+        DendrogramDisplay(linkage[:0]).plot(ax)

@@ -131,10 +131,10 @@ def test_a_tuned_model_is_calibrated_on_rows_that_it_has_not_seen(
     monkeypatch.setattr(
         "sklearn_rep._core._pretrained._tuning.has_gained", lambda *_: True
     )
-    X, y = tiny.needles(2600)
+    X, y = tiny.needles(3200)  # 120 rows are held out, which tell an accuracy to 0.04.
     y = y ^ (np.random.default_rng(0).random(len(y)) < 0.2)
-    model = behind(Pretrained(text_model), estimator).fit(X[:600], y[:600])
-    new, truth = X[600:], y[600:]
+    model = behind(Pretrained(text_model), estimator).fit(X[:1200], y[:1200])
+    new, truth = X[1200:], y[1200:]
     if is_regressor(model):
         low, high = model.predict_interval(new).T
         assert np.mean((low <= truth) & (truth <= high)) > 0.84
@@ -300,3 +300,10 @@ def test_sigma_and_the_arms_are_about_the_features(text_model, sigma):
     plain = clone(model).set_params(encoder="mlp").fit(features, y, **known)
     found = model.fit(X, y, **known).sigma_
     assert_allclose(found.get_covariance(), plain.sigma_.get_covariance())
+
+
+@pytest.mark.filterwarnings("ignore:y has 1 cell")
+@pytest.mark.parametrize(("codes", "n_targets"), [("auto", 19), (np.nan, 20)])
+def test_tuning_reads_y_as_missing_values_says(codes, n_targets):
+    model = rep.CRVarProRegressor(missing_values=codes)
+    assert len(model._labels(20, {"y": np.r_[:19, -9999.0]}).y) == n_targets

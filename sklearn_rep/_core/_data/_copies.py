@@ -23,6 +23,11 @@ _RADII = 200  # from rounding error to the size of the data, in steps of about 8
 _SMALLEST_RADIUS = 1e-6
 # Each round of merging shrinks a group about this many times.
 _LINKS = 8
+# A pile has this many times the copies that its place explains, and at least this share
+# of the rows of an average cluster.
+_PILE_FACTOR = 10
+_PILE_SHARE = 0.1
+_PILE_NEIGHBORS = 8  # which show what its place explains
 
 
 def first_copies(points: Tensor, n_clusters: int, random: Random) -> np.ndarray:
@@ -50,6 +55,21 @@ def first_copies(points: Tensor, n_clusters: int, random: Random) -> np.ndarray:
         leader = earliest[leader]
         kept = np.unique(leader)
     return leader
+
+
+def find_piles(repeats: np.ndarray, nearest: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Return the distinct rows that repeat so often that they could be a cluster.
+
+    Among few possible answers the commonest is no pile: it exceeds its common
+    neighbours about as much as those exceed a rare row.
+    """
+    (large,) = np.nonzero(repeats >= _PILE_SHARE * repeats.sum() / n_clusters)
+    if not nearest.size or not len(large):
+        return large[:0]
+    rare, usual = np.quantile(repeats, [0.25, 0.5])
+    around = repeats[nearest[large, :_PILE_NEIGHBORS]]
+    common = np.quantile(around, 0.75, axis=1, method="lower").clip(min=usual)
+    return large[repeats[large] >= _PILE_FACTOR * common**2 / rare]
 
 
 def _copy_radius(points: np.ndarray, n_clusters: int) -> float:

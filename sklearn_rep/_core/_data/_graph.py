@@ -1,7 +1,7 @@
 """The neighbour graph of the rows, and diffusion along it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor
 from .._random import Random
 from .._tensors import to_numpy
 from ._chunks import row_slices
-from ._copies import first_copies
+from ._copies import find_piles, first_copies
 from ._metric import graph_axes
 from ._neighbors import nearest_neighbors
 from ._rows import Rows
@@ -34,6 +34,8 @@ _USUAL_CLUSTERS = 10
 _TIE_TOLERANCE = 1e-4
 _TIED_SHARE = 0.2
 _TIED_NEIGHBORS = 20
+# A pile is trained on like a cluster of at most this share of the rows.
+_PILE_VISITS = 0.1
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,10 @@ class NeighborGraph:
     points: np.ndarray  # those rows, in the space that was searched
     nearest: np.ndarray  # (n, k), nearest first; k is 0 for one row
     ranked: np.ndarray | None  # the weight of each of those by its rank, if asked for
-    counts: np.ndarray  # the rows that each counts as: 1, unless repeats show a density
+    counts: np.ndarray  # the rows that each counts as: 1, but for piles and densities
     drawn: np.ndarray  # the positions in X of the sample with its copies
     nodes: np.ndarray  # for each of those, the distinct row that stands for it
+    piles: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
 
     @classmethod
     def build(
@@ -86,8 +89,8 @@ class NeighborGraph:
         """Link the `drawn` ones of rows that are preprocessed to a few axes.
 
         Copies are left out, unless no neighbours are asked for. `n_clusters` tells
-        near copies from tight clusters. With a `rank_decay` the r-th neighbour weighs
-        1 / r to that power, and mutual ones count more.
+        near copies from tight clusters, and piles from copies. With a `rank_decay` the
+        r-th neighbour weighs 1 / r to that power, and mutual ones count more.
         """
         parts = row_slices(len(drawn), narrow.preprocessor.cells_per_row(narrow.source))
         points = torch.cat([narrow[torch.from_numpy(drawn[part])] for part in parts])
@@ -100,10 +103,10 @@ class NeighborGraph:
         if len(kept) < len(drawn):
             points = points[torch.from_numpy(kept).to(points.device)]
         nearest, ranked = _links(points, n_neighbors, rank_decay, random)
-        counts = repeats // np.gcd.reduce(repeats)
-        if not _shows_density(counts, nearest[:, :n_neighbors]):
-            counts = np.ones_like(counts)
-        return cls(drawn[kept], to_numpy(points), nearest, ranked, counts, drawn, nodes)
+        piles = find_piles(repeats, nearest[:, :n_neighbors], n_clusters)
+        counts = _counts(repeats, piles, nearest[:, :n_neighbors])
+        values = to_numpy(points)
+        return cls(drawn[kept], values, nearest, ranked, counts, drawn, nodes, piles)
 
     def relinked(
         self, points: Tensor, n_neighbors: int, rank_decay: float, random: Random
@@ -116,16 +119,28 @@ class NeighborGraph:
         """From a weight for each row of X, return the mean over each row's copies."""
         return np.bincount(self.nodes, weights[self.drawn]) / np.bincount(self.nodes)
 
+    def visits(self) -> np.ndarray:
+        """Return the rows of a pass of training: each once, and piles more often."""
+        n = len(self.sample)
+        times = np.ones(n, dtype=np.int64)
+        times[self.piles] = self.counts[self.piles].clip(max=1 + int(_PILE_VISITS * n))
+        return np.repeat(np.arange(n), times)
+
     def edges(self) -> Edges | None:
-        """Return the weights of the links, or None if there are no links."""
+        """Return the weights of the links, or None if there are no links.
+
+        The rows of a pile are each other's neighbours, which a loop stands for.
+        """
         n, k = self.nearest.shape
         if k == 0:
             return None
         weights = np.ones((n, k)) if self.ranked is None else self.ranked.copy()
-        if self.counts.max() > 1:
+        counts = self.counts.copy()
+        counts[self.piles] = 1
+        if counts.max() > 1:
             # A row's links weigh as much as its repeats, and lean to common neighbours.
-            weights *= self.counts[self.nearest]
-            weights *= (self.counts / weights.sum(axis=1))[:, None]
+            weights *= counts[self.nearest]
+            weights *= (counts / weights.sum(axis=1))[:, None]
         cells = weights.ravel(), self.nearest.flatten(), k * np.arange(n + 1)
         directed = Edges(cells, shape=(n, n))
         directed.eliminate_zeros()
@@ -133,6 +148,9 @@ class NeighborGraph:
         if self.ranked is not None:
             is_mutual = directed.multiply(directed.T).sign()
             both = both + (_MUTUAL_FACTOR - 1) * both.multiply(is_mutual)
+        if len(self.piles):
+            loops = (self.counts - counts) * both.sum() / counts.sum()
+            both = both + sparse.diags_array(loops, format="csr")
         return Edges(both / both.sum())
 
 
@@ -166,6 +184,18 @@ def _links(
     tie = np.cumsum(~are_tied(nearest)) - 1
     shared = np.bincount(tie, weights) / np.bincount(tie)
     return nearest, shared[tie].reshape(n, -1)
+
+
+def _counts(repeats: np.ndarray, piles: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+    """Return the number of rows that each distinct one counts as."""
+    others = np.delete(repeats, piles)
+    unit = np.gcd.reduce(others)
+    counts = repeats // unit
+    counts[piles] = 1
+    if not _shows_density(counts, nearest):
+        unit, counts = others.mean(), np.ones_like(counts)
+    counts[piles] = np.ceil(repeats[piles] / unit)
+    return counts
 
 
 def _shows_density(counts: np.ndarray, nearest: np.ndarray) -> bool:

@@ -68,17 +68,17 @@ class PlacingLayer(nn.Module):
 
 
 class Shortcut(nn.Module):
-    """A network's output, and beside it a multiple of its input.
+    """A network's output, and beside it a multiple of each of its inputs.
 
     Saved networks name this.
     """
 
     gain: Tensor
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, n_inputs: int) -> None:
         super().__init__()
         self.network = network
-        self.register_buffer("gain", torch.ones((), dtype=torch.float32))
+        self.register_buffer("gain", torch.ones(n_inputs, dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.cat([self.network(x), self.gain * x], dim=1)
@@ -279,7 +279,9 @@ def build_encoder(
         activation=architecture["activation"],
         batch_norm=architecture["batch_norm"],
     )
-    return layers.extend([Shortcut(dense)] if architecture.get("shortcut") else dense)
+    if architecture.get("shortcut"):
+        return layers.append(Shortcut(dense, architecture["n_inputs"]))
+    return layers.extend(dense)
 
 
 def get_weights(module: nn.Module) -> dict[str, np.ndarray]:

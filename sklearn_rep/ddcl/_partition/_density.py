@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from ... import _core
-from ._measures import flows
+from ._graph import Graph
+from ._measures import cluster_means, flows
 
 # Noise is split in up to about this many dimensions for each factor e of rows.
 _DIMENSIONS_PER_LOG_ROWS = 0.75
@@ -29,22 +30,23 @@ _UNSEPARATED_SHARE = 0.75
 _MAX_ROWS = 20_000  # each pair of clusters is measured against all of them
 
 
-def _dimensions(residuals: np.ndarray) -> float:
-    """Return the number of equal axes that would spread the variance as evenly."""
-    scatter = residuals.T @ residuals
-    return np.trace(scatter) ** 2 / (np.square(scatter).sum() or 1.0)
+def _dimensions(residuals: list[np.ndarray]) -> np.ndarray:
+    """Return for each two clusters how many equal axes would spread them as evenly."""
+    scatters = np.array([(part.T @ part).ravel() for part in residuals])
+    traces = np.array([np.square(part).sum() for part in residuals])
+    products = scatters @ scatters.T
+    squares = products.diagonal() + products.diagonal()[:, None] + 2 * products
+    return np.square(traces + traces[:, None]) / np.where(squares > 0, squares, 1)
 
 
-def _width(
-    graph: _core.NeighborGraph, labels: np.ndarray, a: int, b: int, way: np.ndarray
-) -> float:
+def _width(graph: Graph, labels: np.ndarray, a: int, b: int, way: np.ndarray) -> float:
     """Return the share of two clusters' links that cross their border.
 
     It is divided by what makes any border wide: long links, and even sizes.
     """
     own = np.flatnonzero((labels == a) | (labels == b))
     nearest = graph.nearest[own]
-    along = graph.points @ way
+    along = graph.whitened @ way
     step = np.sqrt(np.square(along[nearest] - along[own, None]).mean())
     crossing = (labels[nearest] == a + b - labels[own, None]).mean()
     evenness = 2 * (labels[own] == a).std()
@@ -72,32 +74,37 @@ def _has_valley(
     return depths[at] >= _SIGNIFICANT or seen[at] <= _EMPTY_SHARE * ridge[at]
 
 
-def merge_unseparated(
-    graph: _core.NeighborGraph,
+def unseparated_groups(
+    graph: Graph,
     edges: _core.Edges,
     labels: np.ndarray,
+    k: int,
     resolution: float,
     random: _core.Random,
 ) -> np.ndarray:
-    """Return the labels, once touching clusters with no valley between them are one."""
-    k = labels.max() + 1
-    border = flows(edges.sign(), labels, k)
+    """Return a group for each cluster. Those that touch with no valley share one.
+
+    A cluster that is mostly a pile stays alone, wherever it lies.
+    """
+    counts, piles = graph.neighbors.counts, graph.neighbors.piles
+    sizes = np.bincount(labels, counts, k)
+    is_spread = 2 * np.bincount(labels[piles], counts[piles], k) < sizes
+    border = flows(edges.sign(), labels, k) * np.outer(is_spread, is_spread)
+    centres = cluster_means(graph.whitened, labels, k)
     chosen = random.subset(len(labels), _MAX_ROWS)
-    points = graph.points[chosen].astype(np.float64)
-    members = [np.flatnonzero(labels[chosen] == label) for label in range(k)]
-    centres = [graph.points[labels == label].mean(axis=0) for label in range(k)]
+    points, counts = graph.whitened[chosen].astype(np.float64), counts[chosen]
+    residuals = [points[labels[chosen] == c] - centres[c] for c in range(k)]
+    dimensions = _dimensions(residuals)
     few = max(_DIMENSIONS_PER_LOG_ROWS * math.log(len(labels)), _MIN_DIMENSIONS)
 
     def is_unseparated(a: int, b: int) -> bool:
-        residuals = np.vstack([points[members[c]] - centres[c] for c in (a, b)])
-        dimensions = _dimensions(residuals)
-        if not 0 < dimensions <= few:
+        if not 0 < dimensions[a, b] <= few:
             return False
         width = _width(graph, labels, a, b, centres[b] - centres[a])
-        if width < resolution * _WIDTH_PER_DIMENSION * dimensions:
+        if width < resolution * _WIDTH_PER_DIMENSION * dimensions[a, b]:
             return False
-        counts = graph.counts[chosen]
-        return not _has_valley(points, counts, centres[a], centres[b], len(residuals))
+        n_rows = len(residuals[a]) + len(residuals[b])
+        return not _has_valley(points, counts, centres[a], centres[b], n_rows)
 
     evidence = np.zeros((k, k))
     for a, b in zip(*np.nonzero(np.triu(border, 1)), strict=True):
@@ -110,4 +117,4 @@ def merge_unseparated(
         evidence[:, a] += evidence[:, b]
         evidence[b] = evidence[:, b] = evidence[a, a] = 0
         groups[groups == b] = a
-    return np.unique(groups, return_inverse=True)[1][labels]
+    return np.unique(groups, return_inverse=True)[1]

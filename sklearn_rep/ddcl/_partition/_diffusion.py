@@ -1,20 +1,20 @@
 """Partitions into k clusters from diffusion maps: noise smoothed along the graph."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from ... import _core
 from ..._core import Edges
+from ._graph import on_sphere
 from ._kmeans import ROUGH_STEPS, kmeans
-from ._measures import flows, vote
+from ._measures import cluster_means, flows, vote
 
 # The random columns that are diffused: more are less noisy, and slower.
 _DIFFUSION_WIDTH = 32
-# A walk crosses a cluster in steps that grow with the root of its rows. The bound
-# keeps the cost linear on large data.
-_STEPS_PER_ROOT_OF_ROWS = 0.25
+# A walk crosses a cluster in about the root of the rows over the links of each. The
+# bound keeps the cost linear on large data.
 _MAX_SHORTEST_WALK = 32
 # The odds that a walk stays in place, without which the noise can swing for ever.
 _STAY = 0.25
@@ -33,14 +33,14 @@ _MERGE_NOISE = 0.5
 _STEPS_PER_ROOT_OF_CLUSTER = 1.2
 _EVEN_WIDTH = 128
 _EVEN_STEPS = 30
+# Walks of this length average away a row's own noise, and stay within its cluster.
+_SMOOTHING_WALK = 12
 
 
 def _diffusions(steps: Edges, random: _core.Random) -> list[np.ndarray]:
     """Return diffusion maps for walks of three lengths, the longest first."""
     n = steps.shape[0]
-    shortest = min(
-        math.ceil(_STEPS_PER_ROOT_OF_ROWS * math.sqrt(n)), _MAX_SHORTEST_WALK
-    )
+    shortest = min(math.ceil(n / math.sqrt(steps.nnz)), _MAX_SHORTEST_WALK)
     noise = random.numpy.standard_normal((n, _DIFFUSION_WIDTH), dtype=np.float32)
     lengths = shortest, shortest, 2 * shortest
     return list(_core.diffusion_maps(steps, noise, lengths, _STAY))[::-1]
@@ -84,27 +84,43 @@ def _merge(
 
 def merged_partitions(
     graph: Edges, counts: np.ndarray, k: int, n_init: int, random: _core.Random
-) -> Iterator[np.ndarray]:
-    """Cut the graph into many small pieces by k-means, and merge those into k."""
+) -> list[np.ndarray]:
+    """Cut the graph into many small pieces by k-means, and merge those into k.
+
+    The last pieces are the largest sets of rows that all earlier results keep together,
+    so that the best borders of several can be combined.
+    """
     steps = _core.transitions(graph)
     n_pieces = min(
         _PIECES_PER_CLUSTER * k + _SPARE_PIECES, graph.shape[0] // _MIN_PIECE_ROWS
     )
     if n_pieces <= k:
-        return
+        return []
     maps = _diffusions(steps, random)
-    for start in range(n_init):
-        points = maps[start % len(maps)]
-        pieces = vote(
-            steps, kmeans(points, counts, n_pieces, 1, ROUGH_STEPS, random), 1
-        )
-        used, pieces = np.unique(pieces, return_inverse=True)
+    found: list[np.ndarray] = []
+
+    def merge(pieces: np.ndarray) -> None:
+        used, pieces = np.unique(vote(steps, pieces, 1), return_inverse=True)
         if len(used) >= k:
             between = flows(graph, pieces, len(used))
             merges = (_merge(between, k, random) for _ in range(_MERGES_PER_START))
             labels = max(merges, key=lambda merge: merge[0])[1][pieces]
             smoothed = vote(steps, labels)
-            yield smoothed if len(np.unique(smoothed)) == k else labels
+            found.append(smoothed if len(np.unique(smoothed)) == k else labels)
+
+    for start in range(n_init):
+        merge(kmeans(maps[start % len(maps)], counts, n_pieces, 1, ROUGH_STEPS, random))
+    if len(found) > 1:
+        merge(_common_pieces(found, maps[-1], n_pieces))
+    return found
+
+
+def _common_pieces(found: list[np.ndarray], points: np.ndarray, n: int) -> np.ndarray:
+    """Return the n largest sets that no partition splits, joined by all other rows."""
+    sets = np.unique(found, axis=1, return_inverse=True)[1].ravel()
+    sets = np.argsort(np.argsort(-np.bincount(sets), kind="stable"))[sets]
+    centres = cluster_means(points, sets, sets.max() + 1)[:n]
+    return np.where(sets < n, sets, _core.nearest_centre(points, centres))
 
 
 def even_partition(
@@ -119,3 +135,21 @@ def even_partition(
         steps, noise, [min(length, _MAX_SHORTEST_WALK)], _STAY
     )
     return vote(steps, kmeans(points, counts, k, n_init, _EVEN_STEPS, random), 1)
+
+
+def smoothed_partition(
+    graph: Edges,
+    points: np.ndarray,
+    counts: np.ndarray,
+    k: int,
+    n_init: int,
+    random: _core.Random,
+) -> np.ndarray:
+    """Return k-means on the directions of the rows, once each is a mean of near ones.
+
+    This uses the columns as well as the links, so it suits a noisy or broken graph.
+    """
+    steps = _core.transitions(graph)
+    points = _core.diffuse(steps, on_sphere(points), _SMOOTHING_WALK, _STAY)
+    points = normalize(points - points.mean(axis=0))
+    return kmeans(points, counts, k, n_init, _EVEN_STEPS, random)

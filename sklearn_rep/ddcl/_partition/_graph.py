@@ -1,49 +1,85 @@
-"""The weighted neighbour graph of a sample of the rows."""
+"""The weighted neighbour graph of a sample of the rows, under two metrics."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from ... import _core
 
 # More rows than this hardly move the clusters, and the graph's cost keeps growing.
-_MAX_ROWS = 100_000
-_MAX_EDGES = 20_000_000  # about a gigabyte, while the graph is built
+MAX_ROWS = 100_000
+_MAX_EDGES = 20_000_000  # about a gigabyte, while the graph of one metric is built
 
-# Where the order of the neighbours is mostly noise, a partition of a sharp graph would
-# follow that noise. A broad graph links more rows, with weights that fall more slowly.
+# The order of the neighbours is partly noise, which a partition would follow. So more
+# rows are linked than were asked for, with weights that fall with the rank.
 _MORE_NEIGHBORS = 10  # and at most twice as many
-_SHARP_DECAY = 1.0
-_BROAD_DECAY = 0.5
+_RANK_DECAY = 0.85
+
+# The differences between neighbours are measured on so many rows.
+_WHITENING_ROWS = 2000
+# This share of their largest deviation is added to all, or whitening would lift noise.
+_WHITENING_FLOOR = 0.05
+# The height of the rows above the centre of the sphere, in deviations of one axis.
+_HEIGHT = 2.0
 
 
-def _n_links(n_neighbors: int, is_broad: bool) -> int:
-    return n_neighbors + (min(n_neighbors, _MORE_NEIGHBORS) if is_broad else 0)
+def _n_links(n_neighbors: int) -> int:
+    return n_neighbors + min(n_neighbors, _MORE_NEIGHBORS)
+
+
+def locally_whitened(
+    points: np.ndarray, nearest: np.ndarray, random: _core.Random
+) -> np.ndarray:
+    """Return the points on axes along which neighbours differ about equally.
+
+    Neighbours stand in for rows of one class, as in LDA. A strong direction that varies
+    among them, such as the baseline of spectra, then no longer decides who is near.
+    """
+    chosen = random.subset(len(points), _WHITENING_ROWS)
+    steps = (points[other[chosen]] - points[chosen] for other in nearest.T)
+    scatter = sum(step.T.astype(np.float64) @ step for step in steps)
+    variances, axes = np.linalg.eigh(scatter / len(chosen) / nearest.shape[1])
+    spread = np.sqrt(variances.clip(min=0))
+    spread += _WHITENING_FLOOR * spread.max() or 1.0
+    # Rotating back makes the result independent of the signs and order of the axes.
+    return (points - points.mean(axis=0)) @ (axes / spread @ axes.T).astype(np.float32)
+
+
+def on_sphere(points: np.ndarray) -> np.ndarray:
+    """Project centred points on a sphere from a little above, which loses nothing.
+
+    In many dimensions this evens out their lengths, so that short rows are not
+    everyone's neighbours. In few, where lengths matter, it only bends the space.
+    """
+    height = _HEIGHT * np.sqrt(points.var(axis=0).mean())
+    return normalize(np.pad(points, ((0, 0), (0, 1)), constant_values=height))
 
 
 @dataclass(frozen=True)
 class Graph:
-    """The distinct rows of a sample. Indices, in the edges too, count among those."""
+    """The distinct rows of a sample. Indices, in the edges too, count among those.
+
+    The edges are the mean of two graphs: that of the rows as they are, and that of
+    the `whitened` rows on a sphere. A link that both have weighs most.
+    """
 
     neighbors: _core.NeighborGraph
+    whitened: np.ndarray
     edges: _core.Edges | None
     n_neighbors: int
-    is_cosine: bool
-    is_broad: bool
 
     @classmethod
     def build(
-        cls,
-        rows: _core.Rows,
-        n_neighbors: int,
-        n_clusters: int,
-        is_cosine: bool,
-        random: _core.Random,
+        cls, rows: _core.Rows, n_neighbors: int, n_clusters: int, random: _core.Random
     ) -> Self:
         """Draw the sample and link its rows; without neighbours there are no edges."""
-        n_rows = min(len(rows), _MAX_ROWS)
-        n_links = _n_links(n_neighbors, is_cosine)
+        n_rows = min(len(rows), MAX_ROWS)
+        n_links = _n_links(n_neighbors)
         if n_rows * min(n_links, n_rows) > _MAX_EDGES:
             most = _MAX_EDGES // n_rows - (n_links - n_neighbors)
             raise ValueError(
@@ -54,21 +90,60 @@ class Graph:
             rows,
             n_links,
             random,
-            max_rows=_MAX_ROWS,
+            max_rows=MAX_ROWS,
             n_clusters=n_clusters,
-            rank_decay=_BROAD_DECAY if is_cosine else _SHARP_DECAY,
-            n_axes=_core.graph_axes(is_cosine),
+            rank_decay=_RANK_DECAY,
         )
         _core.keep_at_hand(rows.source, neighbors.sample)
-        return cls(neighbors, neighbors.edges(), n_neighbors, is_cosine, is_cosine)
+        if (plain := neighbors.edges()) is None:
+            return cls(neighbors, neighbors.points, None, n_neighbors)
+        nearest = neighbors.nearest[:, :n_neighbors]
+        whitened = locally_whitened(neighbors.points, nearest, random)
+        points = torch.from_numpy(on_sphere(whitened)).to(rows.device)
+        other = neighbors.relinked(
+            points - points.mean(0), n_links, _RANK_DECAY, random
+        )
+        edges = _core.Edges((plain + other.edges()) / 2)
+        return cls(neighbors, whitened, edges, n_neighbors)
 
     def relinked(self, points: Tensor, random: _core.Random) -> Self:
-        """Return the broad graph of the same rows at other `points`."""
-        n_links = _n_links(self.n_neighbors, True)
-        neighbors = self.neighbors.relinked(points, n_links, _BROAD_DECAY, random)
-        return replace(
-            self, neighbors=neighbors, edges=neighbors.edges(), is_broad=True
+        """Return the one graph of the same rows at `points`, which come whitened."""
+        n_links = _n_links(self.n_neighbors)
+        rows = self.neighbors.relinked(points, n_links, _RANK_DECAY, random)
+        return type(self)(rows, rows.points, rows.edges(), self.n_neighbors)
+
+    def without_piles(self) -> Self:
+        """Return the graph of the other rows, for a partition and nothing else."""
+        rows = self.neighbors
+        kept = np.delete(np.arange(len(self)), rows.piles)
+        number = np.full(len(self), -1)
+        number[kept] = np.arange(len(kept))
+        nearest = number[rows.nearest[kept]]
+        neighbors = replace(
+            rows,
+            sample=rows.sample[kept],
+            points=rows.points[kept],
+            nearest=np.where(nearest < 0, number[kept, None], nearest),
+            ranked=None if rows.ranked is None else rows.ranked[kept],
+            counts=rows.counts[kept],
+            piles=rows.piles[:0],
         )
+        edges = self.edges
+        if edges is not None:  # A faint loop serves a row that had links only to piles.
+            edges = edges[kept][:, kept] + 1e-12 * sparse.eye_array(len(kept))
+            edges = _core.Edges(edges / edges.sum())
+        return type(self)(neighbors, self.whitened[kept], edges, self.n_neighbors)
+
+    def sharp_edges(self) -> _core.Edges:
+        """Return only the links to the `nearest`, which follow thin clusters best."""
+        rows: Any = self.neighbors
+        ranked = rows.ranked[:, : self.n_neighbors]
+        return replace(rows, nearest=self.nearest, ranked=ranked).edges()
+
+    @property
+    def nearest(self) -> np.ndarray:
+        """The `n_neighbors` nearest of each row, among the rows as they are."""
+        return self.neighbors.nearest[:, : self.n_neighbors]
 
     def __len__(self) -> int:
         return len(self.neighbors.sample)

@@ -7,6 +7,12 @@ from ..._core import Edges
 
 # The weight of a row's own label in a vote: enough to break a near tie.
 _OWN_VOTE = 0.1
+# This share of an average cluster's weight is taken to leave each cluster unseen.
+# Without it, a few outliers that link only to each other would be a perfect cluster.
+_PRIOR_CUT = 0.003
+# In the mean, a cluster weighs this power of its size. At 0 a few tiny ones would
+# decide, and very unequal clusters would always lose to even ones.
+_SIZE_POWER = 0.75
 
 
 def reweighted(graph: Edges, weights: np.ndarray) -> Edges:
@@ -28,23 +34,34 @@ def modularity(graph: Edges, labels: np.ndarray) -> float:
     return float(np.trace(between) - np.square(between.sum(axis=1)).sum())
 
 
-def cut(graph: Edges, labels: np.ndarray) -> float:
-    """The weight of the edges between different clusters."""
-    crosses = np.repeat(labels, np.diff(graph.indptr)) != labels[graph.indices]
-    return float(graph.data[crosses].sum())
+def conductance(graph: Edges, labels: np.ndarray, k: int) -> tuple[float, np.ndarray]:
+    """The share of a cluster's weight that leaves it, averaged over the k clusters.
 
-
-def conductance(graph: Edges, labels: np.ndarray) -> float:
-    """The share of a cluster's weight that leaves it, averaged over the clusters."""
-    between = flows(graph, labels, labels.max() + 1)
-    volumes = between.sum(axis=1)
-    return float(1 - np.mean(between.diagonal()[volumes > 0] / volumes[volumes > 0]))
+    Such a mean would rather join two clusters that touch and split a thin one. So it is
+    multiplied by the root mean square of the clusters' sizes, in units of their mean.
+    Each row's part of it is returned too.
+    """
+    rows = np.repeat(np.arange(len(labels)), np.diff(graph.indptr))
+    crossing = graph.data * (labels[rows] != labels[graph.indices])
+    volumes = np.bincount(labels[rows], graph.data, k).clip(min=1e-12)
+    weights = volumes**_SIZE_POWER / np.sum(volumes**_SIZE_POWER)
+    parts = np.bincount(rows, crossing, len(labels)) * (weights / volumes)[labels]
+    unevenness = np.sqrt(k * volumes @ volumes)
+    value = parts.sum() + np.mean(_PRIOR_CUT / k / volumes)
+    return float(unevenness * value), unevenness * parts
 
 
 def one_hot(labels: np.ndarray) -> Edges:
     """Return a row for each label, with a 1 in its column."""
     n = len(labels)
     return Edges((np.ones(n, np.float32), labels, np.arange(n + 1)))
+
+
+def cluster_means(points: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
+    """Return the mean point of each of k clusters, or 0 for an empty one."""
+    n = len(labels)
+    member = Edges((np.ones(n), labels, np.arange(n + 1)), shape=(n, k))
+    return member.T @ points / np.bincount(labels, minlength=k).clip(min=1)[:, None]
 
 
 def vote(steps: Edges, labels: np.ndarray, n_rounds: int = 2) -> np.ndarray:

@@ -1,13 +1,12 @@
 """The quality of labels, judged from X alone."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from ... import _core
-from ._graph import Graph
+from ._graph import MAX_ROWS
 from ._measures import modularity, reweighted
 
 # The default of `n_neighbors`, fixed here so that all settings meet one graph.
@@ -26,19 +25,25 @@ def partition_score(
     weights: np.ndarray,
     random: _core.Random,
 ) -> float:
-    """Return the modularity on the graph that a default fit would build from X.
+    """Return the modularity on a neighbour graph that depends on X alone.
 
-    Under the cosine all links weigh the same, as the order of the nearest rows is noise
-    that would reward the settings that follow it.
+    Under the cosine there are twice the links, and all weigh the same, as the order of
+    the nearest rows is noise that would reward the settings that follow it.
     """
     cosine = units is None and _core.calls_for_cosine(X)
     rows = _core.Rows(X, _core.Preprocessor.fit(X, cosine, units), random.device)
-    graph = Graph.build(rows, _NEIGHBORS, k, cosine, random)
-    edges = replace(graph.neighbors, ranked=None).edges() if cosine else graph.edges
-    if edges is None:
+    graph = _core.NeighborGraph.build(
+        rows,
+        2 * _NEIGHBORS if cosine else _NEIGHBORS,
+        random,
+        max_rows=MAX_ROWS,
+        n_clusters=k,
+        rank_decay=0 if cosine else 1,
+    )
+    if (edges := graph.edges()) is None:
         return 0.0
-    edges = reweighted(edges, graph.neighbors.pooled(weights))
-    labels = labels[graph.neighbors.sample]
+    edges = reweighted(edges, graph.pooled(weights))
+    labels = labels[graph.sample]
     score = modularity(edges, labels)
     if cosine:
         volumes = np.bincount(labels, edges.sum(axis=1))

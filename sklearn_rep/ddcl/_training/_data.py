@@ -12,15 +12,11 @@ from torch import Tensor, nn
 
 from ... import _core
 from .._partition._graph import Graph
-from ._walks import walks
+from ._pairs import linked_pairs
 
 # Of very few distinct rows, a smaller batch could be all one row, and have no variance.
 _MIN_EPOCH_ROWS = 32
 _EMBED_ROWS = 1024  # at most, for the memory of a network's activations
-
-# A few steps, where an edge is one, tell the encoder more about the cluster and less
-# about the noise in the graph. Long walks would leave the cluster. Views vary enough.
-_WALK_LENGTH = 4
 
 # Learned features are whitened on this many axes, or a few strong ones, such as the
 # outline of a garment, would decide who is near.
@@ -81,15 +77,15 @@ class TrainingSet:
     def batches(
         self, schedule: _core.Schedule, random: _core.Random
     ) -> Iterator[Tensor]:
-        """Yield indices. A partner is where a random walk ends, or the row itself."""
+        """Yield indices. A partner is a neighbour, or the row itself."""
         batches = self._batches(schedule.batch_size, random)
         source = self.rows.source
         return _core.read_ahead(source, batches, schedule.n_steps, self._positions)
 
     def _batches(self, batch_size: int, random: _core.Random) -> Iterator[Tensor]:
         if self.graph.edges is not None:
-            length = _WALK_LENGTH if self.views is None else 1
-            return walks(self.graph.edges, batch_size, length, random)
+            starts = self.graph.neighbors.visits()
+            return linked_pairs(self.graph.edges, starts, batch_size, random)
         if self.views is not None:
             return _core.same_row_pairs(len(self), batch_size, random)
         return _core.shuffled_batches(len(self), batch_size, random)

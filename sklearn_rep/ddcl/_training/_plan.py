@@ -28,6 +28,8 @@ _FEATURE_SHARE = 2 / 3  # of a given `max_epochs`
 # the anchors from views, and would drive them outward for ever if separation outweighed
 # the quadratic term.
 _VIEW_WEIGHTS = {"start": 10.0, "separation": 0.003}
+# Links lean to common rows, also across a border, and would drag rare rows over it.
+_REPEAT_WEIGHTS = {"start": 3.0}
 
 # Between full trainings a chunk gets a few passes at a low rate, which take in its rows
 # without moving the clusters.
@@ -39,7 +41,9 @@ def default_weights(encoder: Any, data: TrainingSet) -> dict[str, float]:
     """Return the weights of the loss that differ from the usual ones in this mode."""
     if encoder == "linear":  # the layer alone is at its start already
         return {"start": 0.0}
-    return {} if data.views is None else _VIEW_WEIGHTS
+    if data.views is not None:
+        return _VIEW_WEIGHTS
+    return _REPEAT_WEIGHTS if data.graph.neighbors.counts.max() > 1 else {}
 
 
 def automatic_rate(encoder: Any, data: TrainingSet) -> float:

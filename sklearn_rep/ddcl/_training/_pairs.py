@@ -1,4 +1,4 @@
-"""Random walks on the graph, whose two ends are the pairs of the neighbour term."""
+"""The pairs of the neighbour term, drawn from the links of the graph."""
 
 from collections.abc import Iterator
 
@@ -9,16 +9,16 @@ from torch import Tensor
 from ... import _core
 from ..._core import Edges
 
-# A step is drawn from a table of this many equal slices of a row's weight, which needs
+# A link is drawn from a table of this many equal slices of a row's weight, which needs
 # no search and resolves an edge to under 2% of that weight.
 _SLICES = 64
 _BATCHES_PER_DRAW = 16  # spreads the overhead of numpy's calls
 
 
-def walks(
-    graph: Edges, batch_size: int, length: int, random: _core.Random
+def linked_pairs(
+    graph: Edges, starts: np.ndarray, batch_size: int, random: _core.Random
 ) -> Iterator[Tensor]:
-    """Yield batches without end: the first rows of random walks, then their last."""
+    """Yield batches without end: some of `starts`, then a neighbour of each."""
     cumulative = np.concatenate([[0], np.cumsum(graph.data)])
     low = cumulative[graph.indptr[:-1], None]
     high = cumulative[graph.indptr[1:], None]
@@ -27,7 +27,6 @@ def walks(
     del marks
     shape = _BATCHES_PER_DRAW, batch_size
     while True:
-        first = last = random.numpy.integers(len(next_row), size=shape)
-        for _ in range(length):
-            last = next_row[last, random.numpy.integers(_SLICES, size=shape)]
+        first = starts[random.numpy.integers(len(starts), size=shape)]
+        last = next_row[first, random.numpy.integers(_SLICES, size=shape)]
         yield from torch.from_numpy(np.hstack([first, last]))

@@ -1,0 +1,63 @@
+"""The labelled sets of five kinds, and what the peers are given of them."""
+
+from functools import cache
+
+import numpy as np
+from scipy import signal, sparse
+from sklearn import datasets
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import normalize, scale
+
+from ._common import load, tfidf
+
+MAX_ROWS = 3000
+KINDS = {
+    "pixels": "cifar10_5k coil20 digits fashion10k mnist10k usps",
+    "embedded": "agnews banking77 office_caltech_googlenet pbmc700 pbmc_3protocols "
+    "tweet89",
+    "word counts": "agnews:words banking77:words office_caltech_surf "
+    "suite/text_trec_questions:words",
+    "tables": "suite/alzheimer_csf breast_cancer suite/cell_segmentation gas_drift "
+    "suite/german_credit suite/hpc_jobs suite/ionosphere iris suite/leaf_flavia letter "
+    "suite/marketing_income suite/orange_juice pendigits suite/phoneme "
+    "suite/shift_crash_years satimage suite/soybean suite/splice suite/vowel wine "
+    "suite/shift_wine_colour:domain",
+    "spectra": "corn:domain nir_cassava_years:year suite/ecg200 suite/mir_strawberry "
+    "suite/osu_leaf spoken_digits:domain",
+}
+KIND_OF = {name: kind for kind, names in KINDS.items() for name in names.split()}
+# Every third set of a kind was left out while the defaults were chosen.
+SET_ASIDE = {name for names in KINDS.values() for name in names.split()[2::3]}
+
+
+@cache
+def labelled(name):
+    """Return X and the classes. After a colon, a name says what else to take."""
+    name, _, part = name.partition(":")
+    if loader := getattr(datasets, f"load_{name}", None):
+        return loader(return_X_y=True)
+    if part == "words":
+        return tfidf(name)
+    arrays = load(name)
+    X = arrays["X"]
+    if name == "spoken_digits":
+        X = np.log(signal.welch(X, nperseg=256)[1])
+    return X, np.unique(arrays[part or "y"], return_inverse=True)[1]
+
+
+def drawn(name, seed):
+    """Return a shuffled sample of a set."""
+    X, y = labelled(name)
+    rows = np.random.default_rng(seed).permutation(len(y))[:MAX_ROWS]
+    return X[rows], y[rows]
+
+
+def for_peers(name, X, seed):
+    """Return the columns, standardised in a table, and their principal components."""
+    kind = KIND_OF[name]
+    if kind in ("embedded", "word counts"):
+        X = normalize(X)
+        axes = normalize(PCA(128, random_state=seed).fit_transform(X))
+        return X.toarray() if sparse.issparse(X) else X, axes
+    X = scale(X) if kind == "tables" else X
+    return X, PCA(50, random_state=seed).fit_transform(X) if X.shape[1] > 50 else X
