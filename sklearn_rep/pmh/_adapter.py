@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, clone, is_classifier, is_regressor
+from sklearn.base import MetaEstimatorMixin, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -176,11 +176,8 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
             _, targets, known = data.with_copies()
             labelled = known.labelled
             labels = learner.labels_of(labelled.rows(targets.values))
-        weights = known.weights
-        options = {} if weights is None else {"sample_weight": labelled.rows(weights)}
-        self.estimator_ = clone(self.estimator).fit(
-            sigma._damp(labelled.rows(X)), labels, **options
-        )
+        weights = None if known.weights is None else labelled.rows(known.weights)
+        self.estimator_ = learner.fitted(sigma._damp(labelled.rows(X)), labels, weights)
         return self
 
     def _applying(self, method: str) -> Callable[[Any], np.ndarray]:

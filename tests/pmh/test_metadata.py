@@ -122,6 +122,12 @@ def test_a_domain_for_each_row_is_refused(model):
         model.fit(X, Y, pd.DataFrame({"site": DOMAIN, "barcode": ids}))
 
 
+def test_ids_are_refused_in_transform_after_a_fit_without_domains():
+    model = D4DomainShift().fit(X, sample_group=np.arange(60) // 2)
+    with pytest.raises(ValueError, match="a different value for 60"):
+        model.transform(X, sample_domain=np.arange(60))
+
+
 CLASSIFIER = PMHRobustClassifier("D4", encoder="linear", random_state=0)
 REGRESSOR = PMHRobustRegressor("D4", encoder="linear")
 

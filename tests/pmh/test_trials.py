@@ -180,3 +180,17 @@ def test_the_first_candidate_wins_unless_it_is_clearly_worse():
     assert preferred(np.array([loss, loss + noise - 0.12]), tests, False) == 1
     assert preferred(np.array([loss, loss - 0.01]), tests, False) == 1
     assert preferred(np.array([loss, loss - 0.01]), tests, True) == 0
+
+
+def test_the_adapters_trials_fit_with_the_weights():
+    seen = []
+
+    class Recording(LogisticRegression):
+        def fit(self, X, y, sample_weight=None):
+            seen.append(np.array_equal(sample_weight, 1 + y))
+            return super().fit(X, y, sample_weight)
+
+    adapter = NuisanceAdapter(Recording(), D3Augmentation([halved]), random_state=0)
+    adapter.fit(X[:N], Y[:N], sample_weight=1 + Y[:N])
+    assert len(seen) > 1
+    assert all(seen)

@@ -74,6 +74,7 @@ class Batches(NamedTuple):
     def _levels(self, sources: Sources) -> np.ndarray:
         """Return each row's level of each source, with negative codes for new ones."""
         if not self.names:
+            sources.refuse_ids()
             return ~sources.codes
         if len(sources.names) != len(self.names):
             raise ValueError(

@@ -33,6 +33,11 @@ class Learner(NamedTuple):
             return values.reshape(-1, *self.labels.shape[1:])
         return self.labels[np.unique(self.values, return_index=True)[1]][values]
 
+    def fitted(self, X: Any, labels: np.ndarray, weights: np.ndarray | None) -> Any:
+        """Return a fitted copy of the estimator, which need not accept weights."""
+        options = {} if weights is None else {"sample_weight": weights}
+        return clone(self.estimator).fit(X, labels, **options)
+
 
 def chosen_damping(
     sigma: Any, data: Sample, learner: Learner | None, rng: np.random.Generator
@@ -85,7 +90,7 @@ def _losses(
         sigma.damping_ = damping
         train = (trial.train.with_copies() if has_copies else trial.train).labelled()
         labels = learner.labels_of(train.targets.values)
-        model = clone(learner.estimator).fit(sigma._damp(train.X), labels)
+        model = learner.fitted(sigma._damp(train.X), labels, train.known.weights)
         predicted = model.predict(sigma._damp(tested)).reshape(y.shape)
         if targets.are_classes:
             losses.append(predicted != y)
