@@ -62,6 +62,7 @@ from ._estimator._supervised import (
     SupervisedEstimator,
     beside_linear,
 )
+from ._memory import chunk_size, in_parts, is_out_of_memory
 from ._network._building import (
     check_layer_sizes,
     linear,
@@ -112,7 +113,18 @@ from ._table._table import Table
 from ._table._target import Target
 from ._table._treatment import Treatment
 from ._team import data_parallel
-from ._tensors import CPU, from_tensor, identity_like, to_numpy, to_tensor
+from ._tensors import (
+    CPU,
+    float64_device,
+    from_tensor,
+    identity_like,
+    in_float64,
+    sent,
+    to_arrays,
+    to_floats,
+    to_numpy,
+    to_tensor,
+)
 from ._training._budget import Budget
 from ._training._cache import CachingEncoder
 from ._training._history import History

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from torch import Tensor
 
 from ._team import current_team
-from ._tensors import CPU
+from ._tensors import CPU, sent
 
 _GLOBAL_GENERATOR_LOCK = threading.RLock()
 
@@ -46,12 +46,12 @@ class Random:
     def normal(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
         """Draw standard normal values, on the device."""
         values = torch.randn(shape, generator=self.torch, dtype=dtype, device=CPU)
-        return values.to(self.device, non_blocking=True)
+        return sent(values, self.device)
 
     def uniform(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
         """Draw values in [0, 1), on the device."""
         values = torch.rand(shape, generator=self.torch, dtype=dtype, device=CPU)
-        return values.to(self.device, non_blocking=True)
+        return sent(values, self.device)
 
     def indices(self, high: int, *shape: int) -> Tensor:
         """Draw integers in [0, high), on the host."""
@@ -84,11 +84,12 @@ class Random:
         Dropout and lazy layers accept no private generator. The lock keeps fits in
         other threads from drawing in between. Each `rank` gets other draws.
         """
-        gpus = [self.device] if self.device.type == "cuda" else []
+        kind = "mps" if self.device.type == "mps" else "cuda"
+        gpus = [self.device] if self.device.type == kind else []
         seed = self.seed() + rank
-        with _GLOBAL_GENERATOR_LOCK, torch.random.fork_rng(gpus):
+        with _GLOBAL_GENERATOR_LOCK, torch.random.fork_rng(gpus, device_type=kind):
             torch.default_generator.manual_seed(seed)
             for gpu in gpus:
-                with torch.cuda.device(gpu):
-                    torch.cuda.manual_seed(seed)
+                state = torch.Generator(gpu).manual_seed(seed).get_state()
+                getattr(torch, kind).set_rng_state(state, gpu)
             yield

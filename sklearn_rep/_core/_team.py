@@ -1,9 +1,12 @@
 """The processes that share one fit, and the one operation that they do together."""
 
+import socket
+import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -12,18 +15,23 @@ from torch import Tensor, distributed
 
 _CURRENT: ContextVar["Team | None"] = ContextVar("team", default=None)
 _N_COMPARED = 8  # Every check sends as many numbers, so that any two can meet.
+_DEVICE_BACKEND = "nccl"
 
 
 class Team:
     """The ranks of the default process group, with connections of their own.
 
-    A rank that fails closes those. The others then raise, where they would wait.
+    A rank that fails closes those. The others then raise, where they would wait. One
+    that hangs is waited for no longer than the default group's timeout.
     """
 
     def __init__(self) -> None:
         self.rank = distributed.get_rank()
         self.size = distributed.get_world_size()
-        self._group = distributed.new_group(backend="gloo")
+        self._timeout = _default_timeout()
+        self._group = distributed.new_group(backend="gloo", timeout=self._timeout)
+        self._gpu: torch.device | None = None  # if the ranks' GPUs are connected
+        self._gpu_group: Any = None
         # The last message of each of gloo's two threads outlives the group. A thread
         # that freed one would need the GIL, which the closing group holds as it waits.
         self._messages: deque[Any] = deque(maxlen=2)
@@ -31,14 +39,32 @@ class Team:
         # What stands in for ``random_state=None``.
         self.seeds = np.random.default_rng(int(self.sum(torch.tensor(fresh).cpu())))
 
+    def connect(self, device: torch.device) -> None:
+        """Let NCCL add up this device's tensors, if each rank has a GPU of its own."""
+        names = self._gathered([_name_of_gpu(device)])[:, 0]
+        are_apart = bool(names.all()) and len(names.unique()) == self.size
+        self._gpu = device if are_apart else None
+        if are_apart and self._gpu_group is None:
+            self._gpu_group = distributed.new_group(
+                backend=_DEVICE_BACKEND, timeout=self._timeout
+            )
+
     def sum(self, values: Tensor) -> Tensor:
         """Return the sum of a tensor over the ranks."""
+        total = values.detach().clone(memory_format=torch.contiguous_format)
+        if self._gpu is None or total.device.type != self._gpu.type:
+            return self._summed_on_host(total.cpu()).to(total.device)
+        # NCCL cannot tell that a rank has left, so the hosts first find all present.
+        self._summed_on_host(torch.zeros(1, device="cpu"))
+        distributed.all_reduce(total, group=self._gpu_group)
+        return total
+
+    def _summed_on_host(self, total: Tensor) -> Tensor:
         if self._group is None:
             raise RuntimeError(
                 "A fit has failed in this data_parallel context, which can therefore "
                 "share no other. Enter a new one on all ranks."
             )
-        total = values.detach().clone(memory_format=torch.contiguous_format)
         try:
             self._messages.append(
                 distributed.all_reduce(total, group=self._group, async_op=True)
@@ -50,14 +76,19 @@ class Team:
             reason = str(error)
         raise RuntimeError(
             f"Rank {self.rank} has lost another rank of data_parallel, which has "
-            f"failed or left. See that rank's error. ({reason})"
+            f"failed, left, or not answered within {self._timeout}. See that rank's "
+            f"error. ({reason})"
         )
+
+    def _gathered(self, values: Sequence[float]) -> Tensor:
+        """Return a row for each rank, which starts with its few numbers."""
+        table = torch.zeros(self.size, _N_COMPARED, dtype=torch.float64, device="cpu")
+        table[self.rank, : len(values)] = table.new_tensor(values)
+        return self.sum(table)
 
     def require_equal(self, what: str, values: Sequence[float], rtol: float) -> None:
         """Raise on all ranks unless they all hold these few numbers."""
-        table = torch.zeros(self.size, _N_COMPARED, dtype=torch.float64, device="cpu")
-        table[self.rank, : len(values)] = table.new_tensor(values)
-        table = self.sum(table)
+        table = self._gathered(values)
         if not torch.allclose(table, table[:1], rtol, atol=rtol, equal_nan=True):
             raise ValueError(
                 f"The ranks of data_parallel differ in {what}. All must make the same "
@@ -70,6 +101,25 @@ class Team:
             distributed.destroy_process_group(self._group)
             self._group = None
             self._messages.clear()
+        if self._gpu_group is not None:
+            distributed.destroy_process_group(self._gpu_group)
+            self._gpu_group = None
+
+
+def _default_timeout() -> timedelta:
+    """Return the default group's timeout, which a new group does not inherit."""
+    world: Any = distributed.group.WORLD
+    backend = world._get_backend(world._device_types[0])
+    options = getattr(backend, "options", None)  # MPI has none.
+    return distributed.default_pg_timeout if options is None else options._timeout
+
+
+def _name_of_gpu(device: torch.device) -> int:
+    """Return a number for a GPU that NCCL can use, the same in any process, or 0."""
+    if device.type != "cuda" or not distributed.is_nccl_available():
+        return 0
+    card = torch.cuda.get_device_properties(device).uuid
+    return 1 + zlib.crc32(f"{socket.gethostname()} {card}".encode())
 
 
 def current_team() -> Team | None:
@@ -84,7 +134,8 @@ def data_parallel() -> Iterator[None]:
     All ranks call `fit` with the same parameters, X and y. Each runs the encoder on its
     part of every batch, and all end with the same model. Losses and batch
     normalisation see the whole batch, so a step is the one that a single process
-    takes. If a rank fails inside the context, the others raise.
+    takes. If a rank fails inside the context, the others raise; if it hangs, they do
+    so after the process group's timeout. Each rank takes the GPU of its local rank.
 
     Raises
     ------

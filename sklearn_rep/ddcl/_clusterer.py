@@ -116,7 +116,9 @@ class DDCLClusterer(FittedClusterer):
     verbose : int, default=0
         Whether to show a progress bar.
     device : str or torch.device, default="auto"
-        "cpu", "cuda:N", or "auto" for a GPU if there is one and X is large.
+        "cpu", "cuda:N", "mps", or "auto" for a CUDA GPU if there is one and X is large.
+    mixed_precision : bool, default=False
+        Whether a "cnn", a module or a pretrained model trains in bfloat16 on a GPU.
     random_state : int, RandomState instance or None, default=None
         The seed of every random draw.
 
@@ -219,6 +221,7 @@ class DDCLClusterer(FittedClusterer):
         callbacks: list[Any] | None = None,
         verbose: int = 0,
         device: str | torch.device = "auto",
+        mixed_precision: bool = False,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -244,6 +247,7 @@ class DDCLClusterer(FittedClusterer):
         self.callbacks = callbacks
         self.verbose = verbose
         self.device = device
+        self.mixed_precision = mixed_precision
         self.random_state = random_state
 
     @_core.fitting

@@ -127,7 +127,9 @@ Pretrained, default="gated"
         Used in the training of networks. They can monitor ``train_loss`` or
         ``valid_loss``.
     device : str, default="auto"
-        "auto", "cpu" or "cuda:N".
+        "auto", "cpu", "cuda:N" or "mps".
+    mixed_precision : bool, default=False
+        Whether a "cnn", a module or a pretrained model trains in bfloat16 on a GPU.
     random_state : int, RandomState instance or None, default=None
         Seeds the inner folds, and a network's weights and batches.
     verbose : int, default=0
@@ -234,6 +236,7 @@ Pretrained, default="gated"
         warm_start: bool = False,
         callbacks: Sequence[Any] | None = None,
         device: str | torch.device = "auto",
+        mixed_precision: bool = False,
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
@@ -260,6 +263,7 @@ Pretrained, default="gated"
         self.warm_start = warm_start
         self.callbacks = callbacks
         self.device = device
+        self.mixed_precision = mixed_precision
         self.random_state = random_state
         self.verbose = verbose
 

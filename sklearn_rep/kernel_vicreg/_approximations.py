@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._core import identity_like
+from .._core import identity_like, sent
 from ._kernels import Kernel, Radial
 
 # The scales of n frequencies are capped at factor * n^power. A lower cap biases the
@@ -43,5 +43,5 @@ def fourier_features(
     normal = torch.randn(shape, generator=generator, dtype=points.dtype, device="cpu")
     cap = _CAP_FACTOR * n**_CAP_POWER
     frequencies = normal * kernel.frequency_scale(quantiles).clamp_max(cap)
-    phases = points @ frequencies.to(points.device, non_blocking=True)
+    phases = points @ sent(frequencies, points.device)
     return torch.cat([phases.cos(), phases.sin()], dim=2) * n**-0.5

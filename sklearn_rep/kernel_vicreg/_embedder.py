@@ -153,7 +153,9 @@ class KernelVICRegEmbedder(
     verbose : int, default=0
         Whether to show a progress bar.
     device : str or torch.device, default="auto"
-        ``"auto"``, ``"cpu"`` or ``"cuda:N"``. "auto" takes a GPU for large data.
+        "cpu", "cuda:N", "mps", or "auto", which takes a CUDA GPU for large data.
+    mixed_precision : bool, default=False
+        Whether a "cnn", a module or a pretrained model trains in bfloat16 on a GPU.
     random_state : int, RandomState instance or None, default=None
         Seeds the weights, the batches and the views.
 
@@ -240,6 +242,7 @@ class KernelVICRegEmbedder(
         callbacks: Sequence[Any] | None = None,
         verbose: int = 0,
         device: str | torch.device = "auto",
+        mixed_precision: bool = False,
         random_state: Any = None,
     ) -> None:
         self.n_components = n_components
@@ -266,6 +269,7 @@ class KernelVICRegEmbedder(
         self.callbacks = callbacks
         self.verbose = verbose
         self.device = device
+        self.mixed_precision = mixed_precision
         self.random_state = random_state
 
     @_core.fitting

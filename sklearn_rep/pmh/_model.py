@@ -119,6 +119,7 @@ class PMHModel(
         warm_start: bool = False,
         callbacks: Any = None,
         device: str = "auto",
+        mixed_precision: bool = False,
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
@@ -142,6 +143,7 @@ class PMHModel(
         self.warm_start = warm_start
         self.callbacks = callbacks
         self.device = device
+        self.mixed_precision = mixed_precision
         self.random_state = random_state
         self.verbose = verbose
 

@@ -108,7 +108,9 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
     callbacks : list of skorch callbacks, default=None
         They are copied, and can monitor "train_loss" or "valid_loss".
     device : str, default="auto"
-        "auto", "cpu" or "cuda:N".
+        "auto", "cpu", "cuda:N" or "mps".
+    mixed_precision : bool, default=False
+        Whether a "cnn", a module or a pretrained model trains in bfloat16 on a GPU.
     random_state : int, RandomState instance or None, default=None
         Seeds the weights, the batches, the directions, and a `sigma` with no seed.
     verbose : int, default=0
@@ -185,6 +187,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
         warm_start: bool = False,
         callbacks: Any = None,
         device: str = "auto",
+        mixed_precision: bool = False,
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
@@ -209,6 +212,7 @@ class PMHRobustRegressor(MultiOutputMixin, RegressorMixin, PMHModel):
             warm_start=warm_start,
             callbacks=callbacks,
             device=device,
+            mixed_precision=mixed_precision,
             random_state=random_state,
             verbose=verbose,
         )

@@ -272,7 +272,7 @@ class SeparableEstimator(
         members: Any = self._members_
         device = self._predict_device(X)
         model = built_once(self, members, device, lambda: KernelModel(members, device))
-        return by_chunks(partial(read, model), X, model.cells_per_row(X), dtype)
+        return by_chunks(partial(read, model), X, model.cells_per_row(X), dtype, device)
 
     @on_device
     def _on_rows(
@@ -314,7 +314,7 @@ class SeparableEstimator(
                     parts.append(values.numpy(force=True).reshape(-1, rows.shape[0]))
             return np.vstack(parts).T
 
-        return by_chunks(of_rows, X, X.shape[1] + width, dtype)
+        return by_chunks(of_rows, X, X.shape[1] + width, dtype, device)
 
     def _linear_parts(self, design: Design, targets: slice) -> list[Tensor]:
         """Return these targets' coefficients and intercepts, by group."""

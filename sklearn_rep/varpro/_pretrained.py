@@ -16,6 +16,7 @@ from .._core import (
     Objective,
     Random,
     Tuned,
+    float64_device,
     missing_targets,
     plain,
     to_tensor,
@@ -68,14 +69,16 @@ class _Episodes(Objective):
         self.layout, self.inputs = backbone.layout, examples.inputs
         Y = examples.task.columns(slice(None))
         self.alpha = float(ridge_of(examples.features, Y).alpha_)
-        self.Y = to_tensor(Y, backbone.device)
-        self.is_query = to_tensor(is_query, backbone.device, torch.bool)
+        self.device = float64_device(backbone.device)
+        self.Y = to_tensor(Y, self.device)
+        self.is_query = to_tensor(is_query, self.device, torch.bool)
 
     def forward(self, batch: Tensor) -> dict[str, Tensor]:
         features = self.encoder(self.inputs[batch.numpy()], self.layout)
         Y, mask = self.Y[batch], self.is_query[batch]
-        loss = reduced_loss(features, Y, self.alpha, validation_mask=mask)[0]
-        return {"loss": loss / mask.sum()}
+        moved = features.to(self.device)
+        loss = reduced_loss(moved, Y, self.alpha, validation_mask=mask)[0]
+        return {"loss": (loss / mask.sum()).to(features.device)}
 
 
 def _last_block(encoder: nn.Module) -> nn.Module:

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._core import sent, to_arrays
+
 Table = TypeVar("Table", bound=tuple[Any, ...])
 
 
@@ -28,7 +30,14 @@ def by_field(function: Callable[..., Any], *tables: Table) -> Table:
 def beside(values: np.ndarray, like: Tensor) -> Tensor:
     """Return an array as a tensor on another's device. On a CPU they share memory."""
     tensor = torch.from_numpy(values)
-    return tensor if like.is_cpu else tensor.to(like.device)
+    return tensor if like.is_cpu else sent(tensor, like.device)
+
+
+def on_host(*values: Any) -> list[Any]:
+    """Return these values with the tensors among them as arrays, read together."""
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    arrays = iter(to_arrays(*tensors))
+    return [next(arrays) if isinstance(value, Tensor) else value for value in values]
 
 
 def rows_of(values: Any, groups: Any) -> Any:

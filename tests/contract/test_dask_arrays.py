@@ -28,7 +28,7 @@ def shrink(patch, held_bytes):
     """Make a small array count as too large to hold."""
     patch.setattr(_blocks, "HELD_BYTES", held_bytes)
     patch.setattr(_blocks, "_MIN_BLOCK_BYTES", held_bytes // 8)
-    patch.setitem(_rows.MAX_RESIDENT_BYTES, "cpu", 0)
+    patch.setattr(_rows, "MAX_RESIDENT_BYTES", 0)
 
 
 def counted(X, n_rows):

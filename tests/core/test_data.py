@@ -100,7 +100,7 @@ def test_streamed_rows_equal_resident_rows(X, monkeypatch):
     index = torch.tensor([7, 0, 7, 199])
     resident = Rows(X)
     assert resident._resident is not None
-    monkeypatch.setitem(_rows.MAX_RESIDENT_BYTES, "cpu", 0)
+    monkeypatch.setattr(_rows, "MAX_RESIDENT_BYTES", 0)
     for source in (X, sparse.csr_array(X)):
         streamed = Rows(source, resident.preprocessor, CPU)
         assert streamed._resident is None

@@ -74,7 +74,9 @@ class Card:
             return result
         if torch.Tag.inplace_view in operation.tags or "out" in kwargs:
             return return_and_correct_aliasing(operation, args, kwargs, OnCard(result))
-        return args[0] if name.endswith("_") and result is not None else self._of(result)
+        return (
+            args[0] if name.endswith("_") and result is not None else self._of(result)
+        )
 
     def _check(self, name, args, kwargs, own, foreign, stays):
         if name in self.lacks:

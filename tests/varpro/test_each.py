@@ -113,7 +113,7 @@ def test_each_curve_gets_its_own_fit_with_errors_and_statistics(params, use_qr):
 def test_chunks_and_a_memory_map_do_not_change_the_fits(monkeypatch, tmp_path):
     expected = each(Exponentials(2), LIFETIMES).fit(X, MANY)
     np.save(tmp_path / "y.npy", MANY.astype(np.uint16))
-    monkeypatch.setattr(_base, "_CHUNK_CELLS", {True: 23 * 60})
+    monkeypatch.setattr(_base, "_CHUNK_CELLS", 23 * 60)
     model = each(Exponentials(2)).fit(X, np.load(tmp_path / "y.npy", mmap_mode="r"))
     assert_allclose(model.theta_, expected.theta_, rtol=1e-4)
     again = pickle.loads(pickle.dumps(model))

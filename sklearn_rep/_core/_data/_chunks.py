@@ -4,8 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
 from sklearn.utils import gen_batches
+
+from .._memory import chunk_size, in_parts
+from .._tensors import CPU
 
 # 16 MB of float64: large enough for a fast matrix product, small beside any machine.
 CHUNK_CELLS = 2**21
@@ -19,9 +23,14 @@ def most_rows(width: int) -> int:
     return max(_SAMPLE_CELLS // width, _MIN_SAMPLE_ROWS)
 
 
+def chunk_rows(width: int, device: torch.device = CPU) -> int:
+    """Return how many rows of `width` values a device is given at a time."""
+    return chunk_size(CHUNK_CELLS // max(width, 1), device)
+
+
 def row_slices(n_rows: int, width: int) -> Iterator[slice]:
     """Cut `n_rows` rows of `width` values into slices of bounded size."""
-    size = max(1, CHUNK_CELLS // max(width, 1))
+    size = chunk_rows(width)
     if n_rows <= size:  # gen_batches validates, which would slow a one-row predict
         return iter([slice(0, n_rows)])
     return gen_batches(n_rows, size)
@@ -54,14 +63,19 @@ def sparse_chunks(X: Any) -> Iterator[tuple[slice, Any]]:
 
 
 def by_chunks(
-    function: Callable[[Any], np.ndarray], X: Any, width: int, dtype: Any = None
+    function: Callable[[Any], np.ndarray],
+    X: Any,
+    width: int,
+    dtype: Any = None,
+    device: torch.device = CPU,
 ) -> np.ndarray:
     """Apply a function of rows, which needs about `width` values a row, to all of X.
 
-    The result has `dtype`, or else that of the function's.
+    The result has `dtype`, or else that of the function's. The chunks suit the
+    `device` that it computes on.
     """
-    for rows in row_slices(X.shape[0], width):
-        part = function(X[rows])
+    size = chunk_rows(width, device)
+    for rows, part in in_parts(lambda rows: function(X[rows]), X.shape[0], size):
         if rows.start == 0:
             output = np.empty((X.shape[0], *part.shape[1:]), dtype or part.dtype)
         output[rows] = part

@@ -5,9 +5,10 @@ import math
 import torch
 from torch import Tensor
 
+from .._memory import in_parts
 from .._random import Random
-from .._tensors import to_numpy
-from ._chunks import row_slices
+from .._tensors import sent, to_numpy
+from ._chunks import chunk_rows, row_slices
 from ._kmeans import lloyd
 
 # Up to here the exact search takes only seconds.
@@ -52,9 +53,12 @@ def _distances(queries: Tensor, points: Tensor) -> Tensor:
 
 def _search(queries: Tensor, points: Tensor, k: int) -> Tensor:
     """Return the indices of each query's k nearest points."""
-    chunks = row_slices(len(queries), len(points))
-    parts = (_distances(queries[rows], points) for rows in chunks)
-    return torch.cat([part.topk(k, largest=False).indices for part in parts])
+
+    def nearest(rows: slice) -> Tensor:
+        return _distances(queries[rows], points).topk(k, largest=False).indices
+
+    size = chunk_rows(len(points), points.device)
+    return torch.cat([part for _, part in in_parts(nearest, len(queries), size)])
 
 
 def _centres(points: Tensor, n_cells: int, random: Random) -> Tensor:
@@ -79,13 +83,15 @@ def _search_cells(points: Tensor, k: int, random: Random) -> Tensor:
     found = torch.zeros((n, k), dtype=torch.int64, device=device)
     distances = torch.full((n, k), torch.inf, dtype=points.dtype, device=device)
     limit = max(k, _MAX_CROWDING * n_cells)
-    cells = [rows[:limit].to(device) for rows in _members(probed[:, :1], n_cells)]
+    cells = [sent(rows[:limit], device) for rows in _members(probed[:, :1], n_cells)]
     # Near cells go first, so that most rows of the far ones need no sorting.
     for probes in probed.tensor_split(_ROUNDS, dim=1):
         for members, visitors in zip(cells, _members(probes, n_cells), strict=True):
             if len(members):
                 for rows in row_slices(len(visitors), len(members)):
-                    _visit(points, members, visitors[rows].to(device), found, distances)
+                    _visit(
+                        points, members, sent(visitors[rows], device), found, distances
+                    )
     short = distances[:, -1].isinf().nonzero()[:, 0]
     if len(short):
         found[short] = _search(points[short], points, k)
@@ -99,9 +105,10 @@ def _visit(
     k = found.shape[1]
     cell = points.index_select(0, members)
     new = _distances(points.index_select(0, visitors), cell)
-    gains = (new.amin(dim=1) < distances[visitors, -1]).nonzero()[:, 0]
-    visitors = visitors[gains]
-    new = new.index_select(0, gains)
+    if new.is_cpu:  # To leave rows out, the host would have to wait for a GPU.
+        gains = (new.amin(dim=1) < distances[visitors, -1]).nonzero()[:, 0]
+        visitors = visitors[gains]
+        new = new.index_select(0, gains)
     best = torch.cat([distances[visitors], new], dim=1).topk(k, largest=False)
     kept = found[visitors].gather(1, best.indices.clamp(max=k - 1))
     entered = members[(best.indices - k).clamp(min=0)]

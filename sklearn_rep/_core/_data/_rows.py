@@ -10,16 +10,17 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from .._memory import is_out_of_memory, resident_bytes
 from .._random import Random
-from .._tensors import CPU, to_tensor
+from .._tensors import CPU, sent, to_tensor
 from ._blocks import Blocks, places_among
-from ._chunks import by_chunks
+from ._chunks import by_chunks, row_slices
 from ._preprocessor import Preprocessor
 from ._sparse import SparseBatch, lay_out_by_column, stays_sparse
 
-# Larger data stays where it is, and each batch is read from there. A copy on the host
-# saves only the preprocessing, so it gets less room than one that saves a transfer.
-MAX_RESIDENT_BYTES = {"cpu": 2**28, "accelerator": 2**31}
+# Larger data stays where it is, and each batch is read from there. This is for a copy
+# on the host, which saves only the preprocessing. A GPU gives a share of its memory.
+MAX_RESIDENT_BYTES = 2**28
 
 
 class Rows:
@@ -57,7 +58,7 @@ class Rows:
             return self.convert(self.source[index] if is_slice else self.raw(index))
         if isinstance(index, slice):
             return self._resident[index]
-        return self._resident.index_select(0, index.to(self.device, non_blocking=True))
+        return self._resident.index_select(0, sent(index, self.device))
 
     def keep(self, index: np.ndarray) -> None:
         """Say that these rows, in rising order, will be read after every epoch."""
@@ -73,12 +74,26 @@ class Rows:
     @cached_property
     def _resident(self) -> Tensor | None:
         """All rows on the device, if they are dense and fit."""
-        place = "cpu" if self.device.type == "cpu" else "accelerator"
-        fits = self.dtype.itemsize * len(self) * self.width <= MAX_RESIDENT_BYTES[place]
+        size = self.dtype.itemsize * len(self) * self.width
         is_sparse = (
             sparse.issparse(self.source) and self.preprocessor.projection is None
         )
-        return self.convert(self.source) if fits and not is_sparse else None
+        if is_sparse or size > resident_bytes(MAX_RESIDENT_BYTES, self.device):
+            return None
+        if self.device.type == "cpu":
+            return self.convert(self.source)
+        try:
+            rows = torch.empty(
+                len(self), self.width, dtype=self.dtype, device=self.device
+            )
+        except RuntimeError as error:  # Another process may have taken the room.
+            if is_out_of_memory(error):
+                return None
+            raise
+        # The host may have less memory than the device.
+        for part in row_slices(len(self), self.preprocessor.cells_per_row(self.source)):
+            rows[part] = self.convert(self.source[part])
+        return rows
 
     def convert(self, X: Any) -> Tensor:
         """Preprocess other rows that are in the user's units."""
@@ -86,7 +101,7 @@ class Rows:
         dtype = "float32" if name == "bfloat16" else name  # which numpy does not have
         width = self.preprocessor.cells_per_row(X)
         values = torch.from_numpy(by_chunks(self.preprocessor, X, width, dtype))
-        return values.to(self.device, self.dtype, non_blocking=True)
+        return sent(values, self.device, self.dtype)
 
     def feeding(self, layer: nn.Module | None) -> Callable[[Tensor], Any]:
         """Return a function from row indices to the batch for a network.

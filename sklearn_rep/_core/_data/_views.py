@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from .._random import Random
-from .._tensors import to_tensor
+from .._tensors import sent, to_tensor
 from ._chunks import as_float64
 from ._images import RowsToImages, random_crop, random_flip, random_lighting
 from ._preprocessor import projected
@@ -145,5 +145,5 @@ def augmented(
 
 def swap_cells(x: Tensor, share: float, random: Random) -> Tensor:
     """Replace a share of the cells by the same column's value in a random row."""
-    donors = random.indices(len(x), *x.shape).to(x.device, non_blocking=True)
+    donors = sent(random.indices(len(x), *x.shape), x.device)
     return torch.where(random.uniform(*x.shape) < share, x.gather(0, donors), x)

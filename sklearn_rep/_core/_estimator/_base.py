@@ -15,8 +15,10 @@ from torch import nn
 
 from ...exceptions import IgnoredParameterWarning
 from .._data._preprocessor import Preprocessor, ScalingLayer
+from .._memory import is_out_of_memory
 from .._network._device import can_move, choose_device, is_users_code
 from .._network._frozen import copied_module
+from .._network._precision import has_bfloat16
 from .._sklearn import StrOptions, fit_context
 from .._table._fit_numbers import with_far_cells_clipped
 from .._table._fitting import fit_table
@@ -25,7 +27,7 @@ from .._table._table import Table
 from .._table._target import Target
 from .._table._treatment import Treatment
 from .._team import current_team
-from .._tensors import CPU
+from .._tensors import CPU, float64_device
 from .._warnings import warn
 from ._migrations import add_table
 from ._saving import Saved
@@ -53,6 +55,8 @@ class Estimator(Saved):
     _table_: dict[str, Any] | None = None
     # Whether code of the user's has run in a fit on an accelerator.
     _has_left_host_ = False
+    # Whether all its work on a device is in float64, which Apple's GPU does not have.
+    _needs_float64 = True
 
     def __sklearn_clone__(self) -> Self:
         """Clone it, even if `copy.deepcopy` would refuse a parameter."""
@@ -105,6 +109,11 @@ class Estimator(Saved):
                 IgnoredParameterWarning,
             )
 
+    def _check_mixed_precision(self, is_asked: bool, device: torch.device) -> None:
+        if is_asked and not has_bfloat16(device):
+            reason = f"on {str(device)!r}, as it needs a CUDA GPU with bfloat16"
+            self._warn_of_unused(reason, ["mixed_precision"])
+
     def _run_fit(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Run the body of `fit` or `partial_fit`, on validated parameters."""
         for reason, names in self._unused():
@@ -151,7 +160,7 @@ class Estimator(Saved):
         """
         code = self._code()
         n_cells = X.shape[0] * X.shape[1] * all(map(can_move, code))
-        device = choose_device(self.device, n_cells)
+        device = self._usable(choose_device(self.device, n_cells))
         if device != CPU and any(map(is_users_code, code)):
             self._has_left_host_ = True
         return device
@@ -165,7 +174,10 @@ class Estimator(Saved):
             map(is_users_code, self._fitted_code())
         )
         n_cells = 0 if stays else X.shape[0] * X.shape[1]
-        return choose_device(self.device, n_cells, fall_back=True)
+        return self._usable(choose_device(self.device, n_cells, fall_back=True))
+
+    def _usable(self, device: torch.device) -> torch.device:
+        return float64_device(device) if self._needs_float64 else device
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -223,11 +235,15 @@ def on_device(method: Method) -> Method:
             # In torch 2.6, get_default_device fails once the default has been reset.
             with nullcontext() if torch.empty(0).is_cpu else CPU:
                 return method(self, *args, **kwargs)
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            smaller = "a smaller model"
+            if hasattr(self, "batch_size"):
+                smaller += f" or a batch_size under {self.batch_size!r}"
             raise MemoryError(
                 f"{type(self).__name__} ran out of memory on device={self.device!r}. "
-                "Free some, train a smaller model or with a smaller batch_size, or use "
-                "set_params(device='cpu')."
+                f"Free some, fit {smaller}, or use set_params(device='cpu')."
             ) from error
 
     return cast(Method, placed)

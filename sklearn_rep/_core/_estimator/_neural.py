@@ -88,11 +88,13 @@ class NeuralEstimator(TakesPretrained):
             Interval(Real, 0, None, closed="neither"),
         ],
         "warm_start": ["boolean"],
+        "mixed_precision": ["boolean"],
         "callbacks": [list, tuple, None],
         "verbose": ["verbose"],
     }
     _migrations: ClassVar = {1: describe_whole_encoder}
     _pretrained_parameter = "encoder"
+    _needs_float64 = False
     encoder: Any
     hidden_layer_sizes: Any
     input_shape: Any
@@ -103,6 +105,7 @@ class NeuralEstimator(TakesPretrained):
     batch_size: Any
     learning_rate: Any
     warm_start: bool
+    mixed_precision = False
     callbacks: Sequence[Any] | None
     verbose: int
 
@@ -127,6 +130,8 @@ class NeuralEstimator(TakesPretrained):
         elif self.encoder not in ("mlp", "cnn"):
             units = [] if isinstance(self.input_scaling, str) else ["input_scaling"]
             yield f"with encoder={self.encoder!r}", ["hidden_layer_sizes", *units]
+        if isinstance(self.encoder, str) and self.encoder != "cnn":
+            yield f"with encoder={self.encoder!r}", ["mixed_precision"]
         if self.input_shape is None:
             yield "without input_shape", ["channels_last"]
         elif not self._reads_images():
@@ -136,6 +141,7 @@ class NeuralEstimator(TakesPretrained):
 
     def _on_features(self, encoded: Encoded) -> dict[str, Any]:
         changed = {"encoder": "mlp", "input_shape": None, "channels_last": False}
+        changed["mixed_precision"] = False
         if hasattr(self, "augmentation"):
             changed["augmentation"] = views_of_features(self.augmentation, *encoded)
         return changed
@@ -353,12 +359,15 @@ class NeuralEstimator(TakesPretrained):
         other weights go to `_heads_`, by their names in its `state_dict`. `stream` is
         for `partial_fit`: a constant rate, and Adam's averages carry over.
         """
+        is_asked = self.mixed_precision and self._kind in ("cnn", "module")
+        self._check_mixed_precision(is_asked, random.device)
         trainer = Trainer(
             random.device,
             weights=weights,
             callbacks=self.callbacks,
             verbose=self.verbose,
             context=partial(self._seeded, random),
+            is_mixed=is_asked,
             stream=stream,
             moments=self._moments_ if stream and self._continuing else None,
             schedulers=self._scheduled_,

@@ -127,6 +127,7 @@ class TakesPretrained(Estimator):
             model.channels_last = model.channels_last or self.channels_last
         if model.device == "auto":
             model.device = self.device
+        model.mixed_precision |= getattr(self, "mixed_precision", False)
         if model.verbose == "auto" and self.verbose:
             model.verbose = True
         return model

@@ -48,8 +48,11 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Whether a supervised estimator tries to tune the model. "auto" tries within a
         fixed amount of work, True tries whatever it costs, and False never does.
     device : str or torch.device, default="auto"
-        "cpu", "cuda:N", or "auto" for a GPU if there is one. Inside an estimator,
-        "auto" stands for the estimator's.
+        "cpu", "cuda:N", "mps", or "auto" for a CUDA GPU if there is one. Inside an
+        estimator, "auto" stands for the estimator's.
+    mixed_precision : bool, default=False
+        Whether the model runs and is tuned in bfloat16 on a GPU. Its features then
+        have two or three digits. An estimator's own `mixed_precision` turns it on too.
     verbose : "auto" or bool, default="auto"
         Whether to show progress bars. "auto" shows one after ten seconds.
 
@@ -81,9 +84,11 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         "sampling_rate": [Interval(Integral, 1, None, closed="left"), None],
         "tune": [StrOptions({"auto"}), "boolean"],
         "device": [str, torch.device],
+        "mixed_precision": ["boolean"],
         "verbose": [StrOptions({"auto"}), "verbose"],
     }
     _files_: FilesState
+    _is_mixed_ = False
 
     def __init__(
         self,
@@ -95,6 +100,7 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         sampling_rate: int | None = None,
         tune: bool | str = "auto",
         device: str | torch.device = "auto",
+        mixed_precision: bool = False,
         verbose: bool | str = "auto",
     ) -> None:
         self.model = model
@@ -104,6 +110,7 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.sampling_rate = sampling_rate
         self.tune = tune
         self.device = device
+        self.mixed_precision = mixed_precision
         self.verbose = verbose
 
     @fitting
@@ -132,6 +139,8 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         layout = layout.fitted(inputs)
         self._files_, self._format_ = files.state, layout._asdict()
         self.modality_, self.tuned_ = network.kind, False
+        self._check_mixed_precision(self.mixed_precision, device)
+        self._is_mixed_ = bool(self.mixed_precision)
         # The shortest input that there is shows the width.
         blank = np.array([""], object) if inputs.ndim == 1 else 0 * inputs[:1]
         self._width_ = Backbone(files, layout, device, False).features(blank).shape[1]
@@ -161,7 +170,9 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         name = device if self.device == "auto" else self.device
         chosen = choose_device(name, MIN_CELLS_FOR_GPU, fall_back=True)
         layout = Format(**self._format_)
-        return Backbone(Files(self._files_), layout, chosen, self.verbose)
+        return Backbone(
+            Files(self._files_), layout, chosen, self.verbose, self._is_mixed_
+        )
 
     def _checked(self, X: Any) -> Any:
         """Validate X against the fit."""

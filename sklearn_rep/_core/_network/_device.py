@@ -1,14 +1,16 @@
 """The choice of a device."""
 
 import itertools
+import os
 from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import nn
+from torch import distributed, nn
 
 from ...exceptions import EfficiencyWarning
-from .._tensors import CPU
+from .._team import current_team
+from .._tensors import CPU, float64_device
 from .._warnings import warn
 from ._frozen import tensors_in
 
@@ -27,33 +29,40 @@ def choose_device(
     if name == "auto":
         if n_cells < MIN_CELLS_FOR_GPU or not torch.cuda.is_available():
             return CPU
-        if fault := _fault_of("cuda"):
+        if fault := _fault_of(gpu := _own_gpu()):
             message = f"device='auto' takes the CPU, because the GPU {fault}."
             warn(message, EfficiencyWarning)
-        return CPU if fault else torch.device("cuda")
+        return CPU if fault else gpu
+    is_any_gpu = str(name) == "cuda" and torch.cuda.is_available()
+    name = _own_gpu() if is_any_gpu else name
     if name != "cpu" and (fault := _fault_of(name)):
         if fall_back:
             return CPU
         raise ValueError(
-            f"device={name!r} {fault}. Use 'auto', 'cpu', or 'cuda:N' for one of the "
-            f"{torch.cuda.device_count()} CUDA device(s) that torch "
+            f"device={name!r} {fault}. Use 'auto', 'cpu', 'mps', or 'cuda:N' for one "
+            f"of the {torch.cuda.device_count()} CUDA device(s) that torch "
             f"{torch.__version__} sees."
         )
-    return torch.device(name)
+    # Ranks add up the statistics of their batches in float64.
+    return float64_device(torch.device(name)) if current_team() else torch.device(name)
+
+
+def _own_gpu() -> torch.device:
+    """Return torch's current GPU. A rank that has set none gets its local rank's."""
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return torch.device("cuda")
+    place = int(os.environ.get("LOCAL_RANK", distributed.get_rank()))
+    chosen = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
+    return torch.device("cuda", chosen or place % torch.cuda.device_count())
 
 
 def _fault_of(name: str | torch.device) -> str | None:
     """Compute on a device, as a visible GPU may be full, or too old for this torch."""
-    faults = {
-        torch.float32: "is not available",
-        torch.float64: "has no float64, which every estimator here needs",
-    }
-    for dtype, fault in faults.items():
-        try:
-            torch.ones(1, dtype=dtype, device=name).neg().cpu()
-        except (RuntimeError, AssertionError, ImportError, TypeError) as error:
-            first_line = str(error).partition("\n")[0]
-            return f"{fault} ({first_line})"
+    try:
+        torch.ones(1, dtype=torch.float32, device=name).neg().cpu()
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
+        first_line = str(error).partition("\n")[0]
+        return f"is not available ({first_line})"
     return None
 
 

@@ -10,10 +10,11 @@ from torch import nn
 
 from .._data._chunks import CHUNK_CELLS, by_chunks, stored_width
 from .._data._preprocessor import Preprocessor
-from .._data._rows import Rows, in_batches
+from .._data._rows import Rows
 from .._data._sparse import WIDE, SparseBatch, lay_out_by_column, stays_sparse
+from .._memory import chunk_size, in_parts
 from .._random import Random
-from .._tensors import to_numpy
+from .._tensors import sent, to_numpy, to_tensor
 from ._building import Architecture, build_encoder, set_weights
 from ._frozen import Frozen
 from ._layers import evaluating
@@ -83,9 +84,10 @@ def encode(
     architecture = state["architecture"]
     preprocessor = Preprocessor(**state["scaling"])
     # In float32 a matrix product's rounding depends on the other rows of the batch.
-    # Convolutions are many times slower in float64, and users' modules may refuse it.
+    # Convolutions and most GPUs are many times slower in float64, and users' modules
+    # may refuse it.
     is_dense = architecture["kind"] in ("identity", "mlp")
-    precision = torch.float64 if is_dense else torch.float32
+    precision = torch.float64 if is_dense and device.type == "cpu" else torch.float32
     has_layer = architecture["kind"] == "mlp" and bool(state["weights"])
     has_layer = has_layer and not architecture.get("units")
 
@@ -103,7 +105,7 @@ def encode(
         if is_sparse:
             batch = SparseBatch(rows, preprocessor)
         else:
-            batch = torch.from_numpy(preprocessor(rows)).to(device, precision)
+            batch = sent(torch.from_numpy(preprocessor(rows)), device, precision)
         with torch.no_grad():
             part = network(batch).cpu().double().numpy()
         return part if head is None else head(part)
@@ -114,12 +116,16 @@ def encode(
         width = CHUNK_CELLS // batch_rows(width)
     hidden = architecture.get("members", 1) * max(architecture["hidden"], default=0)
     width = max(width, hidden, architecture.get("embedded", 0))
-    return by_chunks(features, X, width, dtype)
+    return by_chunks(features, X, width, dtype, device)
 
 
 @torch.no_grad()
 def outputs_of(network: nn.Module, rows: Rows, index: np.ndarray) -> np.ndarray:
     """Return what a network in evaluation mode gives some training rows."""
+
+    def outputs(part: slice) -> np.ndarray:
+        return to_numpy(network(rows[to_tensor(index[part], dtype=torch.int64)]))
+
     with evaluating(network.to(rows.device)):
-        batches = in_batches(index, batch_rows(rows.width))
-        return np.vstack([to_numpy(network(rows[batch])) for batch in batches])
+        size = chunk_size(batch_rows(rows.width), rows.device)
+        return np.vstack([part for _, part in in_parts(outputs, len(index), size)])

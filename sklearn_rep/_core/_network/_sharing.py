@@ -7,6 +7,7 @@ the mean of the ranks' gradients is the gradient of one process.
 
 import zlib
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any
 
@@ -19,6 +20,8 @@ from torch.overrides import TorchFunctionMode
 from .._data._chunks import as_float64
 from .._random import Random
 from .._team import Team, current_team
+from .._tensors import sent
+from ._precision import autocast, is_mixing, restored
 
 _MIN_ROWS = 2  # of a part. Of a smaller batch, each rank takes all.
 _COMPARED_ROWS = 32  # of X, between the ranks
@@ -41,7 +44,7 @@ class _Sum(torch.autograd.Function):
 class Part:
     """This process's part of a batch, and the context to run a network on it.
 
-    Outside a team it is the whole batch.
+    Outside a team it is the whole batch. Any mixed precision holds in the context.
     """
 
     def __init__(self, n_rows: int) -> None:
@@ -51,7 +54,6 @@ class Part:
         if self.team is not None:
             ends = self.team.rank, self.team.rank + 1
             self.start, self.stop = (n_rows * end // self.team.size for end in ends)
-            self.mode = _WholeBatchNorm(self.team)
 
     def of(self, x: Tensor) -> Tensor:
         """Return this process's rows."""
@@ -59,21 +61,22 @@ class Part:
 
     def joined(self, x: Tensor) -> Tensor:
         """From each process's rows, return those of all."""
+        x = restored(x)
         if self.team is None:
             return x
         padding = [0, 0] * (x.ndim - 1) + [self.start, self.n_rows - self.stop]
         return _Sum.apply(functional.pad(x, padding), self.team)
 
     def __enter__(self) -> "Part":
+        self.contexts = ExitStack()
+        self.contexts.enter_context(autocast())
         if self.team is not None:
-            self.token = _IS_DIVIDING.set(True)
-            self.mode.__enter__()
+            self.contexts.callback(_IS_DIVIDING.reset, _IS_DIVIDING.set(True))
+            self.contexts.enter_context(_WholeBatchNorm(self.team))
         return self
 
     def __exit__(self, *error: Any) -> None:
-        if self.team is not None:
-            self.mode.__exit__(*error)
-            _IS_DIVIDING.reset(self.token)
+        self.contexts.close()
 
 
 def is_dividing() -> bool:
@@ -83,7 +86,7 @@ def is_dividing() -> bool:
 
 def shared(network: Callable[[Any], Tensor], x: Any) -> Tensor:
     """Return ``network(x)``, of which each rank of a team computes a part."""
-    if current_team() is None or not isinstance(x, Tensor):
+    if not (current_team() or is_mixing()) or not isinstance(x, Tensor):
         return network(x)
     with Part(len(x)) as part:
         output = network(part.of(x))
@@ -141,6 +144,7 @@ class _WholeBatchNorm(TorchFunctionMode):
         if not training:
             arguments = input, running_mean, running_var, weight, bias
             return functional.batch_norm(*arguments, False, momentum, eps)
+        input = restored(input)
         own_mean, own_variance = (t.double() for t in _Moments.apply(input))
         moments = torch.ones_like(own_mean), own_mean, own_variance + own_mean.square()
         sums = torch.stack(moments) * input[:, 0].numel()
@@ -173,8 +177,11 @@ def average_gradients(module: nn.Module, team: Team) -> None:
     """Give each parameter the mean of its gradient over the ranks, in one message."""
     trained = [p for p in module.parameters() if p.requires_grad]
     parts = [torch.zeros_like(p) if p.grad is None else p.grad for p in trained]
-    are_used = parts[0].new_tensor([p.grad is not None for p in trained])
-    *means, are_used = _summed([*parts, are_used], team)
+    are_used = [p.grad is not None for p in trained]
+    own = sent(torch.tensor(are_used), parts[0].device, parts[0].dtype)
+    *means, n_users = _summed([*parts, own], team)
+    if not all(are_used):  # or the host need not wait for the other ranks' answer
+        are_used = n_users.tolist()
     for p, part, mean, is_used in zip(trained, parts, means, are_used, strict=True):
         p.grad = torch.div(mean, team.size, out=part) if is_used else None
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils import gen_batches
 from tqdm.auto import tqdm
 
 from .._data._chunks import most_rows
-from .._tensors import to_numpy
+from .._memory import chunk_size, in_parts
+from .._network._precision import mixing
+from .._tensors import to_arrays
 from ._files import Files
 from ._inputs import Format
 from ._loading import load
@@ -24,7 +25,7 @@ _PROGRESS_DELAY = 10
 # The features of the latest calls are kept up to this size. A call is kept whole, as
 # rounding depends on the batch, and a result must not depend on what ran before.
 _KEPT_BYTES = 2**28
-_KEPT: OrderedDict[tuple[str, str, torch.device], np.ndarray] = OrderedDict()
+_KEPT: OrderedDict[tuple[str, str, torch.device, bool], np.ndarray] = OrderedDict()
 _LOCK = threading.Lock()
 
 
@@ -36,6 +37,7 @@ class Backbone:
     layout: Format
     device: torch.device
     verbose: bool | str
+    is_mixed: bool = False  # whether mixed precision is asked for
 
     @property
     def network(self) -> Network:
@@ -49,7 +51,12 @@ class Backbone:
 
     def features(self, X: Any) -> np.ndarray:
         """Return the float32 features of checked inputs."""
-        key = self.files.state["digest"], self.layout.digest(X), self.device
+        key = (
+            self.files.state["digest"],
+            self.layout.digest(X),
+            self.device,
+            self.is_mixed,
+        )
         with _LOCK:
             features = _KEPT.pop(key, None)
         if features is None:
@@ -72,13 +79,23 @@ class Backbone:
             X, same = np.unique(X, return_inverse=True)
         else:
             size = min(size, most_rows(X.shape[1]))
+        growth = chunk_size(1, self.device)
+        bar = self.progress(self.files.name, X.shape[0], self.layout.kind)
+
+        def of_chunk(rows: slice) -> np.ndarray:
+            found = []
+            bar.update(rows.start - bar.n)  # A chunk may be tried again, halved.
+            for places, part in network.parts(X[rows], self.layout, growth):
+                found.append((places, part))
+                bar.update(len(places))
+            order, parts = zip(*found, strict=True)
+            return np.vstack(to_arrays(*parts))[np.concatenate(order).argsort()]
+
         features = None
-        with self.progress(self.files.name, X.shape[0], self.layout.kind) as bar:
-            for chunk in gen_batches(X.shape[0], size):
-                for places, part in network.parts(X[chunk], self.layout):
-                    if features is None:
-                        features = np.empty((X.shape[0], part.shape[1]), np.float32)
-                    features[chunk.start + places] = to_numpy(part)
-                    bar.update(len(places))
+        with bar, mixing(self.device, self.is_mixed):
+            for rows, part in in_parts(of_chunk, X.shape[0], size):
+                if features is None:
+                    features = np.empty((X.shape[0], part.shape[1]), np.float32)
+                features[rows] = part
         assert features is not None
         return features[same]

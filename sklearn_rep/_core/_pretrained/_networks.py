@@ -11,11 +11,13 @@ from scipy.signal import resample_poly
 from torch import Tensor, nn
 
 from .._data._chunks import as_float64
+from .._network._precision import autocast, restored
+from .._tensors import sent
 from ._inputs import Format
 
 Batches = Iterator[tuple[np.ndarray, dict[str, Any]]]
 
-# A batch has at most so many tokens or frames, and so many images.
+# On a CPU a batch has at most so many tokens or frames, and so many images.
 _BATCH_TOKENS = 2048
 _BATCH_IMAGES = 8
 # No token is longer than this on average, so a huge text is cut before it is read.
@@ -50,24 +52,31 @@ class Network(nn.Module):
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
 
-    def batches(self, X: Any, layout: Format) -> Batches:
-        """Yield places among the inputs, and the model's arguments for those."""
+    def batches(self, X: Any, layout: Format, growth: int) -> Batches:
+        """Yield places among the inputs, and the model's arguments for those.
+
+        A batch may be `growth` times as large as on a CPU.
+        """
         raise NotImplementedError
 
     def pooled(self, **arguments: Any) -> Tensor:
         """Return the features of a batch."""
         raise NotImplementedError
 
-    def parts(self, X: Any, layout: Format) -> Iterator[tuple[np.ndarray, Tensor]]:
+    def parts(
+        self, X: Any, layout: Format, growth: int = 1
+    ) -> Iterator[tuple[np.ndarray, Tensor]]:
         """Yield places among the inputs, and the features of those."""
         device = self.model.device
-        for places, arguments in self.batches(X, layout):
-            yield places, self.pooled(**{k: v.to(device) for k, v in arguments.items()})
+        for places, arguments in self.batches(X, layout, growth):
+            with autocast():
+                part = self.pooled(**{k: sent(v, device) for k, v in arguments.items()})
+            yield places, restored(part)
 
     def forward(self, X: Any, layout: Format) -> Tensor:
         places, features = zip(*self.parts(X, layout), strict=True)
         order = torch.from_numpy(np.concatenate(places).argsort())
-        return torch.cat(features).index_select(0, order.to(self.model.device))
+        return torch.cat(features).index_select(0, sent(order, self.model.device))
 
 
 class TextNetwork(Network):
@@ -97,11 +106,12 @@ class TextNetwork(Network):
         found = self.processor(cut, truncation=True, max_length=self.max_length)
         return [ids or [self.processor.eos_token_id or 0] for ids in found["input_ids"]]
 
-    def batches(self, X: Any, layout: Format) -> Batches:
+    def batches(self, X: Any, layout: Format, growth: int) -> Batches:
         tokens = self._tokens(X)
         lengths = np.array([len(ids) for ids in tokens])
         # Texts within a factor of 1.4 in length share a batch.
-        for places in _alike(np.floor(2 * np.log2(lengths.clip(min=16))), lengths):
+        kinds = np.floor(2 * np.log2(lengths.clip(min=16)))
+        for places in _alike(kinds, lengths / growth):
             mask = np.arange(lengths[places].max()) < lengths[places, None]
             ids = np.full(mask.shape, self.processor.pad_token_id or 0)
             ids[mask] = np.concatenate([tokens[i] for i in places])
@@ -135,10 +145,11 @@ class ImageNetwork(Network):
 
     kind = "image"
 
-    def batches(self, X: Any, layout: Format) -> Batches:
+    def batches(self, X: Any, layout: Format, growth: int) -> Batches:
         wanted = getattr(self._tower.config, "num_channels", 3)
-        for start in range(0, X.shape[0], _BATCH_IMAGES):
-            images = layout.pixels(X[start : start + _BATCH_IMAGES])
+        size = growth * _BATCH_IMAGES
+        for start in range(0, X.shape[0], size):
+            images = layout.pixels(X[start : start + size])
             if images.shape[3] not in (1, wanted):
                 raise ValueError(
                     f"This model takes images of {wanted} channel(s), or grey ones; "
@@ -171,14 +182,15 @@ class SoundNetwork(Network):
 
     kind = "sound"
 
-    def batches(self, X: Any, layout: Format) -> Batches:
+    def batches(self, X: Any, layout: Format, growth: int) -> Batches:
         rate, given = self.processor.sampling_rate, layout.sampling_rate or 1
         rows = as_float64(X[:, : _MAX_SECONDS * given]) / layout.full_scale
         clips = [resample_poly(np.trim_zeros(row, "b"), rate, given) for row in rows]
         step = rate // _STEPS_PER_SECOND
         n_steps = np.array([max(math.ceil(len(clip) / step), 1) for clip in clips])
         options = {"padding": False} if self._is_whisper else {}
-        for places in _alike(n_steps, n_steps * _FRAMES_PER_SECOND / _STEPS_PER_SECOND):
+        n_frames = n_steps * _FRAMES_PER_SECOND / _STEPS_PER_SECOND
+        for places in _alike(n_steps, n_frames / growth):
             size = n_steps[places[0]] * step
             padded = [np.pad(clips[i], (0, size - len(clips[i]))) for i in places]
             found = self.processor(

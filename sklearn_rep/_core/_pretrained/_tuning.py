@@ -95,7 +95,7 @@ def train(
                 bar.update()
 
         phase = Phase(objective, counted(), Schedule(1, n_steps, _BATCH_SIZE), rate)
-        Trainer(backbone.device, weights).train([phase])
+        Trainer(backbone.device, weights, is_mixed=backbone.is_mixed).train([phase])
         bar.update()
     with quietly():
         return backbone.files.with_weights_of(objective.encoder.model)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from .._data._rows import Rows
 from .._network._members import without_mean
-from .._tensors import to_tensor
+from .._tensors import sent, to_tensor
 from .._training._cache import CachingEncoder
 from .._training._phase import Objective
 from ._task import Split, Task
@@ -67,7 +67,7 @@ class SupervisedObjective(Objective):
 
     def of_batch(self, values: Tensor, batch: Tensor) -> Tensor:
         """Return a batch's rows of a tensor on the device."""
-        return values.index_select(0, batch.to(values.device, non_blocking=True))
+        return values.index_select(0, sent(batch, values.device))
 
     def shares(self, batch: Tensor, weights: Tensor | None) -> Tensor:
         """Return how much each row counts for each member, about 1 on average."""

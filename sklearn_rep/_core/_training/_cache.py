@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._memory import resident_bytes
 from .._network._layers import evaluating, flat_layers
 from .._network._sharing import shared
 from .._random import Random
+from .._tensors import in_float64, sent
 
-# Rows that find no room in this are computed each time.
+# Rows that find no room in this, or in a GPU's share, are computed each time.
 MAX_CACHE_BYTES = 2**30
 _PROBED_ROWS = 8
 # Of the largest value. Half precision, and a GPU's convolutions, have three digits.
@@ -91,7 +93,8 @@ class _Cache:
         tensors = [*self.frozen.parameters(), *self.frozen.buffers()]
         self.versions = [(tensor, tensor._version) for tensor in tensors]
         row_bytes = sample[0].numel() * sample.element_size()
-        capacity = int(np.clip(MAX_CACHE_BYTES // max(row_bytes, 1), 1, n_rows))
+        room = resident_bytes(MAX_CACHE_BYTES, sample.device)
+        capacity = int(np.clip(room // max(row_bytes, 1), 1, n_rows))
         self.values = sample.new_empty(capacity, *sample.shape[1:])
         self.positions = np.full(n_rows, -1)
         self.n_stored = 0
@@ -130,7 +133,7 @@ class _Cache:
         self.positions[rows[:n_kept]] = np.arange(start, self.n_stored)
 
     def _placed(self, index: np.ndarray) -> Tensor:
-        return torch.from_numpy(index).to(self.values.device, non_blocking=True)
+        return sent(torch.from_numpy(index), self.values.device)
 
 
 def _leading_frozen(layers: list[nn.Module]) -> list[nn.Module]:
@@ -172,8 +175,9 @@ def _probe(
 
 def _changeable(layer: nn.Module, device: torch.device) -> list[Tensor]:
     """Return a layer's buffers, and copies of the states of torch's generators."""
-    gpus = [device] if device.type == "cuda" else []
-    generators = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)]
+    generators = [torch.get_rng_state()]
+    if device.type in ("cuda", "mps"):
+        generators.append(getattr(torch, device.type).get_rng_state(device))
     return [*filter(_is_dense, layer.buffers()), *generators]
 
 
@@ -184,5 +188,5 @@ def _is_dense(value: Any) -> bool:
 def _are_close(first: Tensor, second: Tensor) -> bool:
     if first.shape != second.shape:
         return False
-    first, second = first.double(), second.double()
+    first, second = in_float64(first), in_float64(second)
     return bool((first - second).abs().max() <= _PROBE_TOLERANCE * first.abs().max())

@@ -86,11 +86,12 @@ class BestState:
         with torch.no_grad(), evaluating(self.objective):
             for batch in self.held_out.batches:
                 weights = self.weights.of(batch)
-                loss = self.objective.validation_loss(batch, *weights).double()
-                losses.append(loss * batch.numel())
+                losses.append(self.objective.validation_loss(batch, *weights))
                 totals += [w.sum() for w in weights]
-        total = torch.stack(totals).sum() if totals else self.held_out.n_rows
-        return agreed((torch.stack(losses).sum(dim=0).min() / total).cpu())
+        sizes = torch.tensor([batch.numel() for batch in self.held_out.batches])
+        table = torch.stack(losses).cpu().double().view(len(sizes), -1) * sizes[:, None]
+        total = torch.stack(totals).cpu().sum() if totals else sizes.sum()
+        return agreed(table.sum(dim=0).min() / total)
 
 
 def _changing(objective: Objective) -> list[Tensor]:

@@ -12,6 +12,7 @@ import torch
 from tqdm.auto import tqdm
 
 from .._network._layers import set_training_mode
+from .._network._precision import mixing
 from .._network._sharing import average_gradients, take_first_ranks_weights
 from .._team import Team, current_team
 from ._budget import Budget, Pace
@@ -44,7 +45,7 @@ class Trainer:
     """The training loop, with the settings that hold for all phases of a fit.
 
     `weights` has a value for each row that a batch may index. Each phase runs inside a
-    new `context`.
+    new `context`. `is_mixed` asks for mixed precision in the encoder.
 
     The rate warms up and then falls along a cosine, unless a callback schedules it. A
     `stream` has one phase at a constant rate, and Adam goes on from any `moments`. If
@@ -57,6 +58,7 @@ class Trainer:
     callbacks: Sequence[Any] | None = None
     verbose: int = 0
     context: Callable[[], AbstractContextManager[None]] = nullcontext
+    is_mixed: bool = False
     stream: bool = False
     moments: Moments | None = None
     schedulers: list[SchedulerState] | None = None
@@ -74,7 +76,8 @@ class Trainer:
         with ExitStack() as caches:
             for phase in phases:
                 phase.objective.to(self.device)
-                with self.context(), _only_trained_parts(phase):
+                precision = mixing(self.device, self.is_mixed)
+                with self.context(), precision, _only_trained_parts(phase):
                     histories.append(self._run_phase(phase, caches))
         history = joined_histories(*histories)
         return Run(history, phase.objective, self.moments, self.schedulers)
@@ -87,6 +90,7 @@ class Trainer:
         callbacks = Callbacks(chosen, phase, optimizer, self.device, self.verbose)
         if team := current_team():
             self._require_same_plan(phase, team)
+            team.connect(self.device)
             take_first_ranks_weights(objective, team)
 
         set_training_mode(objective)
@@ -94,7 +98,7 @@ class Trainer:
         if objective.features:
             caches.enter_context(objective.features.caching(self.device))
         history, first = self._run_epochs(phase, optimizer, callbacks)
-        if not all(p.isfinite().all() for p in objective.parameters()):
+        if not torch.stack([p.isfinite().all() for p in objective.parameters()]).all():
             raise diverged(len(history["loss"]), rate)
         if team:  # Instance normalisation has seen only this rank's rows.
             take_first_ranks_weights(objective, team)
@@ -189,12 +193,12 @@ class Trainer:
             callbacks.end_step(batch, terms["loss"])
         steps = torch.stack(values)
         steps = steps.to(torch.promote_types(steps.dtype, torch.float32))
-        table = torch.stack([first, steps.mean(dim=0)]).tolist()
-        opening, means = (dict(zip(terms, row, strict=True)) for row in table)
+        table = torch.cat([torch.stack([first, steps.mean(dim=0)]), steps]).cpu()
+        opening, means = (dict(zip(terms, r, strict=True)) for r in table[:2].tolist())
         if not math.isfinite(means["loss"]):
             raise diverged(epoch + 1, callbacks.peak_rate)
         if pace:
-            pace.end_epoch(steps[:, list(terms).index("loss")].tolist())
+            pace.end_epoch(table[2:, list(terms).index("loss")].tolist())
         return opening, means
 
     def _require_same_plan(self, phase: Phase, team: Team) -> None:

@@ -91,7 +91,7 @@ class JointObjective(_core.Objective):
             terms["neighbors"] = self._pair_term(paired)
             terms["loss"] = terms["loss"] + self.neighbors * terms["neighbors"]
         if self.start:
-            labels = self.labels[index].to(z.device, non_blocking=True)
+            labels = _core.sent(self.labels[index], z.device)
             terms["start"] = nn.functional.nll_loss(log_q, labels)
             fade = 1 - self.progress
             terms["loss"] = terms["loss"] + self.start * fade * terms["start"]

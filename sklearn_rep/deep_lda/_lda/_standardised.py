@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ..._core import Preprocessor, row_slices, to_tensor
+from ..._core import Preprocessor, float64_device, row_slices, sent, to_tensor
 from ._examples import Examples
 from ._scatter import Sample, Scatter, TallScatter, WideScatter
 from ._sparse_scatter import SparseScatter, is_sparse_enough
@@ -30,7 +30,7 @@ class Standardised:
         self.X = X
         self.labels = examples.labels
         self.weights = examples.evidence
-        self.device = device
+        self.device = float64_device(device)
         self.n_classes = int(self.labels.max()) + 1
         self.preprocessor = scaling
 
@@ -38,7 +38,7 @@ class Standardised:
         values = self.preprocessor(self.X[rows])
         labels = to_tensor(self.labels[rows], self.device, torch.int64)
         weights = to_tensor(self.weights[rows], self.device, torch.float64)
-        return Sample(torch.from_numpy(values).to(self.device), labels, weights)
+        return Sample(sent(torch.from_numpy(values), self.device), labels, weights)
 
     def scatter(self, may_stay_sparse: bool = False) -> Scatter:
         n_rows, n_features = self.X.shape

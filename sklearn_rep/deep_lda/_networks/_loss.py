@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ..._core import identity_like
+from ..._core import identity_like, in_float64
 from .._lda._scatter import TINY, class_sums
 
 # Keeps a batch's covariance solvable, given features that were computed in float32.
@@ -16,7 +16,8 @@ def discriminant_eigenvalues(
     features: Tensor, labels: Tensor, n_classes: int, shrinkage: float
 ) -> Tensor:
     """Return the C - 1 largest eigenvalues of (S_b, shrunk S_w), in rising order."""
-    features = features.double() - features.double().mean(0)
+    features = in_float64(features)
+    features, labels = features - features.mean(0), labels.to(features.device)
     n_rows, width = features.shape
     counts, sums = class_sums(features, labels, n_classes)
     between = sums / (counts.clamp(min=1) * n_rows).sqrt()  # S_b = between between^T
@@ -71,4 +72,5 @@ def eigenvalue_loss(
     """
     values = discriminant_eigenvalues(features, labels, n_classes, shrinkage)
     is_small = (values <= values[0] + margin).to(values.dtype)
-    return (-(values * is_small).sum() / is_small.sum()).to(features.dtype)
+    loss = -(values * is_small).sum() / is_small.sum()
+    return loss.to(features.dtype).to(features.device)

@@ -7,7 +7,14 @@ import torch
 from scipy.linalg import helmert
 from torch import Tensor, nn
 
-from ..._core import Rows, SupervisedObjective, Task, identity_like, to_tensor
+from ..._core import (
+    Rows,
+    SupervisedObjective,
+    Task,
+    identity_like,
+    in_float64,
+    to_tensor,
+)
 from .._lda._scatter import TINY
 from ._batches import batch_labels
 from ._head import HEAD_SHRINKAGE
@@ -72,13 +79,15 @@ class EigenvalueObjective(SupervisedObjective):
         return {"loss": loss}
 
     def outputs(self, batch: Tensor) -> Tensor:
-        known = self.features(self.reference.flatten()).double()
+        known = in_float64(self.features(self.reference.flatten()))
         centre = known.mean(dim=0)
         by_class = (known - centre).unflatten(0, self.reference.shape)
         means = by_class.mean(dim=1)
         residuals = (by_class - means[:, None]).flatten(0, 1)
         within = residuals.T @ residuals / len(residuals)
         ridge = HEAD_SHRINKAGE * by_class.square().mean() + TINY
-        weights = torch.linalg.solve(within + ridge * identity_like(within), means.T)
-        scores = (self.features(batch).double() - centre) @ weights
-        return (scores - (means.T * weights).sum(dim=0) / 2).float()[:, None]
+        shrunk = within + ridge * identity_like(within)
+        weights = torch.linalg.solve_ex(shrunk, means.T).result
+        scores = (in_float64(self.features(batch)) - centre) @ weights
+        scores = scores - (means.T * weights).sum(dim=0) / 2
+        return scores.float().to(self.rows.device)[:, None]

@@ -18,6 +18,7 @@ from ..._core import (
     Trainer,
     auto_rate,
     encode_classes,
+    float64_device,
     linear,
     mlp,
     shuffled_batches,
@@ -46,11 +47,12 @@ def worst_cases(
     targets = targets._replace(values=values)
     network = _plain_network(Rows(X, device=random.device), targets, n_outputs, random)
     # In float32 the loss of a confident row has no gradient.
+    device = float64_device(random.device)
     delta = projected_gradient(
-        network.to(random.device, torch.float64),
-        to_tensor(X, random.device, torch.float64),
-        targets.tensor(random.device, torch.float64),
-        to_tensor(np.atleast_1d(epsilon), random.device, torch.float64),
+        network.to(device).double(),
+        to_tensor(X, device, torch.float64),
+        targets.tensor(device, torch.float64),
+        to_tensor(np.atleast_1d(epsilon), device, torch.float64),
         n_steps,
     )
     return to_numpy(delta)

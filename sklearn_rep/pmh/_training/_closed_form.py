@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._core import History, Rows, to_numpy, to_tensor
+from ..._core import History, Rows, float64_device, to_numpy, to_tensor
 from .._data._columns import Sizes
 from .._data._moments import second_moment, unit_means
 from ._nuisance import Nuisance
@@ -48,7 +48,7 @@ class Problem:
         return float(self.weights.sum())
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return to_tensor(array, self.rows.device, torch.float64)
+        return to_tensor(array, float64_device(self.rows.device), torch.float64)
 
     def chunks(self) -> Iterator[tuple[Tensor, Tensor]]:
         for part, x in self.rows.preprocessor.chunks(self.rows.source):
@@ -138,11 +138,13 @@ def fit_linear(
         scaling = rows.preprocessor
         factors = 1 / scaling.scale if scaling.gains is None else scaling.factors
         path = _Path(problem, np.zeros(1), alpha * factors**2)
-        best = torch.zeros(problem.y.shape[1], dtype=torch.int64, device=rows.device)
+        best = torch.zeros(
+            problem.y.shape[1], dtype=torch.int64, device=path.inverse.device
+        )
     w = path.weights(best)
 
     coef = to_numpy(w)
-    task = sum(float((t - x @ w.T).square().sum()) for x, t in problem.chunks())
+    task = float(sum((t - x @ w.T).square().sum() for x, t in problem.chunks()))
     drift = np.square(nuisance.factor @ coef.T).sum()
     drift += (nuisance.white * np.square(coef)).sum()
     terms = np.array([task / (2 * n), problem.strength * drift]) / len(coef)

@@ -23,6 +23,7 @@ from ..._core import (
     is_plain,
     lay_out_by_column,
     linear_beside,
+    sent,
     shared,
     to_tensor,
 )
@@ -69,7 +70,8 @@ class Directions:
         self.block: Tensor | None = None
         if self.rank:
             size = max(self.rank, _MIN_POOL)
-            self.mix = size**0.5 * torch.linalg.qr(random.normal(size, self.rank)).Q
+            drawn = random.normal(size, self.rank).cpu()  # Apple's GPU has no QR.
+            self.mix = sent(size**0.5 * torch.linalg.qr(drawn).Q, random.device)
             self.factor = to_tensor(nuisance.factor, random.device)
             self.pool = self.mix @ self.factor
         if self.has_white and batch_size:
@@ -109,7 +111,7 @@ class Directions:
 
     def _rows_of(self, table: Tensor, n_rows: int) -> Tensor:
         index = self.random.indices(len(table), n_rows)
-        return table.index_select(0, index.to(table.device, non_blocking=True))
+        return table.index_select(0, sent(index, table.device))
 
 
 @dataclass(frozen=True)
@@ -318,7 +320,7 @@ class PMHObjective(SupervisedObjective):
         """Draw, at each hidden layer, differences of the pairs' activations."""
         if self.nuisance.pairs is None:
             return {}
-        index = self.random.indices(len(self.pairs[0]), len(x)).to(self.random.device)
+        index = sent(self.random.indices(len(self.pairs[0]), len(x)), x.device)
         first, second = (side.index_select(0, index) for side in self.pairs)
         shifts = {}
         for position, layer in enumerate(self.layers[:-1]):

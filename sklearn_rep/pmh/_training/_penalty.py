@@ -17,6 +17,7 @@ from ..._core import (
     RowsToImages,
     UnitsLayer,
     flat_layers,
+    is_out_of_memory,
     is_plain,
 )
 
@@ -40,9 +41,9 @@ def _double_backward(
     try:
         (pulled,) = torch.autograd.grad((output * v).sum(), x, create_graph=True)
         (pushed,) = torch.autograd.grad((pulled * tangent).sum(), v, create_graph=True)
-    except torch.OutOfMemoryError:
-        raise
     except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise
         raise ValueError(
             f"The penalty differentiates the encoder twice, and {type(model).__name__} "
             f"does not allow that ({error})."

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..._core import warn
+from ..._core import is_out_of_memory, warn
 from ...exceptions import EfficiencyWarning
 from .._linear import combined, host
 from .._parameters._layout import Layout
@@ -242,7 +242,7 @@ class FunctionModel(Model):
         ahead = at + _DIFFERENCE_STEP * size
         if self.clip is not None:
             inside, behind = (
-                host(self.clip(beside(a, theta))) for a in (ahead, 2 * at - ahead)
+                host(self.clip(torch.from_numpy(a))) for a in (ahead, 2 * at - ahead)
             )
             ahead = np.where(inside == ahead, ahead, behind)
         inverse = np.divide(1, ahead - at, out=np.zeros(at.shape), where=ahead != at)
@@ -311,6 +311,8 @@ class Mapped:
             try:
                 return torch.vmap(self.function)(*arguments)
             except RuntimeError as error:
+                if is_out_of_memory(error):
+                    raise
                 reason = str(error).split(". ")[0]
         rows = ([values[j] for values in arguments] for j in range(n_groups))
         results = torch.stack([self.function(*own) for own in rows])

@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ..._core import to_numpy, to_tensor
+from ..._core import sent, to_numpy, to_tensor
 
 # Added to a squared distance, this rounds the kernel's tip and hides rounding errors.
 _TIP = 1e-3
@@ -22,13 +22,13 @@ Points = Any  # features: a tensor, or a CSR matrix, which stays on the host
 def points(features: Any, device: torch.device) -> Points:
     if sparse.issparse(features):
         return features
-    return torch.from_numpy(np.require(features, np.float64, ["C", "W"])).to(device)
+    return sent(torch.from_numpy(np.require(features, np.float64, ["C", "W"])), device)
 
 
 def inner(A: Points, B: Points, device: torch.device) -> Tensor:
     """Return the inner products of the rows of A with those of B."""
     if sparse.issparse(A):
-        return torch.from_numpy((A @ B.T).toarray()).to(device)
+        return sent(torch.from_numpy((A @ B.T).toarray()), device)
     return A @ B.T
 
 
@@ -45,7 +45,7 @@ def distances(products: Tensor, of_a: Tensor, of_b: Tensor) -> Tensor:
     return squares.clamp_(0, _FARTHEST**2).add_(_TIP).sqrt_()
 
 
-def descent(r: Tensor, decay: Tensor, smoothness: float) -> Tensor:
+def descent(r: Tensor, decay: Tensor, smoothness: Tensor) -> Tensor:
     """Return minus the radial part's derivative by r^2, given `decay` = exp(-r)."""
     return r.reciprocal().mul_((1 - smoothness) / 2).add_(smoothness / 2).mul_(decay)
 
@@ -99,7 +99,7 @@ class Kernel(NamedTuple):
     def gradients(self, A: Points, B: Points, weights: Tensor) -> np.ndarray:
         """Return the gradient of ``sum(weights * self(A, B))`` by each row of A."""
         r = self.distances(A, B)[0]
-        slope = descent(r, r.neg().exp(), float(self.smoothness))
+        slope = descent(r, r.neg().exp(), self.smoothness)
         pulls, sums = to_numpy(2 * self.amplitude * slope * weights), to_numpy(weights)
         A, B = (P if sparse.issparse(P) else to_numpy(P) for P in (A, B))
         radial = pulls @ B - np.diag(pulls.sum(axis=1)) @ A

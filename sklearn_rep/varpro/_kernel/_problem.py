@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import log_softmax
 
-from ..._core import identity_like, to_tensor
+from ..._core import identity_like, to_floats, to_tensor
+from .._linear import cholesky, cholesky_solve
 from .._parameters._layout import Layout
 from .._parameters._parameters import Parameters
 from ._blocks import Block
@@ -180,8 +181,12 @@ class _Inverse(torch.autograd.Function):
         bend = r * decay
         B = torch.addcmul(decay, bend, smoothness).mul_(amplitude).add_(linear).add_(1)
         B = B.mul_(root[:, None]).mul_(root).addcmul_(identity_like(B), noise)
-        factor, failed = torch.linalg.cholesky_ex(B)
-        inverse = B * torch.nan if failed else torch.cholesky_inverse(factor).T
+        if B.is_cpu:
+            factor, failed = torch.linalg.cholesky_ex(B)
+            inverse = B * torch.nan if failed else torch.cholesky_inverse(factor).T
+        else:  # `cholesky_inverse` checks its result, for which the host would wait.
+            factor = cholesky(B)
+            inverse = cholesky_solve(identity_like(B), factor)
         solved = inverse @ (root[:, None] * Y)
         ctx.save_for_backward(
             r, decay, bend, inverse, solved, amplitude, smoothness, root
@@ -199,7 +204,7 @@ class _Inverse(torch.autograd.Function):
         by_noise = G.addcmul_(inverse, by_volume / 2).diagonal().sum()
         G = G.mul_(root[:, None]).mul_(root)
         on_decay, on_bend = (G.flatten() @ part.flatten() for part in (decay, bend))
-        H = descent(r, decay, float(smoothness)).mul_(G).mul_(2 * amplitude)
+        H = descent(r, decay, smoothness).mul_(G).mul_(2 * amplitude)
         by_scaled = H.sub_(torch.diag(H.sum(1)))
         by_amplitude = on_decay + smoothness * on_bend
         return by_scaled, G, by_amplitude, amplitude * on_bend, by_noise, None, None
@@ -230,7 +235,7 @@ class KernelProblem:
     def evaluate(self, theta: Tensor) -> Estimate:
         blocks = self.draw(theta)
         share = self.n_rows / sum(len(block.Y) for block in blocks)
-        theta, total = theta.detach(), 0.0
+        theta, losses = theta.detach(), []
         gradient = torch.zeros_like(theta)
         for block in blocks:
             with torch.enable_grad():
@@ -240,8 +245,9 @@ class KernelProblem:
                 )
                 loss = share * left_out.lerp(marginal, self.likelihood_share)
             gradient += torch.autograd.grad(loss, leaf)[0].nan_to_num(0, 0, 0)
-            total += float(loss.detach())
-        return Estimate(theta, total, float(self.family.penalty(theta)), gradient)
+            losses.append(loss.detach())
+        penalty, *parts = to_floats(self.family.penalty(theta), *losses)
+        return Estimate(theta, sum(parts), penalty, gradient)
 
     def loss(self, point: Estimate) -> tuple[float, float]:
         loss = point.loss + point.penalty

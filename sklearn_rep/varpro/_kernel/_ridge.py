@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._core import identity_like, to_numpy, to_tensor
+from ..._core import identity_like, to_arrays, to_numpy, to_tensor
 from ._rows import Rows
 
 # Added to the diagonal of a Gram matrix, as a share of its mean.
@@ -59,8 +59,8 @@ class Ridge(NamedTuple):
             )
             own = self._weighted(judged, group, *first)
             found = self._solved(own, others, judged, group, penalties)
-            for whole, part in zip(fit, found, strict=True):
-                whole[..., targets] = to_numpy(part)
+            for whole, part in zip(fit, to_arrays(*found), strict=True):
+                whole[..., targets] = part
         return fit
 
     def _tensor(self, values: Any) -> Tensor:
@@ -91,7 +91,7 @@ class Ridge(NamedTuple):
         mean, level = of_p * share, of_y * share
         values, vectors = torch.linalg.eigh(gram - torch.outer(mean, of_p))
         # A smaller eigenvalue is rounding error.
-        values = values.clamp(min=1e-14 * float(gram.diagonal().sum()) + 1e-100)
+        values = values.clamp(min=1e-14 * gram.diagonal().sum() + 1e-100)
         moments = vectors.T @ (moments - torch.outer(mean, of_y))
         Q, Y = (P - mean) @ vectors, Y - level
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..._core import identity_like
+from ._batched import batched
 
 EPS = float(np.finfo(np.float64).eps)
 # The rounding error of a short chain of operations, in units of its precision.
@@ -57,12 +58,24 @@ def jittered(
 
 
 def cholesky(gram: Tensor, free: Tensor | None = None) -> Tensor:
-    """Factor each matrix. Unknowns that are not `free` are set apart."""
+    """Factor each matrix. Unknowns that are not `free` are set apart.
+
+    What a GPU leaves of a factor that fails is not defined, so there it is NaN.
+    """
     if free is not None:
         gram = gram.where(free[:, None] & free[:, :, None], identity_like(gram))
-    return torch.linalg.cholesky_ex(gram).L
+    L, failed = batched(torch.linalg.cholesky_ex, gram)
+    return L if L.is_cpu else L.where(failed[..., None, None] == 0, torch.nan)
+
+
+def cholesky_solve(right: Tensor, L: Tensor) -> Tensor:
+    """Solve ``L L^T x = right``. For a batch, torch's own routine may need MAGMA."""
+    if L.is_cpu:
+        return torch.cholesky_solve(right, L)
+    half = batched(torch.linalg.solve_triangular, L, right, upper=False)
+    return batched(torch.linalg.solve_triangular, L.mT, half, upper=True)
 
 
 def inverse_factor(L: Tensor) -> Tensor:
     """Return K, for which K K^T inverts L L^T."""
-    return torch.linalg.solve_triangular(L.mT, identity_like(L), upper=True)
+    return batched(torch.linalg.solve_triangular, L.mT, identity_like(L), upper=True)

@@ -3,7 +3,15 @@
 import torch
 from torch import Tensor
 
-from ._algebra import ROUNDINGS, cholesky, combined, inverse_factor, jittered
+from .._tables import beside
+from ._algebra import (
+    ROUNDINGS,
+    cholesky,
+    cholesky_solve,
+    combined,
+    inverse_factor,
+    jittered,
+)
 from ._solution import Solution
 
 # From this many rows a Gram matrix is summed in float32 blocks, for speed.
@@ -21,9 +29,9 @@ class GramSolution(Solution):
 
     def _solve(self, A: Tensor, Y: Tensor) -> None:
         gram, right = _products(A, Y)
-        ridge = gram.new_tensor(self.rules.ridge(A.shape[1]))
+        ridge = beside(self.rules.ridge(A.shape[1]), gram)
         self.cholesky = cholesky(jittered(gram, gram.diagonal(0, 1, 2), ridge, A.dtype))
-        self.coef = torch.cholesky_solve(right, self.cholesky).mT.to(A.dtype)
+        self.coef = cholesky_solve(right, self.cholesky).mT.to(A.dtype)
         self.residual = combined(-self.coef, A).add_(Y)
 
     @property
@@ -58,7 +66,7 @@ class DualSolution(Solution):
         self.residual = torch.baddbmm(Y, self.coef, A, alpha=-1)
 
     def _through_rows(self, targets: Tensor) -> Tensor:
-        return (self.centred @ torch.cholesky_solve(targets.mT, self.cholesky)).mT
+        return (self.centred @ cholesky_solve(targets.mT, self.cholesky)).mT
 
     def inverse(self, rows: Tensor) -> Tensor:
         g = rows.double()

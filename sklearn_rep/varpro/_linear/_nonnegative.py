@@ -5,7 +5,7 @@ import torch
 from scipy.optimize import nnls
 from torch import Tensor
 
-from ._algebra import cholesky
+from ._algebra import cholesky, cholesky_solve
 
 # Exchanging all violators at once is quick but can cycle; one at a time cannot.
 _BLOCK_EXCHANGES = 4
@@ -20,10 +20,12 @@ def by_pivoting(gram: Tensor, right: Tensor, bounded: Tensor) -> Tensor:
     free = bounded.new_ones(right.shape[:2])
     rounding = _GRADIENT_ROUNDING * right.abs()
     for exchange in range(_BLOCK_EXCHANGES + _EXCHANGES_PER_COLUMN * len(bounded)):
-        coef = torch.cholesky_solve(right * free[:, :, None], cholesky(gram, free))
+        coef = cholesky_solve(right * free[:, :, None], cholesky(gram, free))
         would_rise = (right - gram @ coef > rounding)[:, :, 0]
         wrong = bounded & torch.where(free, coef[:, :, 0] < 0, would_rise)
-        if not wrong.any():
+        # Exchanges leave a solution as it is, so a GPU is asked only after several.
+        is_asked = wrong.is_cpu or (exchange + 1) % _BLOCK_EXCHANGES == 0
+        if is_asked and not wrong.any():
             break
         if exchange >= _BLOCK_EXCHANGES:
             wrong = wrong & (wrong.cumsum(1) == 1)

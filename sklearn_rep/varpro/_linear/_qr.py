@@ -1,15 +1,17 @@
 """Least squares by a rank-revealing factorisation: all digits, and every rule."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, einsum
 from torch.nn.functional import pad
 
+from ..._core import to_arrays
+from .._tables import beside
 from ._algebra import EPS, ROUNDINGS, apply, squared
+from ._batched import batched, qr
 from ._nonnegative import by_lawson_hanson, by_pivoting
-from ._small import host
 from ._solution import Linearisation, Solution
 
 # In the search for the support, an equality outweighs the data by this factor: enough
@@ -38,17 +40,17 @@ class QRSolution(Solution):
     def _solve(self, A: Tensor, Y: Tensor) -> None:
         rules, n, self.A = self.rules, A.shape[2], A
         if rules.alpha:
-            ridge = A.new_tensor(rules.ridge(A.shape[1]))
+            ridge = beside(rules.ridge(A.shape[1]), A).to(A.dtype)
             A = torch.cat([A, ridge.sqrt().diag().expand(len(A), -1, -1)], 2)
             Y = pad(Y, (0, A.shape[1]))
         # The SVD refuses what is not finite. That shows in the residual all the same.
         finite = A.nan_to_num(0.0, 0.0, 0.0)
         largest = finite.abs().amax(dim=2)
         self.scale = torch.where(largest < 1e-250, 1.0, largest)
-        self.Q, self.R = torch.linalg.qr(finite.mT / self.scale[:, None])
+        self.Q, self.R = qr(finite.mT / self.scale[:, None])
         rotated = torch.bmm(Y, self.Q).flatten(0, 1)
         if rules.positive:
-            bounded = A.new_tensor(rules.bounded(A.shape[1]), dtype=torch.bool)
+            bounded = beside(rules.bounded(A.shape[1]), A)
             support = self._support(rotated.nan_to_num(0.0, 0.0, 0.0), bounded)
             self.subspace = self._on_supports(support | ~bounded)
         else:
@@ -82,11 +84,11 @@ class QRSolution(Solution):
         if mixing is not None:
             absorbed = einsum("tj,jpm->tpm", mixing[0], absorbed)
         J = torch.cat([by_group(part.mT).flatten(1, 2) for part in parts], 1)
-        root = torch.linalg.qr(J, mode="r").R
+        root = qr(J, mode="r")[1]
         # The residual is orthogonal to the basis only to rounding. Taking that rounding
         # out of the gradient gives the last digits when the fit is nearly exact.
         stray = apply(U.mT, torch.bmm(residual, Q).flatten(0, 1))[:, None]
-        fields = (
+        fields: Any = (
             root.mT @ root,
             pull - by_group(absorbed @ stray.mT).sum((1, 3)),
             squared(by_group(residual.flatten(0, 1)), (1, 2)),
@@ -97,7 +99,7 @@ class QRSolution(Solution):
             root,
             by_group(self.subspace.lost),
         )
-        return Linearisation(*map(host, fields))
+        return Linearisation(*fields)
 
     def _on_supports(self, marks: Tensor) -> Subspace:
         if len(self.R) > 1:
@@ -107,10 +109,9 @@ class QRSolution(Solution):
         packed = np.ascontiguousarray(np.packbits(support, axis=1))
         keys = packed.view(f"V{packed.shape[1]}").ravel()
         _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-        index = torch.as_tensor(group, device=self.R.device)
-        return Subspace(
-            *(part[index] for part in self._on(self.R.new_tensor(support[first])))
-        )
+        index = beside(group, self.R)
+        distinct = beside(support[first], self.R).to(self.R.dtype)
+        return Subspace(*(part[index] for part in self._on(distinct)))
 
     def _on(self, support: Tensor) -> Subspace:
         projector = torch.diag_embed(support)
@@ -118,10 +119,12 @@ class QRSolution(Solution):
         if self.rules.equality is not None:
             C, b = self._scaled_equality()
             C = C * support[:, None]
-            inverse = torch.linalg.pinv(C) * support[:, :, None]
+            inverse = batched(torch.linalg.pinv, C) * support[:, :, None]
             projector = projector - inverse @ C
             origin = apply(inverse, b) / self.scale
-        U, values, Vh = torch.linalg.svd(torch.bmm(R, projector), full_matrices=False)
+        U, values, Vh = batched(
+            torch.linalg.svd, torch.bmm(R, projector), full_matrices=False
+        )
         # Columns have a largest entry of 1, so the rounding of R is about EPS |R|.
         noise = ROUNDINGS * EPS * R.shape[2] * torch.linalg.matrix_norm(R)
         kept = (values > noise[:, None])[:, None]
@@ -148,8 +151,12 @@ class QRSolution(Solution):
             heavy = _EQUALITY_WEIGHT * (R.abs().max() + 1)
             R = torch.cat([heavy * C, R], dim=1)
             rotated = torch.cat([heavy * b.expand(len(rotated), -1), rotated], dim=1)
-        if R.shape[1] >= R.shape[2] and (torch.linalg.cond(R) < _MAX_CONDITION).all():
+        if (
+            R.shape[1] >= R.shape[2]
+            and (batched(torch.linalg.cond, R) < _MAX_CONDITION).all()
+        ):
             right = apply(R.mT, rotated)[:, :, None]
             return by_pivoting(R.mT @ R, right, bounded)[:, :, 0] > 0
-        arrays = (part.cpu().numpy() for part in (R, rotated, bounded))
-        return R.new_tensor(by_lawson_hanson(*arrays)) > 0
+        # This takes hundreds of tiny steps in turn, for which the host is the quicker.
+        arrays = *to_arrays(R, rotated), self.rules.bounded(R.shape[2])
+        return beside(by_lawson_hanson(*arrays) > 0, R)

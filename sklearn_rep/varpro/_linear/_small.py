@@ -1,7 +1,7 @@
 """Batches of small matrices, as arrays on the host.
 
-An operation on so few numbers costs numpy a fraction of what it costs torch. Only what
-runs along the rows stays on the device.
+An operation on so few numbers costs numpy a fraction of what it costs torch. On a GPU,
+those of the eliminated solve stay tensors, so that the host reads only its result.
 """
 
 from functools import cache
@@ -11,7 +11,8 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 from torch import Tensor
 
-from ._algebra import EPS, ROUNDINGS
+from .._tables import beside
+from ._algebra import EPS, ROUNDINGS, cholesky, inverse_factor, jittered
 
 # From so many matrices for each column, a loop over the columns beats one over them.
 _MATRICES_PER_COLUMN = 8
@@ -29,6 +30,16 @@ def products(a: Tensor, b: Tensor) -> np.ndarray:
     return host(a @ b.mT)
 
 
+def small_products(a: Tensor, b: Tensor) -> Any:
+    """Return `products`, but leave those of a GPU there."""
+    return products(a, b) if a.is_cpu else a @ b.mT
+
+
+def small_beside(values: np.ndarray, like: Tensor) -> Any:
+    """Return an array in the form that `small_products` has on another's device."""
+    return values if like.is_cpu else beside(values, like)
+
+
 def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Sum the products along the last axis."""
     return np.einsum("...i,...i", a, b)
@@ -43,12 +54,15 @@ def identity(size: int) -> np.ndarray:
     return np.eye(size)
 
 
-def whitening(gram: np.ndarray, sizes: np.ndarray, added: Any, free: Any) -> np.ndarray:
+def whitening(gram: Any, sizes: Any, added: Any, free: Any) -> Any:
     """Return K, for which K K^T inverts ``gram + diag(added)`` on the `free` unknowns.
 
     The diagonal also gets the rounding of these `sizes`, which keeps dependent columns
     solvable. K is NaN where that is not enough.
     """
+    if isinstance(gram, Tensor):
+        K = inverse_factor(cholesky(jittered(gram, sizes, added), free))
+        return K if free is None else K * free[:, None]
     n_matrices, m, _ = gram.shape
     diagonal = sizes * (ROUNDINGS * EPS * m) + (added + 1e-300)
     gram = gram + diagonal[:, None] * identity(m)

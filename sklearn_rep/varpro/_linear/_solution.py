@@ -137,6 +137,7 @@ class Solution(ABC):
         """Eliminate the coefficients from the fit's weighted derivatives by theta.
 
         They are (n_designs, k, p, n). A precise solution also takes fewer than k, with
-        each target's `mixing` of them.
+        each target's `mixing` of them. The fields may be tensors, which are still to be
+        read.
         """
         raise NotImplementedError

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..._core import sent
 from .._constraints import Box, ConstraintSet, unit
 from .._tables import beside, rows_of
 from ._layout import Layout
@@ -28,6 +29,8 @@ class Parameters(NamedTuple):
     are equal is fixed. A tied entry follows another: a start meets the tie, and every
     step keeps it. The remaining entries are the free vector, which a solver moves.
     Those that are linked move in all groups together.
+
+    The bounds stay on the host, where Gauss-Newton needs them at every step.
     """
 
     lower: Tensor | None = None  # both bounds, or neither
@@ -62,7 +65,7 @@ class Parameters(NamedTuple):
         """Replace the bounds by these two rows."""
         if np.isinf(bounds).all():
             return self._replace(lower=None, upper=None)
-        lower, upper = (torch.from_numpy(side).to(self.device) for side in bounds)
+        lower, upper = (torch.from_numpy(side) for side in bounds)
         return self._replace(lower=lower, upper=upper)
 
     def box(self, size: int) -> np.ndarray:
@@ -92,6 +95,7 @@ class Parameters(NamedTuple):
         """Fix the linked entries at these values, which leaves each group to itself."""
         if self.links is None:
             return self
+        theta = theta.cpu()
         is_linked = beside(self.links.marks(theta.shape[1]), theta)
         return self.fixed_at(theta.where(is_linked, torch.nan))._replace(links=None)
 
@@ -102,6 +106,7 @@ class Parameters(NamedTuple):
 
     def fixed_at(self, values: Tensor) -> Parameters:
         """Fix the entries for which `values` are not NaN."""
+        values = values.cpu()
         is_free = values.isnan()
         lower, upper = (
             b.where(is_free, self.clip(values)) for b in self.bounds(values)
@@ -109,7 +114,14 @@ class Parameters(NamedTuple):
         return self._replace(lower=lower, upper=upper)
 
     def clip(self, theta: Tensor) -> Tensor:
-        return theta if self.lower is None else theta.clamp(self.lower, self.upper)
+        return theta if self.lower is None else theta.clamp(*self._sides(theta))
+
+    def _sides(self, theta: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the bounds on theta's device."""
+        lower, upper = cast(tuple[Tensor, Tensor], self[:2])
+        if theta.is_cpu:
+            return lower, upper
+        return sent(lower, theta.device), sent(upper, theta.device)
 
     def tied(self, theta: Tensor) -> Tensor:
         return theta if self.ties is None else self.ties.imposed(theta)
@@ -135,8 +147,8 @@ class Parameters(NamedTuple):
         free ones and on the open sides of a box.
         """
         vertex = torch.full_like(theta, torch.inf)
-        if self.lower is not None and self.upper is not None:
-            vertex = torch.where(gradient > 0, self.lower, self.upper)
+        if self.lower is not None:
+            vertex = torch.where(gradient > 0, *self._sides(theta))
         for where, shape, member in self.sets:
             block = gradient[..., where].reshape(shape)
             vertex[..., where] = member.vertex(block).flatten()

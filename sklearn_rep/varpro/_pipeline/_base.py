@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sized
+from collections.abc import Iterable, Mapping, Sized
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
@@ -15,7 +15,16 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..._core import Preprocessor, Random, Table, to_numpy, to_tensor
+from ..._core import (
+    Preprocessor,
+    Random,
+    Table,
+    chunk_size,
+    in_parts,
+    sent,
+    to_numpy,
+    to_tensor,
+)
 from .._bases._models import Model, check_jacobian_size
 from .._linear import NormalSolution, QRSolution, Rules, Solution, gram_solution, host
 from .._parameters._layout import Layout
@@ -39,8 +48,7 @@ _SQUARE_MATRICES = 10
 _LINKED_COPIES = 4  # of y, in a fit of linked curves
 # A theta of this share of the cells of y hides a noticeable part of the error.
 _MEMORISING_SHARE = 0.05
-# The values of y in one chunk of a map, on a CPU or not. A GPU needs more to be busy.
-_CHUNK_CELLS = {True: 2**20, False: 2**23}
+_CHUNK_CELLS = 2**20  # the values of y in one chunk of a map, on a CPU
 
 
 @dataclass(frozen=True)
@@ -146,18 +154,18 @@ class Pipeline(ABC):
     def run(self, verbose: int) -> Result:
         """Return the result of all groups, as arrays. One theta also sets `history`."""
         n_rows, n_targets = len(self.data.rows), self.data.y.shape[1]
-        size, total, unit = n_targets, None, "step"
-        if self.is_map:
-            total, unit = n_targets, "curve"
+        total, unit = (n_targets, "curve") if self.is_map else (None, "step")
+        chunks: Iterable[Result] = map(self._fit_targets, [slice(0, n_targets)])
         if self.is_map and self.parameters.links is None:
             width = max(n_rows, (self.n_basis + self.layout.size + 2) ** 2)
-            size = max(1, _CHUNK_CELLS[self.device.type == "cpu"] // width)
+            size = chunk_size(_CHUNK_CELLS // width, self.device)
+            chunks = (fit for _, fit in in_parts(self._fit_targets, n_targets, size))
         results = []
         progress = tqdm(total=total, unit=unit) if verbose else nullcontext()
         with progress as bar, torch.no_grad(), np.errstate(all="ignore"):
             self.solver.report = None if self.is_map else partial(_advance, bar)
-            for first in range(0, n_targets, size):
-                results.append(self._fit_targets(slice(first, first + size)))
+            for chunk in chunks:
+                results.append(chunk)
                 if bar is not None and self.is_map:
                     bar.update(len(results[-1].loss))
         result = joined(results)
@@ -214,7 +222,9 @@ class Pipeline(ABC):
         def grouped(values: Any) -> Any:
             if values is None:
                 return None
-            return torch.from_numpy(values).unsqueeze(int(self.is_map)).to(self.device)
+            return sent(
+                torch.from_numpy(values).unsqueeze(int(self.is_map)), self.device
+            )
 
         curves, root, upper = map(grouped, (Y, *data.roots(weights)))
         linear = self._linear(*curves.shape[1:])

@@ -10,7 +10,7 @@ from ..._core import as_float64, check_dense_size
 from .._bases._checks import tried
 from .._bases._fitted import model_of
 from .._bases._models import MAX_JACOBIAN_ENTRIES, FunctionModel, Model
-from .._linear import Rules, host
+from .._linear import Rules, host, qr
 from .._parameters._parameters import Parameters
 from .._parameters._roles import Names, Roles
 from .._problem._data import checked_equality
@@ -256,7 +256,12 @@ class FunctionPipeline(LinkedPipeline):
         return result
 
     def _sketch(self, problem: Problem, start: Tensor) -> Sketch | None:
-        """Return a sketch, for many plain least-squares fits with the same weights."""
+        """Return a sketch, for many plain least-squares fits with the same weights.
+
+        Its steps are taken on the host, so a GPU does without it.
+        """
+        if not start.is_cpu:
+            return None
         if len(start) < _SKETCHED_CURVES or self.settings.max_iter is not None:
             return None
         rules, shape = problem.rules, tuple(start.shape)
@@ -279,7 +284,7 @@ class FunctionPipeline(LinkedPipeline):
         """Return for each curve the example whose columns take up the most of it."""
         root = problem.weights.mean(0).sqrt()
         columns = self.model(examples).columns.nan_to_num(0.0, 0.0, 0.0)
-        spans = torch.linalg.qr((columns * root).mT).Q
+        spans = qr((columns * root).mT)[0]
         parts = problem.Y[:, 0] @ (spans.mT * root).flatten(0, 1).T
         taken = parts.square().unflatten(1, (len(examples), -1)).sum(2)
         return examples[taken.argmax(1)]

@@ -91,7 +91,7 @@ class Poisson(Noise):
         fitted = Y - residual
         variance = fitted.clamp(min=level)
         weights = variance.reciprocal()
-        if variance.equal(fitted):
+        if variance.is_cpu and variance.equal(fitted):  # A GPU is not asked.
             return _half_deviance(Y, residual, weights), weights
         above = Y - variance
         below = variance.sub_(fitted).mul_(residual + above).mul_(weights)

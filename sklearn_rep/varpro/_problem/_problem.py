@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..._core import to_floats
 from .._bases._models import Design, Model
 from .._linear import (
     Linearisation,
@@ -19,10 +20,11 @@ from .._linear import (
     Solution,
     combined,
     host,
+    qr,
     squared,
 )
 from .._parameters._parameters import Parameters
-from .._tables import beside, rows_of
+from .._tables import beside, on_host, rows_of
 from ._noise import Noise
 
 # Past this many rows, compressing the targets costs more than the iterations it
@@ -91,7 +93,7 @@ class Problem(NamedTuple):
 
     def keeping(self, theta: np.ndarray, marks: np.ndarray) -> Problem:
         """Return the problem with the marked entries of a theta fixed."""
-        values = beside(np.where(marks, theta, np.nan), self.Y)
+        values = torch.from_numpy(np.where(marks, theta, np.nan))
         return self._replace(parameters=self.parameters.fixed_at(values))
 
     def unlinked(self) -> Problem:
@@ -107,7 +109,9 @@ class Problem(NamedTuple):
         departures, held, span = None, list(self.rules.held), self.rules.span
         if span and held and lower is not own.lower:
             departures = self.Y.new_zeros(1, len(self.Y), len(span[0]))
-            departures[0][:, held] = (own.lower - lower)[:, -len(held) :].nan_to_num()
+            departures[0][:, held] = (
+                (own.lower - lower)[:, -len(held) :].nan_to_num().to(self.Y.device)
+            )
         return self._replace(
             departures=departures,
             Y=self.Y.transpose(0, 1),
@@ -142,9 +146,10 @@ class Problem(NamedTuple):
         design = self.model(theta)
         if self.rules.held:
             design = design.holding(list(self.rules.held))
-        if not self.has_gaps or self.root is None or design.is_finite():
+        if not self.has_gaps or self.root is None:
             return design
-        return design.only_at(self.root != 0)
+        is_spared = self.Y.is_cpu and design.is_finite()  # A GPU is not asked.
+        return design if is_spared else design.only_at(self.root != 0)
 
     def evaluate(self, theta: Tensor, design: Design | None = None) -> Point:
         """Solve the lower level at each group's theta."""
@@ -192,8 +197,11 @@ class Problem(NamedTuple):
 
     def loss(self, point: Point) -> tuple[float, float]:
         """Return one group's loss, infinite if it is not finite, and its penalty."""
-        penalty = float(self.penalty(point.theta, point.coef))
-        loss = float(squared(self.upper_residual(point), None)) / 2 + penalty
+        squares, penalty = to_floats(
+            squared(self.upper_residual(point), None),
+            self.penalty(point.theta, point.coef),
+        )
+        loss = squares / 2 + penalty
         return loss if math.isfinite(loss) else math.inf, penalty
 
     def gradient(self, point: Point) -> Tensor:
@@ -216,6 +224,12 @@ class Problem(NamedTuple):
 
     def linearise(self, point: Point, factors: Tensor | None = None) -> Linearisation:
         """Linearise in the free vector, with any `factors` on the targets' effects."""
+        return self.read(point, factors=factors)[0]
+
+    def read(
+        self, point: Point, *others: Tensor, factors: Tensor | None = None
+    ) -> tuple[Any, ...]:
+        """Return `linearise`, and some other tensors as arrays, in one wait."""
         solution, theta = point.solution, point.theta
         coef = point.design.extended(point.coef)
         coef = coef if factors is None else coef * factors
@@ -223,14 +237,17 @@ class Problem(NamedTuple):
         mixing = None
         if solution.is_precise and k > coef.shape[2]:
             # Effects are linear in the coefficients, so a few span all targets'.
-            mixing, coef = torch.linalg.qr(coef)
+            mixing, coef = qr(coef)
         effects = self.parameters.by_free(point.design.effects(coef))
         if self.root is not None:
             effects = effects * self.root.unsqueeze(2)
         if n_designs > (n_groups := theta.shape[0]):
             effects = effects.transpose(0, 1)
         model = solution.linearise(effects, mixing, n_groups)
-        return model.penalised(self.decay, host(theta)) if self.decay else model
+        arrays = on_host(*model, *others)
+        model = Linearisation(*arrays[: len(model)])
+        model = model.penalised(self.decay, host(theta)) if self.decay else model
+        return model, *arrays[len(model) :]
 
     def compressed(self) -> Problem:
         """Return a problem with the same loss and fewer targets, if there is one."""

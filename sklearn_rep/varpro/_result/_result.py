@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ..._core import to_numpy
+from ..._core import to_arrays, to_numpy
 from .._linear import host, squared
 from .._problem._problem import Problem
 from .._solvers import Run
@@ -42,7 +42,7 @@ def result_of(problem: Problem, run: Run, with_errors: bool) -> Result:
             problem.noise.weigh(problem.Y, run.residual, run.level)[1]
         )
     parts = run.start, run.loss, run.n_steps, run.has_ended, run.theta
-    start, objective, n_steps, has_ended, theta = map(to_numpy, parts)
+    start, objective, n_steps, has_ended, theta = map(np.copy, to_arrays(*parts))
     from_run = start, objective, n_steps, has_ended, theta
     if not with_errors:
         point = final.evaluate(run.theta)

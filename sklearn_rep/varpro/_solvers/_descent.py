@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..._core import to_floats
 from .._problem._problem import Point, Problem
 
 # With no curvature known yet, L-BFGS first moves by this share of theta's length.
@@ -84,9 +85,8 @@ class _Curvature:
         if self.last is not None:
             s = x - self.last[0]
             y = gradient - self.last[1]
-            sy = float(s @ y)
-            yy = float(y @ y)
-            if sy > _MIN_COSINE * math.sqrt(yy * float(s @ s)) and yy > 0:
+            sy, yy, ss = to_floats(s @ y, y @ y, s @ s)
+            if sy > _MIN_COSINE * math.sqrt(yy * ss) and yy > 0:
                 self.pairs.append((s, y, 1 / sy))
                 self.scale = sy / yy
             else:  # The loss is concave along the last step, so it was too short.

@@ -12,12 +12,12 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from scipy.optimize import nnls
 
 from .._linear import Linearisation, finite, whitening
 from .._parameters._parameters import Parameters
 from .._problem._problem import Problem
-from .._tables import beside
 from ._trust_region import (
     State,
     Stop,
@@ -98,7 +98,7 @@ def minimise_linked(
     parameters, most = problem.parameters, int(budget.min())
 
     def settled(state: State, tol: float, most: int) -> tuple[State, Stop]:
-        apart = parameters.apart(beside(state.theta, problem.Y))
+        apart = parameters.apart(torch.from_numpy(state.theta))
         own = problem._replace(parameters=apart)
         return minimise(own, state, np.full(len(budget), most), tol)
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from .._linear import EPS, ROUNDINGS, Linearisation, combined, dot, host, squared
+from .._linear import EPS, ROUNDINGS, Linearisation, combined, dot, squared
 from .._parameters._moves import Moves
 from .._problem._problem import Problem
 from .._tables import beside, joined, take, where
@@ -98,8 +98,8 @@ def evaluate(
     design = problem.design(at)
     if working is None:
         point = problem.evaluate(at, design)
-        model = problem.linearise(point)
-        return State(theta, host(point.coef), np.fmin(model.squares / 2, np.inf), model)
+        model, coef = problem.read(point, point.coef)
+        return State(theta, coef, np.fmin(model.squares / 2, np.inf), model)
     coef = problem._replace(Y=working.Y, root=working.root).evaluate(at, design).coef
     fitted = design.fitted(coef)
     cost, factors, residual = problem.noise.newton(Y, Y - fitted, problem.level)
@@ -107,10 +107,10 @@ def evaluate(
     newton = problem.reweighted(factors)._replace(Y=fitted + residual)
     point = newton.evaluate(at, design)
     change = combined(point.coef - coef, design.columns)
-    gain = host(squared(newton.weigh(change), (1, 2)))
+    gain = squared(newton.weigh(change), (1, 2))
+    model, coef, loss, gain = newton.read(point, coef, loss, gain)
     working = Working(newton.Y, newton.root, fitted, change, gain)
-    model = newton.linearise(point)
-    return State(theta, host(coef), np.fmin(host(loss), np.inf), model, working)
+    return State(theta, coef, np.fmin(loss, np.inf), model, working)
 
 
 def minimise(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from ..._core import chunk_size
 from .._bases._mixture import Part, Piece
 from .._linear import finite, host, products, squared, whitening
 from .._problem._problem import Problem
@@ -41,7 +42,7 @@ class Remainder:
         """
         own, shared = pool
         n_values = self.residual.shape[0] * len(x) * part._n_columns(1)
-        size = max(1, _CANDIDATE_CELLS // n_values)
+        size = chunk_size(_CANDIDATE_CELLS // n_values, x.device)
         parts = [
             self._gains(part._columns(x, own[:, :, i : i + size], shared), part)
             for i in range(0, own.shape[2], size)

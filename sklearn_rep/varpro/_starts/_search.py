@@ -8,8 +8,10 @@ from math import comb
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from ..._core import chunk_size
 from .._bases._grid import Vacancy
 from .._bases._mixture import Mixture, Piece
 from .._bases._peaks import Peaks
@@ -70,7 +72,8 @@ class StartSearch:
     def best(self, curves: Problem) -> tuple[np.ndarray, np.ndarray]:
         """Return a start for each curve within its bounds, and what is in doubt."""
         grid, found = self.options.grids[0], []
-        size = max(1, int(_SEARCHED_STEPS / max(len(self.x), grid.span / grid.step)))
+        n_steps = max(len(self.x), grid.span / grid.step)
+        size = chunk_size(int(_SEARCHED_STEPS / n_steps), self.x.device)
         for first in range(0, len(curves.Y), size):
             some = curves.take(slice(first, first + size))
             batch = Batch(some, np.arange(len(some.Y)), [])
@@ -94,7 +97,9 @@ class StartSearch:
         bounds, shared = np.array([[-np.inf], [np.inf]]), np.empty((1, 0))
         values = np.full(goal.counts[i], np.nan)  # of the fixed components
         if curves.parameters.lower is not None or part._shared_names:
-            both = curves.parameters.bounds(self.x.new_zeros(1, len(goal.names)))
+            both = curves.parameters.bounds(
+                self.x.new_zeros(1, len(goal.names), device="cpu")
+            )
             own, sides = goal.split(np.stack([host(side) for side in both]))[i]
             (lower, upper), shared = own[:, 0, 0], sides[0, :1]
             values = np.where(lower == upper, lower, np.nan)
@@ -114,7 +119,8 @@ class StartSearch:
         columns = self.options.model(curves, wide)(theta).columns
         columns = columns.roll(-wide.columns[i].start, 1) if i else columns
         known = columns.shape[1] - count
-        size = max(1, _COMBINED_CELLS // (comb(count, n) * n + len(self.x)))
+        width = comb(count, n) * n + len(self.x)
+        size = chunk_size(_COMBINED_CELLS // width, self.x.device)
         chosen = [
             best_combination(curves.take(slice(j, j + size)), columns, known, n)
             for j in range(0, len(curves.Y), size)
@@ -204,7 +210,7 @@ class StartSearch:
         wide = least(lower), -least(-upper)
         if np.array_equal(wide, (lower, upper)):
             return None
-        low, high = (beside(side, self.x) for side in wide)
+        low, high = map(torch.from_numpy, wide)
         return curves._replace(parameters=Parameters(low, high))
 
     def _exchanged(self, batch: Batch, trial: Trial) -> Trial:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._linear import NormalSolution, Rules, dot, host, squared
 from .._problem._problem import Problem
-from .._tables import beside
+from .._tables import beside, on_host
 
 # Equal parameters are parted by the first of these shares of their size that helps. A
 # large one can leave the data, as for a narrow peak far from 0.
@@ -35,7 +35,8 @@ def parted(problem: Problem, start: Tensor) -> Tensor:
     def tried(theta: Tensor) -> tuple[Tensor, Tensor]:
         point = plain.evaluate(theta)
         solution: Any = point.solution
-        inflation = dot(solution.K, solution.K) * solution.sizes
+        K, sizes = on_host(solution.K, solution.sizes)
+        inflation = dot(K, K) * sizes
         is_dependent = ~(inflation < _DEPENDENT).reshape(len(theta), -1)
         return beside(is_dependent.sum(1), theta), squared(point.residual, (1, 2))
 
