@@ -38,16 +38,21 @@ def to_numpy(tensor: Tensor) -> np.ndarray:
 def to_arrays(*tensors: Tensor) -> list[np.ndarray]:
     """Read some tensors of one device, with one wait for each dtype among them.
 
-    On a CPU the arrays share their memory.
+    Marks travel with the first tensor. On a CPU the arrays share their memory.
     """
     if all(tensor.is_cpu for tensor in tensors):
         return [tensor.numpy(force=True) for tensor in tensors]
+    carried = [t.to(tensors[0].dtype) if t.dtype == torch.bool else t for t in tensors]
     parts = {}
-    for dtype in {tensor.dtype for tensor in tensors}:
-        alike = [t.detach().flatten() for t in tensors if t.dtype == dtype]
+    for dtype in {tensor.dtype for tensor in carried}:
+        alike = [t.detach().flatten() for t in carried if t.dtype == dtype]
         ends = np.cumsum([len(values) for values in alike])
         parts[dtype] = iter(np.split(torch.cat(alike).numpy(force=True), ends[:-1]))
-    return [next(parts[tensor.dtype]).reshape(tensor.shape) for tensor in tensors]
+    arrays = (next(parts[tensor.dtype]).reshape(tensor.shape) for tensor in carried)
+    return [
+        array.astype(bool) if tensor.dtype == torch.bool else array
+        for array, tensor in zip(arrays, tensors, strict=True)
+    ]
 
 
 def to_floats(*values: Any) -> list[float]:

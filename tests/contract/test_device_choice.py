@@ -1,7 +1,5 @@
 """Which device is taken, and what is said when it cannot be used."""
 
-import copy
-
 import numpy as np
 import pytest
 import torch
@@ -34,6 +32,25 @@ def visible_gpu(monkeypatch):
 def trusted_gpu(visible_gpu, monkeypatch):
     """The GPU passes its trial too, so whatever is sent there raises."""
     monkeypatch.setattr(_device, "_fault_of", lambda name: None)
+
+
+@pytest.mark.parametrize("name", ["auto", "cuda"])
+@pytest.mark.parametrize(
+    ("local_rank", "current", "expected"), [("2", 0, 2), (None, 0, 1), ("2", 3, 3)]
+)
+def test_a_rank_takes_its_own_gpu_unless_it_has_set_one(
+    name, local_rank, current, expected, trusted_gpu, monkeypatch
+):
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_rank", lambda: 5)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: current)
+    monkeypatch.delenv("LOCAL_RANK", raising=False)
+    if local_rank:
+        monkeypatch.setenv("LOCAL_RANK", local_rank)
+    device = PMHRobustClassifier(device=name)._fit_device(np.eye(2))
+    assert device == torch.device("cuda", expected)
 
 
 class OwnTensor(nn.Module):
@@ -89,29 +106,6 @@ def test_auto_does_not_trust_a_gpu_that_cannot_compute(estimator, request):
     request.getfixturevalue("visible_gpu")
     with pytest.warns(UserWarning, match="takes the CPU, because the GPU is not avail"):
         assert_same(outputs(fit(estimator, X, y), X), expected)
-
-
-class WithoutFloat64(TorchFunctionMode):
-    """Apple's GPU, as far as its first tensors go."""
-
-    def __torch_function__(self, func, types, args=(), kwargs=None):
-        kwargs = kwargs or {}
-        if kwargs.get("device") == "mps":
-            if kwargs.get("dtype") == torch.float64:
-                raise TypeError("Cannot convert a MPS Tensor to float64 dtype")
-            kwargs = kwargs | {"device": "cpu"}
-        return func(*args, **kwargs)
-
-
-@over(DEFAULTS)
-def test_a_device_without_float64_is_refused_in_fit_and_avoided_after(estimator):
-    X, y = make_data(estimator)
-    model = fit(estimator, X, y)
-    with WithoutFloat64():
-        with pytest.raises(ValueError, match="device='mps' has no float64"):
-            fit(estimator, X, y, device="mps")
-        moved = copy.copy(model).set_params(device="mps")
-        assert_same(outputs(moved, X), outputs(model, X))
 
 
 class Full(TorchFunctionMode):

@@ -35,7 +35,6 @@ class Card:
     reported: int | None = None  # the memory that it claims to have, if that differs
     max_batch: int = 65_535  # of matrices in one call of a factorisation
     has_float64: bool = True
-    lacks: frozenset[str] = frozenset()  # operations that have no kernel
 
     n_reads: int = 0  # the times that the host has waited for a result
     n_blocking_copies: int = 0  # to the device, which wait for all earlier work too
@@ -45,6 +44,7 @@ class Card:
 
     def __post_init__(self):
         self.dtypes = set()  # of the products of matrices, and of convolutions
+        self.operations = set()
         self._storages = set()
 
     def run(self, operation, args, kwargs):
@@ -79,15 +79,15 @@ class Card:
         )
 
     def _check(self, name, args, kwargs, own, foreign, stays):
-        if name in self.lacks:
-            raise NotImplementedError(f"The pretend GPU has no kernel for {name}.")
+        if stays:
+            self.operations.add(name)
         if name in ("_to_copy", "copy_"):
             is_upload = isinstance(args[0], OnCard) if name == "copy_" else stays
             source = args[name == "copy_"]
             is_async = kwargs.get("non_blocking") or (len(args) > 2 and args[2])
             if not is_upload:
                 self.n_reads += 1
-                self._require_dtype(kwargs.get("dtype", args[0].dtype))
+                self._require_dtype(kwargs.get("dtype", source.dtype))
             elif not isinstance(source, OnCard):
                 self.n_blocking_copies += not is_async
         elif name in _INDEXING and isinstance(args[0], OnCard):

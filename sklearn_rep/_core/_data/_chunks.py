@@ -41,11 +41,11 @@ def stored_width(X: Any) -> int:
     return X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
 
 
-def as_float64(X: Any) -> np.ndarray:
-    """Copy dense or sparse rows to a C-ordered float64 array."""
+def as_float64(X: Any, order: Any = "C") -> np.ndarray:
+    """Copy dense or sparse rows to a float64 array."""
     if sparse.issparse(X):
         return X.toarray().astype(np.float64, copy=False)
-    return np.array(X, dtype=np.float64, order="C")
+    return np.array(X, dtype=np.float64, order=order)
 
 
 def dense_chunks(X: Any) -> Iterator[tuple[slice, np.ndarray]]:

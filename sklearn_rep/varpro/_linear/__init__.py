@@ -5,5 +5,15 @@ from ._batched import qr
 from ._gram import GramSolution, gram_solution
 from ._normal import NormalSolution
 from ._qr import QRSolution
-from ._small import dot, finite, host, products, whitening, whitening_across
+from ._small import (
+    dot,
+    finite,
+    host,
+    products,
+    small,
+    small_beside,
+    small_products,
+    whitening,
+    whitening_across,
+)
 from ._solution import Linearisation, Rules, Solution

@@ -30,13 +30,18 @@ def products(a: Tensor, b: Tensor) -> np.ndarray:
     return host(a @ b.mT)
 
 
+def small(values: Tensor) -> Any:
+    """Return small matrices as an array, but leave those of a GPU there."""
+    return host(values) if values.is_cpu else values
+
+
 def small_products(a: Tensor, b: Tensor) -> Any:
     """Return `products`, but leave those of a GPU there."""
     return products(a, b) if a.is_cpu else a @ b.mT
 
 
 def small_beside(values: np.ndarray, like: Tensor) -> Any:
-    """Return an array in the form that `small_products` has on another's device."""
+    """Return an array in the form that `small` gives on another's device."""
     return values if like.is_cpu else beside(values, like)
 
 
@@ -45,7 +50,9 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("...i,...i", a, b)
 
 
-def finite(values: np.ndarray, other: float = 0.0) -> np.ndarray:
+def finite(values: Any, other: float = 0.0) -> Any:
+    if isinstance(values, Tensor):
+        return values.nan_to_num(other, other, other)
     return np.where(np.isfinite(values), values, other)
 
 

@@ -211,7 +211,8 @@ class Pipeline(ABC):
 
     def posed(self, data: Data, model: Model, targets: Any = slice(None)) -> Problem:
         """Return the problem of some targets: as one group, or for a map as many."""
-        Y, weights = data.curves(targets)
+        # A GPU transposes y itself, which would be much of the host's work on a map.
+        Y, weights = data.curves(targets, "C" if self.device.type == "cpu" else "K")
         if not (is_finite := np.isfinite(np.einsum("ij,ij->i", Y, Y))).all():
             if not self.is_map:
                 raise ValueError(
@@ -222,9 +223,8 @@ class Pipeline(ABC):
         def grouped(values: Any) -> Any:
             if values is None:
                 return None
-            return sent(
-                torch.from_numpy(values).unsqueeze(int(self.is_map)), self.device
-            )
+            rows = sent(torch.from_numpy(values), self.device).contiguous()
+            return rows.unsqueeze(int(self.is_map))
 
         curves, root, upper = map(grouped, (Y, *data.roots(weights)))
         linear = self._linear(*curves.shape[1:])

@@ -129,11 +129,13 @@ class Data(NamedTuple):
             upper=self.upper[rows],
         )
 
-    def curves(self, targets: Any = slice(None)) -> tuple[np.ndarray, Any]:
+    def curves(
+        self, targets: Any = slice(None), order: str = "C"
+    ) -> tuple[np.ndarray, Any]:
         """Return some targets as float64 rows, 0 where unseen, and any weights so."""
         Y = self.y[:, targets]
         is_whole = len(self.rows) == len(Y) and (self.rows[1:] > self.rows[:-1]).all()
-        Y = as_float64((Y if is_whole else Y[self.rows]).T)
+        Y = as_float64((Y if is_whole else Y[self.rows]).T, order)
         if self.weights is None:
             return Y, None
         weights = as_float64(self.weights[:, targets if self.has_gaps else [0]].T)

@@ -5,13 +5,23 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..._core import chunk_size
 from .._bases._mixture import Part, Piece
-from .._linear import finite, host, products, squared, whitening
+from .._linear import (
+    finite,
+    host,
+    products,
+    small,
+    small_beside,
+    small_products,
+    squared,
+    whitening,
+)
 from .._problem._problem import Problem
-from .._tables import beside
+from .._tables import beside, on_host
 
 # A candidate that adds less than this share of itself to the span gains only noise.
 _LEAST_NOVELTY = 1e-9
@@ -54,10 +64,8 @@ class Remainder:
     def _gains(self, columns: Tensor, part: Part) -> tuple[np.ndarray, np.ndarray]:
         """Return the fall of the squares for each candidate's group of columns."""
         width, weights = part._n_columns(1), self.curves.weights
-        inside, overlap = (
-            host(rows @ columns.mT if len(columns) > 1 else rows @ columns[0].T)
-            for rows in (self.unit, self.residual)
-        )
+        across = columns.mT if len(columns) > 1 else columns[0].T
+        inside, overlap = on_host(self.unit @ across, self.residual @ across)
         if self.curves.rules.positive and overlap.shape[1] == 1:
             overlap = np.maximum(overlap, 0.0)
         # Gram and Schmidt's steps within each group, on the inner products.
@@ -86,13 +94,14 @@ def best_combination(
 
     `columns` is (1, m, n_samples), with the candidates before the `known` last ones.
     """
+    xp: Any = np if columns.is_cpu else torch  # as the small matrices are
     rows, weights = columns.squeeze(0), curves.weights
     if len(weights) == 1:
-        gram = products(columns * weights, columns)
+        gram = small_products(columns * weights, columns)
     else:
         pairs = (rows[:, None] * rows).flatten(0, 1)
-        gram = host(weights[:, 0] @ pairs.T).reshape(-1, len(rows), len(rows))
-    right = host(curves.weigh(curves.weigh(curves.Y)) @ rows.T)
+        gram = small(weights[:, 0] @ pairs.T).reshape(-1, len(rows), len(rows))
+    right = small(curves.weigh(curves.weigh(curves.Y)) @ rows.T)
     count = columns.shape[1] - known
     if known:
         inner = gram[:, count:, count:]
@@ -104,23 +113,26 @@ def best_combination(
         sizes, gram = gram.diagonal(0, 1, 2), gram[:, :count, :count] - inside @ across
     else:
         sizes = gram.diagonal(0, 1, 2)
-    sets = _combinations(count, n)
+    chosen = _combinations(count, n)
+    sets = small_beside(chosen, columns)
     sizes = sizes[:, sets].reshape(-1, n)
     blocks = gram[:, sets[:, :, None], sets[:, None]].reshape(-1, n, n)
     K = whitening(blocks, sizes, _LEAST_NOVELTY * sizes, None)
     K = finite(K).reshape(len(gram), -1, n, n)
     if len(gram) == 1:  # One product then whitens all combinations of all curves.
-        whole = np.zeros((count, n, len(sets)))
-        whole[sets.T, :, np.arange(len(sets))] = K[0].swapaxes(0, 1)
+        whole = small_beside(np.zeros((count, n, len(sets))), columns)
+        whole[sets.T, :, small_beside(np.arange(len(sets)), columns)] = K[0].swapaxes(
+            0, 1
+        )
         parts = right.reshape(-1, count) @ whole.reshape(count, -1)
         parts = parts.reshape(len(right), -1, n, len(sets))
     else:
-        parts = np.einsum("ctsi,csij->ctjs", right[:, :, sets], K)
-    gains = np.einsum("ctjs,ctjs->cs", parts, parts)
+        parts = xp.einsum("ctsi,csij->ctjs", right[:, :, sets], K)
+    gains = xp.einsum("ctjs,ctjs->cs", parts, parts)
     if curves.rules.positive and right.shape[1] == 1:
-        is_allowed = np.einsum("csij,cjs->cis", K, parts[:, 0]).min(1) >= 0
-        gains = np.where(is_allowed, gains, -1 / gains)
-    return sets[gains.argmax(1)]
+        is_allowed = xp.amin(xp.einsum("csij,cjs->cis", K, parts[:, 0]), 1) >= 0
+        gains = xp.where(is_allowed, gains, -1 / gains)
+    return chosen[on_host(gains.argmax(1))[0]]
 
 
 @cache
