@@ -12,7 +12,8 @@ BIN = .venv/bin
 # One thread for each worker: small fits gain nothing from more.
 PYTEST = OMP_NUM_THREADS=1 MPLBACKEND=Agg $(BIN)/python -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo test test-full test-oldest test-newest test-package lint doc bench clean
+.PHONY: demo test test-full test-oldest test-newest test-package test-gpu lint doc bench \
+	bench-gpu clean
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
@@ -39,6 +40,13 @@ test-newest:
 
 test-package: .venv/.test
 	TORCH="$(TORCH)" .ci/check-package
+
+# These two fail without a CUDA GPU.
+test-gpu: .venv/.test
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q tests/gpu --gpu
+
+bench-gpu: .venv/.test
+	$(BIN)/python -m benchmarks.gpu
 
 lint: .venv/.test
 	$(BIN)/ruff check .

@@ -81,7 +81,7 @@ class FirstGradient(Callback):
             gradients = [
                 p.grad.flatten() for _, p in named_parameters if p.requires_grad
             ]
-            FirstGradient.values = torch.cat(gradients).numpy()
+            FirstGradient.values = torch.cat(gradients).cpu().numpy()
 
 
 class Fails(Callback):

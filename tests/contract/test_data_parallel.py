@@ -14,11 +14,11 @@ from .cases import assert_same
 from .ranks import CASES, HELD_OUT, trained, validated
 
 
-def run_ranks(size, folder):
-    command = [sys.executable, "-m", "tests.contract.ranks"]
+def run_ranks(size, folder, module="tests.contract.ranks", *more):
+    command = [sys.executable, "-m", module]
     root = Path(__file__).parents[2]
     processes = [
-        subprocess.Popen([*command, str(rank), str(size), folder], cwd=root)
+        subprocess.Popen([*command, str(rank), str(size), folder, *more], cwd=root)
         for rank in range(size)
     ]
     try:

@@ -5,6 +5,9 @@ import warnings
 import pytest
 import torch
 
+from sklearn_rep._core._estimator import _base
+from sklearn_rep._core._network import _precision
+
 from .pretend import pretending
 
 
@@ -23,9 +26,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     if is_real(config):
-        items[:] = [
-            item for item in items if "gpu" in getattr(item, "fixturenames", ())
-        ]
+        devices = {"gpu", "mixing_device"}
+        items[:] = [i for i in items if devices & set(getattr(i, "fixturenames", ()))]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -54,3 +56,13 @@ def gpu(request):
     # By default cuDNN rounds a convolution's inputs to TF32, which has 3 digits.
     with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
         yield "cuda:0"
+
+
+@pytest.fixture
+def mixing_device(request, monkeypatch):
+    """A device for mixed precision. torch has no autocast for the pretend one."""
+    if is_real(request.config):
+        return "cuda:0"
+    for module in (_precision, _base):
+        monkeypatch.setattr(module, "has_bfloat16", lambda device: True)
+    return "cpu"

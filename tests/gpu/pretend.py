@@ -37,6 +37,7 @@ class Card:
     has_float64: bool = True
 
     n_reads: int = 0  # the times that the host has waited for a result
+    n_values_read: int = 0  # in whole tensors
     n_blocking_copies: int = 0  # to the device, which wait for all earlier work too
     n_looped: int = 0  # the matrices given to QR, which CUDA takes one at a time
     n_refusals: int = 0  # for lack of memory
@@ -49,19 +50,8 @@ class Card:
 
     def run(self, operation, args, kwargs):
         name, own, foreign = operation.overloadpacket.__name__, [], []
-
-        def unwrapped(value):
-            if isinstance(value, OnCard):
-                own.append(value)
-                return value.values_
-            if isinstance(value, list | tuple):
-                return [unwrapped(each) for each in value]
-            if isinstance(value, torch.Tensor) and value.ndim:
-                foreign.append(value)
-            return value
-
-        plain = unwrapped(args)
-        options = {key: unwrapped(value) for key, value in kwargs.items()}
+        plain = _unwrapped(args, own, foreign)
+        options = {k: _unwrapped(value, own, foreign) for k, value in kwargs.items()}
         target = kwargs.get("device")
         stays = bool(own) if target is None else target.type == DEVICE.type
         if not (own or stays):
@@ -87,6 +77,7 @@ class Card:
             is_async = kwargs.get("non_blocking") or (len(args) > 2 and args[2])
             if not is_upload:
                 self.n_reads += 1
+                self.n_values_read += source.numel()
                 self._require_dtype(kwargs.get("dtype", source.dtype))
             elif not isinstance(source, OnCard):
                 self.n_blocking_copies += not is_async
@@ -150,6 +141,18 @@ class Card:
         )
 
 
+def _unwrapped(value, own, foreign):
+    """Return plain tensors, and list those of the device and of the host."""
+    if isinstance(value, OnCard):
+        own.append(value)
+        return value.values_
+    if isinstance(value, list | tuple):
+        return [_unwrapped(each, own, foreign) for each in value]
+    if isinstance(value, torch.Tensor) and value.ndim:
+        foreign.append(value)
+    return value
+
+
 class OnCard(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
 
@@ -184,6 +187,12 @@ class OnCard(torch.Tensor):
         if not force:
             raise TypeError("Use Tensor.cpu() to copy the tensor to the host first.")
         return self.detach().cpu().numpy()
+
+    def untyped_storage(self):  # safetensors looks for weights that share one.
+        return self.values_.untyped_storage()
+
+    def data_ptr(self):
+        return self.values_.data_ptr()
 
     def tolist(self):
         return self.detach().cpu().tolist()

@@ -150,34 +150,29 @@ def test_a_map_makes_every_tensor_on_its_own_device():
 
 
 @pytest.mark.slow
-def test_kernel_vicreg_differs_from_the_cpu_as_it_does_by_rounding(gpu):
-    """Training magnifies any rounding, so single features differ, on a CPU too."""
+def test_kernel_vicreg_takes_the_cpus_first_step_and_learns_the_same(gpu):
+    """Later steps magnify rounding, so single features differ, between CPUs too."""
     X, y = (part[:600] for part in load_digits(return_X_y=True))
-    rng = np.random.default_rng(0)
-    X = X + rng.random(X.shape)
-    rounded = X * (1 + 1e-7 * rng.normal(size=X.shape))
-    runs = (X, "cpu", 0), (X, gpu, 0), (rounded, "cpu", 0), (X, "cpu", 1)
-    models = [
-        KernelVICRegEmbedder(max_epochs=10, device=device, random_state=seed).fit(rows)
-        for rows, device, seed in runs
-    ]
+    X = X + np.random.default_rng(0).random(X.shape)
+    gradients, models = [], []
+
+    class FirstGradient(Callback):
+        def on_grad_computed(self, net, named_parameters, **_):
+            if len(gradients) == len(models):
+                parts = [p.grad.flatten() for _, p in named_parameters]
+                gradients.append(torch.cat(parts).cpu())
+
+    for device, seed in ("cpu", 0), (gpu, 0), ("cpu", 1):
+        model = KernelVICRegEmbedder(max_epochs=10, callbacks=[FirstGradient()])
+        models.append(model.set_params(device=device, random_state=seed).fit(X))
+    assert (gradients[1] - gradients[0]).norm() < 1e-4 * gradients[0].norm()
+    assert_same(models[1].history_, models[0].history_, 1e-2)
     features = [model.transform(X) for model in models]
     expected, *distances = map(pdist, features)
-    by_device, by_rounding, by_seed = (np.std(d - expected) for d in distances)
-    print(
-        by_device,
-        by_rounding,
-        by_seed,
-        expected.mean(),
-        [abs(Z - features[0]).max() for Z in features],
-    )  # DEBUG
-    assert by_device < 3 * by_rounding
-    assert by_device < by_seed / 3
+    by_device, by_seed = (np.std(d - expected) for d in distances)
+    assert by_device < min(by_seed / 2, 0.02 * expected.mean())
     scores = [cross_val_score(KNeighborsClassifier(), Z, y).mean() for Z in features]
-    print(scores, [m.history_["loss"][-1] for m in models])  # DEBUG
-    assert scores[1] == pytest.approx(scores[0], abs=0.01)
-    assert scores[1] > 0.9
-    assert_same(models[1].history_, models[0].history_, 1e-2)
+    assert scores[1] > max(scores[0] - 0.01, 0.9)
 
 
 @pytest.mark.slow

@@ -130,7 +130,7 @@ class NeuralEstimator(TakesPretrained):
         elif self.encoder not in ("mlp", "cnn"):
             units = [] if isinstance(self.input_scaling, str) else ["input_scaling"]
             yield f"with encoder={self.encoder!r}", ["hidden_layer_sizes", *units]
-        if isinstance(self.encoder, str) and self.encoder != "cnn":
+        if not self._may_mix:
             yield f"with encoder={self.encoder!r}", ["mixed_precision"]
         if self.input_shape is None:
             yield "without input_shape", ["channels_last"]
@@ -150,6 +150,11 @@ class NeuralEstimator(TakesPretrained):
     def _input_scaling(self) -> Any:
         """`input_scaling`, as far as a trained module leaves it open."""
         return None if self._is_unscaled_ else self.input_scaling
+
+    @property
+    def _may_mix(self) -> bool:
+        """Whether the encoder may be large enough to gain from mixed precision."""
+        return not isinstance(self.encoder, str) or self.encoder == "cnn"
 
     @property
     def _stays_frozen(self) -> bool:
@@ -359,7 +364,7 @@ class NeuralEstimator(TakesPretrained):
         other weights go to `_heads_`, by their names in its `state_dict`. `stream` is
         for `partial_fit`: a constant rate, and Adam's averages carry over.
         """
-        is_asked = self.mixed_precision and self._kind in ("cnn", "module")
+        is_asked = self.mixed_precision and self._may_mix
         self._check_mixed_precision(is_asked, random.device)
         trainer = Trainer(
             random.device,

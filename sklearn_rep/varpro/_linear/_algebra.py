@@ -69,7 +69,7 @@ def cholesky(gram: Tensor, free: Tensor | None = None) -> Tensor:
 
 
 def cholesky_solve(right: Tensor, L: Tensor) -> Tensor:
-    """Solve ``L L^T x = right``. On a GPU, torch's own routine may loop over a batch."""
+    """Solve ``L L^T x = right``. On a GPU, torch's routine may loop over a batch."""
     if L.is_cpu:
         return torch.cholesky_solve(right, L)
     half = batched(torch.linalg.solve_triangular, L, right, upper=False)
