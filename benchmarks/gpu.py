@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from sklearn.base import clone
-from sklearn.linear_model import RidgeClassifier
+from sklearn.linear_model import RidgeClassifierCV
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -43,17 +43,17 @@ class Case(NamedTuple):
     score: Callable[[Any], float]
 
 
-def classes(n_rows, width):
+def classes(n_rows, width, radius=5):
     """Return rows around ten centres, and their classes."""
     rng = np.random.default_rng(0)
     y = rng.integers(N_CLASSES, size=n_rows + N_NEW)
-    centres = rng.standard_normal((N_CLASSES, width), np.float32) * 5 / width**0.5
+    centres = rng.standard_normal((N_CLASSES, width), np.float32) * radius / width**0.5
     return centres[y] + rng.standard_normal((len(y), width), np.float32), y
 
 
 def pictures(n_rows):
     """Return noisy 3 x 32 x 32 images of ten coarse patterns, and their classes."""
-    coarse, y = classes(n_rows, 3 * 4 * 4)
+    coarse, y = classes(n_rows, 3 * 4 * 4, radius=10)
     X = coarse.reshape(-1, 3, 4, 4).repeat(8, axis=2).repeat(8, axis=3)
     X = (
         128
@@ -65,7 +65,9 @@ def pictures(n_rows):
 
 def probe(features, y):
     """Return the accuracy on half the rows of a linear classifier of the other half."""
-    classifier = make_pipeline(StandardScaler(), RidgeClassifier())
+    classifier = make_pipeline(
+        StandardScaler(), RidgeClassifierCV(np.logspace(-1, 4, 6))
+    )
     return classifier.fit(features[::2], y[::2]).score(features[1::2], y[1::2])
 
 
@@ -101,7 +103,7 @@ def timed(case, device):
     if "random_state" in model.get_params():
         model.set_params(random_state=0)
     is_map = y is not None and y.ndim == 2
-    few = slice(N_WARM_UP)
+    few = slice(min(N_WARM_UP, (y.shape[1] if is_map else len(X)) // 2))
     small = (X, y[:, few]) if is_map else (X[few], None if y is None else y[few])
     run = model.fit_transform if y is None else model.fit
     run(*small)
@@ -149,13 +151,13 @@ def estimators(device, scale):
 
 
 def images(device, scale):
-    """One epoch of a ResNet-18 on 10,000 images of 32 x 32."""
+    """Two epochs of a ResNet-18 on 10,000 images of 32 x 32."""
     torch.manual_seed(0)
     model = rep.PMHRobustClassifier(
         encoder=resnet18(pretrained=False),
         input_shape=(3, 32, 32),
         strength=0,
-        max_epochs=1,
+        max_epochs=2,
         early_stopping=False,
     )
     case = on_rows(model, *pictures(int(10_000 * scale)))
