@@ -7,6 +7,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from .._core import in_float64
+
 KernelFunction = Callable[[Tensor, Tensor], Tensor]
 
 # A diagonal is read off blocks of this side: larger ones waste more, in fewer calls.
@@ -110,8 +112,9 @@ class Radial(Kernel):
     def gram(self, a: Tensor) -> Tensor:
         # In float32 equal points come out 1e-7 apart squared. The Laplacian's root
         # makes that 3e-4, and the matrix is no longer positive semi-definite.
-        precise = a.double()
-        return self.profile(_squared_distances(precise, precise).to(a.dtype))
+        precise = in_float64(a)
+        squares = _squared_distances(precise, precise).to(a.dtype)
+        return self.profile(squares.to(a.device))
 
     def paired(self, a: Tensor, b: Tensor) -> Tensor:
         return self.profile((a - b).square().sum(dim=-1))

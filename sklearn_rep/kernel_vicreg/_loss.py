@@ -11,13 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._core import (
-    Interval,
-    StrOptions,
-    checked_loss_weights,
-    float64_device,
-    validate_params,
-)
+from .._core import Interval, StrOptions, checked_loss_weights, validate_params
 from ._approximations import fourier_features, nystroem_features
 from ._kernels import (
     KERNELS,
@@ -192,11 +186,8 @@ class KernelVICRegLoss(nn.Module):
         views = torch.stack([first, second])
         # A spectrum needs full precision, also in a user's mixed-precision loop.
         views = views.to(torch.promote_types(views.dtype, torch.float32))
-        views = views.to(float64_device(views.device))  # A Gram matrix is made in it.
         with torch.autocast("cuda" if views.is_cuda else "cpu", enabled=False):
-            pull, spread, overlap = (
-                t.to(first.device) for t in self._unweighted(views)
-            )
+            pull, spread, overlap = self._unweighted(views)
         a, b, c = (self.loss_weights[name] for name in _TERMS)
         b *= self._variance_factor(len(first))
         return {

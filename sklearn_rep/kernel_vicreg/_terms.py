@@ -8,7 +8,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._core import identity_like
+from .._core import float64_device, identity_like
 from ._kernels import Kernel, safe_sqrt
 
 # VICReg's value. It keeps the root's gradient finite at an eigenvalue of 0.
@@ -44,7 +44,9 @@ def total_shortfall(matrix: Tensor, *, iterate: bool = False) -> Tensor:
     """
     shifted = matrix + EPSILON * identity_like(matrix)
     if not iterate:
-        return shortfall(torch.linalg.eigvalsh(shifted) - EPSILON).sum()
+        # Apple's GPU, which lacks float64, has no eigensolver either.
+        values = torch.linalg.eigvalsh(shifted.to(float64_device(matrix.device)))
+        return shortfall(values.to(matrix.device) - EPSILON).sum()
     diagonal = shifted.diagonal(0, 1, 2)
     return (1 + diagonal).sum() - 2 * trace_of_root(shifted)
 

@@ -185,7 +185,7 @@ class OnCard(torch.Tensor):
 
     def numpy(self, *, force=False):
         if not force:
-            raise TypeError("Use Tensor.cpu() to copy the tensor to the host first.")
+            raise TypeError("can't convert lazy:0 device type tensor to numpy.")
         return self.detach().cpu().numpy()
 
     def untyped_storage(self):  # safetensors looks for weights that share one.

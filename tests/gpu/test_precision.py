@@ -22,11 +22,8 @@ from ..contract.cases import (
 from .pretend import pretending
 from .test_same_model import comparable
 
-# In torch 2.13's table of kernels, or in that of 2.6, Apple's GPU lacks these.
-NOT_ON_MPS = {
-    *("_linalg_eigh", "_linalg_svd", "linalg_qr", "linalg_lstsq", "linalg_cholesky_ex"),
-    *("cholesky_solve", "_linalg_solve_ex", "batch_norm_update_stats"),
-}
+# By torch 2.13's table of kernels, Apple's GPU lacks these.
+NOT_ON_MPS = {"_linalg_eigh", "_linalg_svd", "linalg_lstsq", "batch_norm_update_stats"}
 
 
 def test_a_network_predicts_in_float32_on_a_gpu():

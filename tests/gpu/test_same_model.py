@@ -15,7 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from skorch.callbacks import Callback
 from torch import nn
 
-from sklearn_rep import KernelVICRegEmbedder
+from sklearn_rep import CRVarProRegressor, KernelVICRegEmbedder
 
 from ..contract.cases import (
     DEFAULTS,
@@ -140,6 +140,12 @@ def test_curves_have_the_parameters_and_errors_of_the_cpu(name, gpu):
     model, expected = (curves.fit_curves(name, 24, device) for device in (gpu, "cpu"))
     curves.assert_same_curves(model, expected)
     assert_same(outputs(model, curves.X), outputs(expected, curves.X), 1e-3)
+
+
+def test_a_basis_in_numpy_is_refused_with_the_cpus_advice(gpu):
+    model = CRVarProRegressor(lambda X, t: np.exp(-X / t), [1.0], device=gpu)
+    with pytest.raises(ValueError, match="not with numpy's"):
+        model.fit(curves.X, curves.decays(1))
 
 
 def test_a_map_makes_every_tensor_on_its_own_device():

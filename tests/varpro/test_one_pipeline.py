@@ -88,7 +88,7 @@ def test_a_hard_curve_in_a_map_gets_the_digits_of_qr():
     """The normal equations of these columns have a condition of 1e14 and more."""
 
     def powers(X, theta):
-        return torch.exp(-X * theta) * (X + 300) ** torch.arange(4)
+        return torch.exp(-X * theta) * (X + 300) ** torch.arange(4).to(X.device)
 
     truth = np.array([[0.3], [0.5]])
     Y = np.exp(-X * truth.T) * (1 + X - 0.2 * X**2 + 0.02 * X**3)

@@ -70,7 +70,8 @@ class Directions:
         self.block: Tensor | None = None
         if self.rank:
             size = max(self.rank, _MIN_POOL)
-            drawn = random.normal(size, self.rank).cpu()  # Apple's GPU has no QR.
+            # Apple's GPU has a QR only in the newest versions of torch.
+            drawn = random.normal(size, self.rank).cpu()
             self.mix = sent(size**0.5 * torch.linalg.qr(drawn).Q, random.device)
             self.factor = to_tensor(nuisance.factor, random.device)
             self.pool = self.mix @ self.factor

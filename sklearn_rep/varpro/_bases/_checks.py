@@ -24,7 +24,7 @@ def tried(function: Function, X: Tensor, theta: Any, name: str, seen: Any) -> Te
     try:
         values = function(X, theta)
     except Exception as error:
-        if "numpy()" in str(error):
+        if "numpy()" in str(error) or "tensor to numpy" in str(error):  # CPU, GPU
             raise ValueError(
                 f"{name} must compute with torch functions, such as torch.exp, and not "
                 "with numpy's: its derivatives come from autograd."
