@@ -41,7 +41,7 @@ def to_arrays(*tensors: Tensor) -> list[np.ndarray]:
     Marks travel with the first tensor. On a CPU the arrays share their memory.
     """
     if all(tensor.is_cpu for tensor in tensors):
-        return [tensor.numpy(force=True) for tensor in tensors]
+        return [tensor.numpy(force=tensor.requires_grad) for tensor in tensors]
     carried = [t.to(tensors[0].dtype) if t.dtype == torch.bool else t for t in tensors]
     parts = {}
     for dtype in {tensor.dtype for tensor in carried}:

@@ -40,7 +40,8 @@ class NormalSolution(Solution):
 
     def _support(self, gram: Any, right: Any) -> Any:
         bounded = small_beside(self.rules.bounded(gram.shape[1]), self.A)
-        gram = gram + self.ridge * small_beside(identity(len(bounded)), self.A)
+        if self.rules.alpha:
+            gram = gram + self.ridge * small_beside(identity(len(bounded)), self.A)
         matrix, right, marks = map(_as_tensor, (gram, right, bounded))
         coef = by_pivoting(jittered(matrix, matrix.diagonal(0, 1, 2)), right.mT, marks)
         return ((coef.numpy() if coef.is_cpu else coef)[:, :, 0] > 0) | ~bounded

@@ -244,10 +244,13 @@ class Problem(NamedTuple):
         if n_designs > (n_groups := theta.shape[0]):
             effects = effects.transpose(0, 1)
         model = solution.linearise(effects, mixing, n_groups)
-        arrays = on_host(*model, *others)
-        model = Linearisation(*arrays[: len(model)])
+        if isinstance(model.normal, np.ndarray):
+            arrays = list(map(host, others))
+        else:
+            arrays = on_host(*model, *others)
+            model, arrays = Linearisation(*arrays[: len(model)]), arrays[len(model) :]
         model = model.penalised(self.decay, host(theta)) if self.decay else model
-        return model, *arrays[len(model) :]
+        return model, *arrays
 
     def compressed(self) -> Problem:
         """Return a problem with the same loss and fewer targets, if there is one."""
