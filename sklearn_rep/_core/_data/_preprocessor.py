@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from .._random import Random
 from .._tensors import to_tensor
-from ._chunks import as_float64, by_chunks, most_rows, row_slices
+from ._chunks import as_float64, by_chunks, most_rows, row_slices, stored_width
 from ._moments import column_moments
 
 # The axes come from a sample, so that their cost does not grow with the rows.
@@ -40,15 +40,33 @@ def row_lengths(X: Any) -> np.ndarray:
     return row_norms(np.ascontiguousarray(X, dtype=np.float64))
 
 
-def of_unit_length(X: Any) -> Any:
-    """Return a float64 copy with rows of length 1. A row of zeros stays one."""
+def of_unit_length(X: Any, rarity: np.ndarray | None = None) -> Any:
+    """Return a float64 copy with rows of length 1. A row of zeros stays one.
+
+    The columns are first multiplied by any `rarity`.
+    """
     X = X if sparse.issparse(X) else as_float64(X)
+    if rarity is not None:
+        X = X @ sparse.diags_array(rarity) if sparse.issparse(X) else X * rarity
     lengths = row_lengths(X)
     lengths[lengths == 0] = 1
     if sparse.issparse(X):
         return sparse.diags_array(1 / lengths) @ sparse.csr_array(X)
     X /= lengths[:, None]
     return X
+
+
+def column_rarity(X: Any) -> np.ndarray | None:
+    """Return a weight for each column of counts, or None if X has a negative value.
+
+    The noise of a count grows as the root of its mean, so correspondence analysis
+    divides by that. Adding the average column's mean keeps the rarest ones from
+    deciding, as in regularised spectral clustering (Qin and Rohe, 2013).
+    """
+    if X.min() < 0 or X.max() == 0:
+        return None
+    mean = column_moments(of_unit_length(X))[0]
+    return (1 + mean / mean[mean > 0].mean()) ** -0.5
 
 
 def projected(x: Any, axes: Any, keep_length: bool) -> Any:
@@ -65,9 +83,9 @@ def _stretched(image: Any, mean_squares: Any) -> Any:
 class Preprocessor:
     """The map ``(X - offset) / scale * gains @ projection``, on dense or CSR rows.
 
-    With `cosine`, each row is first scaled to length 1, and after the projection is
-    stretched by what it lost there. Otherwise the rows that the axes describe worst
-    would crowd around the centre, and be everyone's neighbours.
+    With `cosine`, each row is first weighted by any `rarity` and scaled to length 1.
+    After the projection it is stretched by what it lost there. Otherwise the rows that
+    the axes describe worst would crowd around the centre, and be everyone's neighbours.
 
     A saved model holds its `state`, so a new field needs a default that does nothing.
     """
@@ -77,6 +95,7 @@ class Preprocessor:
     projection: np.ndarray | None = None
     gains: np.ndarray | None = None
     cosine: bool = False
+    rarity: np.ndarray | None = None
 
     @classmethod
     def fit(
@@ -87,15 +106,18 @@ class Preprocessor:
         weights: np.ndarray | None = None,
     ) -> Self:
         """Centre X, divide by any `units`, and scale it to a mean variance of 1."""
+        rarity = None
         if cosine:  # this makes a copy, so a sample must do
-            X = of_unit_length(X[Random(0).subset(X.shape[0], most_rows(X.shape[1]))])
+            X = X[Random(0).subset(X.shape[0], most_rows(stored_width(X) + 1))]
+            rarity = column_rarity(X)
+            X = of_unit_length(X, rarity)
         mean, variance = column_moments(X, weights)
         gains = None
         if units is not None:
             gains = (variance > 0) / units
             variance = np.square(np.sqrt(variance) * gains)
         scale = float(np.sqrt(variance.mean())) or 1.0
-        return cls(mean, scale, gains=gains, cosine=cosine)
+        return cls(mean, scale, gains=gains, cosine=cosine, rarity=rarity)
 
     @classmethod
     def standardising(cls, X: Any, weights: np.ndarray | None = None) -> Self:
@@ -122,7 +144,7 @@ class Preprocessor:
     def __call__(self, X: Any) -> np.ndarray:
         """Preprocess some rows, in float64: float32 cannot hold 1e6 +- 0.01."""
         if self.cosine:
-            X = of_unit_length(X)
+            X = of_unit_length(X, self.rarity)
         if self.projection is not None and sparse.issparse(X):
             axes = self.projection
             if self.gains is not None:
@@ -145,7 +167,7 @@ class Preprocessor:
         """
         if self.projection is None:
             return np.zeros(X.shape[0])
-        X = of_unit_length(X) if self.cosine else X
+        X = of_unit_length(X, self.rarity) if self.cosine else X
         kept = row_norms(replace(self, cosine=False)(X), squared=True)
         whole = X.shape[1] * self._mean_squares(X)
         unit = np.linalg.norm(self.projection[:, 0])
@@ -236,7 +258,7 @@ class Preprocessor:
 
     def _covariance_times(self, X: Any, basis: np.ndarray) -> np.ndarray:
         if sparse.issparse(X):
-            X = of_unit_length(X) if self.cosine else X
+            X = of_unit_length(X, self.rarity) if self.cosine else X
             scores = replace(self, projection=basis, cosine=False)(X)
             product = X.T @ scores - np.outer(self.offset, scores.sum(axis=0))
             return product * self.factors[:, None] / X.shape[0]
@@ -258,7 +280,7 @@ class ScalingLayer(nn.Module):
         super().__init__()
         self.scale = preprocessor.scale
         self.cosine = preprocessor.cosine
-        for name in ("offset", "gains", "projection"):
+        for name in ("offset", "gains", "projection", "rarity"):
             array = getattr(preprocessor, name)
             buffer = None if array is None else to_tensor(array, dtype=torch.float64)
             self.register_buffer(name, buffer)
@@ -267,6 +289,8 @@ class ScalingLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.offset.dtype)
+        if (rarity := getattr(self, "rarity", None)) is not None:
+            x = x * rarity
         if self.cosine:  # An export to ONNX would round a tiny floor on lengths to 0.
             lengths = torch.linalg.vector_norm(x, dim=1, keepdim=True)
             x = x / (lengths + (lengths == 0))

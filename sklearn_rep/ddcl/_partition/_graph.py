@@ -26,6 +26,8 @@ _WHITENING_ROWS = 2000
 _WHITENING_FLOOR = 0.05
 # The height of the rows above the centre of the sphere, in deviations of one axis.
 _HEIGHT = 2.0
+# The means of k clusters span k - 1 axes. Twice as many allow for strong nuisances.
+_AXES_PER_CLUSTER = 2
 
 
 def _n_links(n_neighbors: int) -> int:
@@ -65,7 +67,8 @@ class Graph:
     """The distinct rows of a sample. Indices, in the edges too, count among those.
 
     The edges are the mean of two graphs: that of the rows as they are, and that of
-    the `whitened` rows on a sphere. A link that both have weighs most.
+    the `whitened` rows on a sphere. A link that both have weighs most. Under the cosine
+    the later axes are mostly noise, so only the first are whitened.
     """
 
     neighbors: _core.NeighborGraph
@@ -98,7 +101,8 @@ class Graph:
         if (plain := neighbors.edges()) is None:
             return cls(neighbors, neighbors.points, None, n_neighbors)
         nearest = neighbors.nearest[:, :n_neighbors]
-        whitened = locally_whitened(neighbors.points, nearest, random)
+        n_axes = _AXES_PER_CLUSTER * n_clusters if rows.preprocessor.cosine else None
+        whitened = locally_whitened(neighbors.points[:, :n_axes], nearest, random)
         points = torch.from_numpy(on_sphere(whitened)).to(rows.device)
         other = neighbors.relinked(
             points - points.mean(0), n_links, _RANK_DECAY, random
