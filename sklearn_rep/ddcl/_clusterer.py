@@ -421,7 +421,7 @@ class DDCLClusterer(FittedClusterer):
         else:
             layers = _core.Layers(*sizes, activation="silu")
             n_axes = _core.graph_axes(cosine)
-        preprocessing = _core.Preprocessing(cosine, n_principal=n_axes)
+        preprocessing = _core.Preprocessing(cosine, n_axes, by_rarity=True)
         return self._start_encoder(X, layers, preprocessing, random)
 
     def _training_set(

@@ -5,7 +5,9 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
+from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
 import sklearn_rep as rep
@@ -54,6 +56,39 @@ def test_a_projected_row_gets_back_the_length_that_it_lost(container):
     unit = np.linalg.norm(reduced.projection[:, 0])
     missed = centred - image @ np.linalg.pinv(reduced.projection)
     assert_allclose(reduced.remainders(X), unit * np.linalg.norm(missed, axis=1))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_counts_are_weighted_by_rarity_before_they_get_length_1(container):
+    counts = np.pad(COUNTS * np.arange(1, 201), ((0, 0), (0, 50)))
+    mean = normalize(counts).mean(axis=0)
+    expected = normalize(counts / np.sqrt(mean + mean[:200].mean()))
+    expected -= expected.mean(axis=0)
+    X = container(counts)
+    weighted = Preprocessor.fit(X, cosine=True).by_rarity(X)
+    assert_allclose(weighted(X), expected / expected.std(), atol=1e-9)
+    layer = ScalingLayer(weighted)
+    assert_allclose(layer(torch.from_numpy(counts)), weighted(X), atol=1e-5)
+    assert weighted.by_rarity(X) is weighted
+
+
+@pytest.mark.parametrize(("X", "cosine"), [(NOISE, True), (COUNTS, False)])
+def test_only_counts_under_the_cosine_are_weighted(X, cosine):
+    plain = Preprocessor.fit(X, cosine)
+    assert plain.by_rarity(X) is plain
+
+
+def test_topics_are_found_behind_common_words():
+    draw = np.random.default_rng(0)
+    topic, style = draw.integers(3, size=(2, 450))
+    # The 15 common words tell the style, and the 600 rare ones the topic.
+    common = draw.poisson(0.5 + 0.6 * (np.arange(15) % 3 == style[:, None]))
+    rare = draw.poisson(0.01 + 0.06 * (np.arange(600) % 3 == topic[:, None]))
+    X = sparse.csr_array(np.hstack([common, rare]))
+    labels = rep.DDCLClusterer(3, random_state=0).fit_predict(X)
+    plain = KMeans(3, n_init=3, random_state=0).fit_predict(normalize(X))
+    assert adjusted_rand_score(topic, plain) < 0.3
+    assert adjusted_rand_score(topic, labels) > 0.8
 
 
 @with_metric

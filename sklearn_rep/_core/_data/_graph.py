@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from .._random import Random
-from .._tensors import to_numpy
+from .._tensors import CPU, to_numpy, to_tensor
 from ._chunks import row_slices
 from ._copies import find_piles, first_copies
 from ._metric import graph_axes
@@ -71,7 +72,8 @@ class NeighborGraph:
         """
         X = rows.source
         n_axes = n_axes or graph_axes(rows.preprocessor.cosine)
-        space = rows.preprocessor.with_pca(X, n_axes, random).whitened(X, whitening)
+        space = rows.preprocessor.by_rarity(X).with_pca(X, n_axes, random)
+        space = space.whitened(X, whitening)
         drawn = random.subset(len(rows), max_rows)
         return cls.among(rows.through(space), drawn, n_neighbors, random, **options)
 
@@ -219,10 +221,19 @@ def transitions(edges: Edges) -> Edges:
 def diffuse(
     steps: Edges, values: np.ndarray, n_steps: int, stay: float = 0.0
 ) -> np.ndarray:
-    """Average columns over random walks, in which staying has the odds `stay`."""
+    """Average columns over random walks, in which staying has the odds `stay`.
+
+    A bag of weighted embeddings is the product with a sparse matrix, and several times
+    as fast as scipy's.
+    """
+    links, starts, weights = (
+        torch.from_numpy(a) for a in (steps.indices, steps.indptr[:-1], steps.data)
+    )
+    x = to_tensor(values, CPU, weights.dtype)
     for _ in range(n_steps):
-        values = steps @ values + stay * values
-    return values
+        moved = embedding_bag(links, x, starts, mode="sum", per_sample_weights=weights)
+        x = moved.add_(x, alpha=stay)
+    return x.numpy()
 
 
 def diffusion_maps(

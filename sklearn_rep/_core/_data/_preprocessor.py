@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from .._random import Random
 from .._tensors import to_tensor
-from ._chunks import as_float64, by_chunks, most_rows, row_slices, stored_width
+from ._chunks import as_float64, by_chunks, most_rows, row_slices
 from ._moments import column_moments
 
 # The axes come from a sample, so that their cost does not grow with the rows.
@@ -56,17 +56,9 @@ def of_unit_length(X: Any, rarity: np.ndarray | None = None) -> Any:
     return X
 
 
-def column_rarity(X: Any) -> np.ndarray | None:
-    """Return a weight for each column of counts, or None if X has a negative value.
-
-    The noise of a count grows as the root of its mean, so correspondence analysis
-    divides by that. Adding the average column's mean keeps the rarest ones from
-    deciding, as in regularised spectral clustering (Qin and Rohe, 2013).
-    """
-    if X.min() < 0 or X.max() == 0:
-        return None
-    mean = column_moments(of_unit_length(X))[0]
-    return (1 + mean / mean[mean > 0].mean()) ** -0.5
+def _sample(X: Any) -> Any:
+    """Return as many rows as may be copied."""
+    return X[Random(0).subset(X.shape[0], most_rows(X.shape[1]))]
 
 
 def projected(x: Any, axes: Any, keep_length: bool) -> Any:
@@ -106,18 +98,15 @@ class Preprocessor:
         weights: np.ndarray | None = None,
     ) -> Self:
         """Centre X, divide by any `units`, and scale it to a mean variance of 1."""
-        rarity = None
-        if cosine:  # this makes a copy, so a sample must do
-            X = X[Random(0).subset(X.shape[0], most_rows(stored_width(X) + 1))]
-            rarity = column_rarity(X)
-            X = of_unit_length(X, rarity)
+        if cosine:
+            X = of_unit_length(_sample(X))
         mean, variance = column_moments(X, weights)
         gains = None
         if units is not None:
             gains = (variance > 0) / units
             variance = np.square(np.sqrt(variance) * gains)
         scale = float(np.sqrt(variance.mean())) or 1.0
-        return cls(mean, scale, gains=gains, cosine=cosine, rarity=rarity)
+        return cls(mean, scale, gains=gains, cosine=cosine)
 
     @classmethod
     def standardising(cls, X: Any, weights: np.ndarray | None = None) -> Self:
@@ -232,6 +221,22 @@ class Preprocessor:
         is_constant = variances[0] <= _ZERO_VARIANCE
         spread = 1.0 if is_constant else np.sqrt(variances[:rank].mean())
         return replace(self, projection=axes / spread)
+
+    def by_rarity(self, X: Any) -> Self:
+        """Return one that weights the columns, if X is counts under the cosine.
+
+        The noise of a count grows as the root of its mean, so correspondence analysis
+        divides by that. Adding the average column's mean keeps the rarest ones from
+        deciding, as in regularised spectral clustering. A new one has no projection.
+        """
+        if not self.cosine or self.rarity is not None:
+            return self
+        X = _sample(X)
+        if X.min() < 0 or X.max() == 0:
+            return self
+        mean = column_moments(of_unit_length(X))[0]
+        rarity = (1 + mean / mean[mean > 0].mean()) ** -0.5
+        return replace(self.fit(of_unit_length(X, rarity)), cosine=True, rarity=rarity)
 
     def without_pca(self) -> Self:
         """Return one that stops before the projection."""

@@ -62,6 +62,7 @@ class Preprocessing:
     # A function of those columns, whose result replaces the default.
     scaler: Callable[[Any], Preprocessor] | None = None
     weights: np.ndarray | None = None  # of the rows
+    by_rarity: bool = False  # whether that PCA weights counts as a neighbour graph does
 
     def selected(self, X: Any) -> Any:
         """Return the columns of X that are used."""
@@ -88,6 +89,7 @@ class Preprocessing:
         if units:
             return fitted if self.scaler else reversible(fitted)
         if self.n_principal is not None and asked["kind"] in ("mlp", "identity"):
+            fitted = fitted.by_rarity(X) if self.by_rarity else fitted
             return fitted.with_pca(X, self.n_principal, random)
         return fitted
 

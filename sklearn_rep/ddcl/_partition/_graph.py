@@ -34,6 +34,12 @@ def _n_links(n_neighbors: int) -> int:
     return n_neighbors + min(n_neighbors, _MORE_NEIGHBORS)
 
 
+def on_first_axes(points: np.ndarray, n_axes: int) -> np.ndarray:
+    """Return the points on at most this many of their principal axes."""
+    axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))[1][:, -n_axes:]
+    return points @ axes.astype(np.float32)
+
+
 def locally_whitened(
     points: np.ndarray, nearest: np.ndarray, random: _core.Random
 ) -> np.ndarray:
@@ -101,8 +107,10 @@ class Graph:
         if (plain := neighbors.edges()) is None:
             return cls(neighbors, neighbors.points, None, n_neighbors)
         nearest = neighbors.nearest[:, :n_neighbors]
-        n_axes = _AXES_PER_CLUSTER * n_clusters if rows.preprocessor.cosine else None
-        whitened = locally_whitened(neighbors.points[:, :n_axes], nearest, random)
+        values = neighbors.points
+        if rows.preprocessor.cosine:
+            values = on_first_axes(values, _AXES_PER_CLUSTER * n_clusters)
+        whitened = locally_whitened(values, nearest, random)
         points = torch.from_numpy(on_sphere(whitened)).to(rows.device)
         other = neighbors.relinked(
             points - points.mean(0), n_links, _RANK_DECAY, random

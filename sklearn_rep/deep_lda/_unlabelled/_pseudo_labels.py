@@ -73,7 +73,7 @@ class _Graph:
         cls, X: Any, table: Table, rows: np.ndarray, n_classes: int, random: Random
     ) -> _Graph:
         cosine = table.units is None and calls_for_cosine(X)
-        space = Preprocessor.fit(X, cosine, table.units)
+        space = Preprocessor.fit(X, cosine, table.units).by_rarity(X)
         space = space.with_pca(X, graph_axes(cosine), random)
         graph = NeighborGraph.among(
             Rows(X, space.whitened(X, _WHITENING), random.device),
