@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.cluster import KMeans, MiniBatchKMeans
 from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
@@ -81,6 +82,13 @@ def test_spectra_are_not_clustered_by_their_strongest_axes(dataset):
     data = dataset("nir_cassava_years")
     ours, kmeans = ours_and_kmeans(data["X"], data["year"])
     assert ours > kmeans + 0.05
+
+
+def test_the_topics_of_news_are_found_in_word_counts(dataset):
+    data = dataset("agnews")
+    X = TfidfVectorizer(min_df=2).fit_transform(data["text"])
+    ours, kmeans = ours_and_kmeans(X, data["y"])
+    assert ours > max(0.65, kmeans + 0.1)
 
 
 def test_the_score_prefers_the_more_accurate_number_of_neighbours(dataset):

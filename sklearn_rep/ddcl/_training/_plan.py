@@ -1,6 +1,7 @@
 """How many steps, what rate and what weights of the loss training gets."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from ... import _core
@@ -23,6 +24,8 @@ VIEW_CHANNEL_DIVISOR = 2
 VIEW_STRENGTH = 0.4
 VIEW_BATCH_DIVISOR = 4
 _FEATURE_SHARE = 2 / 3  # of a given `max_epochs`
+# Every view is new, so few rows are not soon used up. They count as this many.
+_LEAST_VIEWS_PER_PASS = 10_000
 
 # Views make the partition slow to learn, so its pull is strong. The encoder can tell
 # the anchors from views, and would drive them outward for ever if separation outweighed
@@ -59,7 +62,11 @@ def feature_schedule(
     """Plan the training on views that comes before the partition."""
     if not isinstance(max_epochs, str):
         max_epochs = int(_FEATURE_SHARE * max_epochs)
-    return _schedule(max_epochs, batch_size, data)
+    schedule = _schedule(max_epochs, batch_size, data)
+    if not isinstance(schedule, _core.Budget):
+        return schedule
+    least = _LEAST_VIEWS_PER_PASS // schedule.batch_size
+    return replace(schedule, steps_per_pass=max(schedule.steps_per_pass, least))
 
 
 def full_schedule(
