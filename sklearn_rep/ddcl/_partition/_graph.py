@@ -26,10 +26,18 @@ _WHITENING_ROWS = 2000
 _WHITENING_FLOOR = 0.05
 # The height of the rows above the centre of the sphere, in deviations of one axis.
 _HEIGHT = 2.0
+# The means of k clusters span k - 1 axes. Twice as many allow for strong nuisances.
+_AXES_PER_CLUSTER = 2
 
 
 def _n_links(n_neighbors: int) -> int:
     return n_neighbors + min(n_neighbors, _MORE_NEIGHBORS)
+
+
+def on_first_axes(points: np.ndarray, n_axes: int) -> np.ndarray:
+    """Return the points on at most this many of their principal axes."""
+    axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))[1][:, -n_axes:]
+    return points @ axes.astype(np.float32)
 
 
 def locally_whitened(
@@ -65,7 +73,8 @@ class Graph:
     """The distinct rows of a sample. Indices, in the edges too, count among those.
 
     The edges are the mean of two graphs: that of the rows as they are, and that of
-    the `whitened` rows on a sphere. A link that both have weighs most.
+    the `whitened` rows on a sphere. A link that both have weighs most. Under the cosine
+    the later axes are mostly noise, so only the first are whitened.
     """
 
     neighbors: _core.NeighborGraph
@@ -98,7 +107,10 @@ class Graph:
         if (plain := neighbors.edges()) is None:
             return cls(neighbors, neighbors.points, None, n_neighbors)
         nearest = neighbors.nearest[:, :n_neighbors]
-        whitened = locally_whitened(neighbors.points, nearest, random)
+        values = neighbors.points
+        if rows.preprocessor.cosine:
+            values = on_first_axes(values, _AXES_PER_CLUSTER * n_clusters)
+        whitened = locally_whitened(values, nearest, random)
         points = torch.from_numpy(on_sphere(whitened)).to(rows.device)
         other = neighbors.relinked(
             points - points.mean(0), n_links, _RANK_DECAY, random
