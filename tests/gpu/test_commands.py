@@ -1,9 +1,6 @@
 """`make test-gpu` and `make bench-gpu`, on a machine without a GPU."""
 
-import os
-import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +9,6 @@ import torch
 from . import conftest
 from .pretend import pretending
 
-ROOT = Path(__file__).parents[2]
 WITH_GPU = SimpleNamespace(getoption=lambda *_: True)
 
 
@@ -31,17 +27,12 @@ def test_a_skip_on_a_gpu_is_a_failure():
     assert report.failed
 
 
-@pytest.mark.slow
-def test_the_benchmark_fails_without_a_gpu():
-    result = subprocess.run(
-        [sys.executable, "-m", "benchmarks.gpu"],
-        cwd=ROOT,
-        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 1
-    assert "sees no CUDA GPU" in result.stderr
+def test_the_benchmark_fails_without_a_gpu(monkeypatch):
+    gpu = pytest.importorskip("benchmarks.gpu")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(sys, "argv", ["gpu"])
+    with pytest.raises(SystemExit, match="sees no CUDA GPU"):
+        gpu.main()
 
 
 @pytest.mark.slow

@@ -79,7 +79,7 @@ def test_a_batch_that_does_not_fit_ends_in_an_error_that_names_batch_size():
         encoder=nn.Linear(6, 64), batch_size=2000, max_epochs=1, device="lazy"
     )
     with pretending(memory=400_000):
-        with pytest.raises(MemoryError, match="a batch_size under 2000"):
+        with pytest.raises(MemoryError, match="a smaller batch_size"):
             model.fit(X, y)
         assert not hasattr(model, "classes_")
         assert model.set_params(batch_size=100).fit(X, y).score(X, y) > 0.5

@@ -183,6 +183,8 @@ def test_kernel_vicreg_takes_the_cpus_first_step_and_learns_the_same(gpu):
 
 @pytest.mark.slow
 def test_models_of_a_gpu_load_with_the_gpu_hidden(gpu, tmp_path):
+    if gpu == "lazy":
+        pytest.skip("needs a real GPU to hide")
     saved = []
     for name, estimator in ROUTES.items():
         if has_device(estimator):

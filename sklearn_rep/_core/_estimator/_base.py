@@ -238,12 +238,10 @@ def on_device(method: Method) -> Method:
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
-            smaller = "a smaller model"
-            if hasattr(self, "batch_size"):
-                smaller += f" or a batch_size under {self.batch_size!r}"
             raise MemoryError(
                 f"{type(self).__name__} ran out of memory on device={self.device!r}. "
-                f"Free some, fit {smaller}, or use set_params(device='cpu')."
+                "Free some, train a smaller model or with a smaller batch_size, or use "
+                "set_params(device='cpu')."
             ) from error
 
     return cast(Method, placed)
