@@ -1,1 +1,1 @@
-"""Benchmarks against peers. Run one with `python -m benchmarks.NAME [CASE ...]`."""
+"""Benchmarks against peers. `python -m benchmarks` lists them."""

@@ -2,15 +2,15 @@
 
 import warnings
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
-from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 
-from ._common import load, timed
+from ._common import timed
+from .data import labelled
+from .data.suite import Split
 
 SEEDS = range(3)
 # Losses are compared on what they learn, without the inputs that the default passes on.
@@ -19,21 +19,10 @@ LEARNED = {"hidden_layer_sizes": (256, 256)}
 EUCLIDEAN = {"kernel": None, "projector_sizes": (64,)} | LEARNED
 
 
-class Split(NamedTuple):
-    X: np.ndarray
-    X_test: np.ndarray
-    y: np.ndarray
-    y_test: np.ndarray
-
-
 @cache
 def final_split(name):
     """Split a data set 70 : 30."""
-    if name == "digits":
-        X, y = load_digits(return_X_y=True)
-    else:
-        arrays = load(name)
-        X, y = arrays["X"], arrays["y"]
+    X, y = labelled(name)
     X = X.astype(np.float32)
     return Split(*train_test_split(X, y, test_size=0.3, random_state=0, stratify=y))
 

@@ -1,14 +1,11 @@
 """The labelled sets of five kinds, and what the peers are given of them."""
 
-from functools import cache
-
 import numpy as np
-from scipy import signal, sparse
-from sklearn import datasets
+from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize, scale
 
-from ._common import load, tfidf
+from . import labelled
 
 MAX_ROWS = 3000
 KINDS = {
@@ -28,21 +25,6 @@ KINDS = {
 KIND_OF = {name: kind for kind, names in KINDS.items() for name in names.split()}
 # Every third set of a kind was left out while the defaults were chosen.
 SET_ASIDE = {name for names in KINDS.values() for name in names.split()[2::3]}
-
-
-@cache
-def labelled(name):
-    """Return X and the classes. After a colon, a name says what else to take."""
-    name, _, part = name.partition(":")
-    if loader := getattr(datasets, f"load_{name}", None):
-        return loader(return_X_y=True)
-    if part == "words":
-        return tfidf(name)
-    arrays = load(name)
-    X = arrays["X"]
-    if name == "spoken_digits":
-        X = np.log(signal.welch(X, nperseg=256)[1])
-    return X, np.unique(arrays[part or "y"], return_inverse=True)[1]
 
 
 def drawn(name, seed):

@@ -1,0 +1,1 @@
+"""How each set is built from the files of its origin, by the kind of data."""

@@ -1,0 +1,1 @@
+"""Benchmarks that cover several methods."""

@@ -1,0 +1,1 @@
+"""Every estimator with its defaults, beside its peers, on real data."""

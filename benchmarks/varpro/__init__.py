@@ -1,0 +1,1 @@
+"""Benchmarks of CR-VarPro's estimators."""
