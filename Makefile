@@ -48,9 +48,10 @@ lint: .venv/.test
 doc: .venv/.doc
 	MPLBACKEND=Agg $(BIN)/sphinx-build -q -W --keep-going doc doc/_build/html
 
+# For example: make bench BENCH="varpro.fits nist". With BENCH= it lists them.
+bench: BENCH ?= speed
 bench: .venv/.bench
-	$(BIN)/python -m benchmarks.speed
-	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks $(BENCH)
 
 clean:
 	rm -rf build dist doc/_build doc/auto_examples doc/generated
@@ -60,6 +61,8 @@ clean:
 	$(BIN)/pip install -q "$(TORCH)" -e .
 	touch $@
 
-.venv/.test .venv/.doc .venv/.bench: .venv/.%: .venv/.base
+.venv/.test .venv/.doc .venv/.# For example: make bench BENCH="varpro.fits nist". With BENCH= it lists them.
+bench: BENCH ?= speed
+bench: .venv/.%: .venv/.base
 	$(BIN)/pip install -q "$(TORCH)" -e ".[$*]"
 	touch $@

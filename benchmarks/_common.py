@@ -1,33 +1,21 @@
-"""What the benchmarks share: data, clocks, tables and the command line."""
+"""What the benchmarks share: clocks, memory, tables and the command line."""
 
 import argparse
+import multiprocessing
 import os
 import time
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import torch
-from sklearn.feature_extraction.text import TfidfVectorizer
 from tabulate import tabulate
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+from .data import MissingData
+
 # Peers built on numba would take every core, and leave torch with as many threads.
 os.environ.setdefault("NUMBA_NUM_THREADS", str(torch.get_num_threads()))
-
-
-def load(name):
-    """Return the arrays of a real data set, with X as float64."""
-    if not DATA.is_dir():
-        raise SystemExit("This case needs the real data sets in ../shared/data.")
-    arrays = dict(np.load(DATA / f"{name}.npz"))
-    return arrays | {"X": arrays["X"].astype(np.float64)}
-
-
-def tfidf(name):
-    """Return the TF-IDF of a data set's text, and its classes."""
-    arrays = load(name)
-    return TfidfVectorizer(min_df=2).fit_transform(arrays["text"]), arrays["y"]
 
 
 def timed(function, *args, **kwargs):
@@ -41,9 +29,47 @@ def timed(function, *args, **kwargs):
     return result, clock() - start
 
 
+def best_of_three(function, *args):
+    """Return a call's result, and its least time."""
+    return min((timed(function, *args) for _ in range(3)), key=lambda run: run[1])
+
+
+def peak_gb():
+    """Return this process's peak resident memory, mapped pages included (Linux)."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+
+
+def in_new_process(function, *args):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, args)
+
+
+def with_mean(rows, n_first=None):
+    """Add a row with the mean of the numbers in the first rows."""
+    keys = [key for key, value in rows[0].items() if not isinstance(value, str)]
+    mean = {key: np.mean([row[key] for row in rows[:n_first]]) for key in keys}
+    n_first = n_first or len(rows)
+    return [*rows[:n_first], {"data": "mean", **mean}, *rows[n_first:]]
+
+
 def table(rows):
     """Print a list of dicts as a reST table."""
     print(tabulate(rows, "keys", "rst", floatfmt=".3f"), end="\n\n", flush=True)
+
+
+def run_each(jobs):
+    """Call each function of a dict, then exit with those that lacked something."""
+    lacking = []
+    for name, job in jobs.items():
+        try:
+            job()
+        except (MissingData, ModuleNotFoundError) as reason:
+            lacking.append(f"  {name}: {reason}")
+    if lacking:
+        raise SystemExit(
+            "\n".join(["Not run, for lack of data or a package:", *lacking])
+        )
 
 
 def main(*cases):
@@ -56,6 +82,9 @@ def main(*cases):
         parser.error(f"unknown cases {sorted(unknown)}; choose from {list(by_name)}")
     versions = ", ".join(f"{p} {version(p)}" for p in ("torch", "scikit-learn"))
     print(f"{versions}; {torch.get_num_threads()} of {os.cpu_count()} threads\n")
-    for name in names:
+
+    def run(name):
         print(f"## {name}: {(by_name[name].__doc__ or '').strip()}\n", flush=True)
         by_name[name]()
+
+    run_each({name: partial(run, name) for name in names})

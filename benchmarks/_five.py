@@ -36,6 +36,19 @@ def generate(n_rows, seed, n_features=100):
     return X.astype(np.float32), classes, target
 
 
+def smooth(n_rows, seed):
+    """Return eight columns that interact, two idle ones, and y with noise of 0.1."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (n_rows, 10))
+    a, b, c, d, e, f, g, h = X.T[:8]
+    y = (
+        np.sin(4 * a * b + 2 * c)
+        + np.cos(3 * (d + e * f)) * g
+        + np.exp(-4 * (h - a) ** 2)
+    )
+    return X, y + rng.normal(0, 0.1, n_rows)
+
+
 def fit(model, X, classes, target):
     """Fit one of the five on what it takes."""
     return model.fit(X, target if isinstance(model, rep.CRVarProRegressor) else classes)

@@ -18,8 +18,13 @@ from torch import nn
 import sklearn_rep
 from sklearn_rep import DeepLDATransformer, PMHRobustClassifier
 
-from ._common import load, main, table, timed
+from ._common import (
+    main,
+    table,
+    timed,
+)
 from ._five import fit, five, generate
+from .data import load
 
 HIDDEN, BATCH = (256, 256), 256
 

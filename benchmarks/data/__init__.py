@@ -1,4 +1,4 @@
-"""Fetches the data sets, or checks those in a folder, and names the missing ones."""
+"""The real data sets: where they come from, and how the benchmarks read them."""
 
 from ._store import FOLDER, MissingData, arrays, frame, labelled, load, path, tfidf
 

@@ -109,7 +109,9 @@ TRIED = {
     "suite/alzheimer_csf": _r(
         "modeldata/ad_data", "Class", "Craig-Schapiro et al. (2011)", classes=True
     ),
-    "suite/ames": _r("modeldata/ames", "Sale_Price", "De Cock (2011)"),
+    "suite/ames": _r(
+        "modeldata/ames", "Sale_Price", "De Cock (2011)", ["Utilities", "Condition_2"]
+    ),
     "suite/body_weight": _r("openintro/bdims", "wgt", "Heinz et al. (2003)"),
     "suite/cell_segmentation": _r(
         "modeldata/cells", "class", "Hill et al. (2007)", ["case"], classes=True

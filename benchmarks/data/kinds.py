@@ -5,6 +5,7 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize, scale
 
+from .._peers import reduced
 from . import labelled
 
 MAX_ROWS = 3000
@@ -22,6 +23,7 @@ KINDS = {
     "spectra": "corn:domain nir_cassava_years:year suite/ecg200 suite/mir_strawberry "
     "suite/osu_leaf spoken_digits:domain",
 }
+_BY_ANGLE = "embedded", "word counts"
 KIND_OF = {name: kind for kind, names in KINDS.items() for name in names.split()}
 # Every third set of a kind was left out while the defaults were chosen.
 SET_ASIDE = {name for names in KINDS.values() for name in names.split()[2::3]}
@@ -34,12 +36,16 @@ def drawn(name, seed):
     return X[rows], y[rows]
 
 
+def principal_axes(name, X, seed):
+    """Return the principal components, of the lengths that DDCLClusterer works on."""
+    if KIND_OF[name] not in _BY_ANGLE:
+        return reduced(X, seed)
+    return normalize(PCA(128, random_state=seed).fit_transform(normalize(X)))
+
+
 def for_peers(name, X, seed):
     """Return the columns, standardised in a table, and their principal components."""
-    kind = KIND_OF[name]
-    if kind in ("embedded", "word counts"):
-        X = normalize(X)
-        axes = normalize(PCA(128, random_state=seed).fit_transform(X))
-        return X.toarray() if sparse.issparse(X) else X, axes
-    X = scale(X) if kind == "tables" else X
-    return X, PCA(50, random_state=seed).fit_transform(X) if X.shape[1] > 50 else X
+    X = scale(X) if KIND_OF[name] == "tables" else X
+    columns = normalize(X) if KIND_OF[name] in _BY_ANGLE else X
+    columns = columns.toarray() if sparse.issparse(columns) else columns
+    return columns, principal_axes(name, X, seed)

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.stats import spearmanr
 from sklearn import datasets
 from sklearn.cluster import HDBSCAN
-from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor, kneighbors_graph
@@ -15,32 +14,22 @@ from sklearn.preprocessing import normalize
 
 from sklearn_rep import DDCLClusterer
 
-from ._common import main, table, timed
-from .ddcl import SEEDS, SETS, data, ddcl, matched, reduced
+from .._common import (
+    main,
+    table,
+    timed,
+    with_mean,
+)
+from .._peers import (
+    umap,
+)
+from .._scores import matched
+from ..data import labelled
+from ..data.kinds import KIND_OF, SET_ASIDE, drawn, principal_axes
+from .clusters import SEEDS, SETS, ddcl
 
 EMBEDDED = ("banking77", "agnews", "tweet89", "pbmc700")
 N_DRAWS = 10
-
-
-def prepared(X, name, seed):
-    """Give a peer the axes, and the lengths, that DDCLClusterer works on."""
-    if name in SETS or name == "satimage":
-        return reduced(X, seed)
-    return normalize(PCA(128, random_state=seed).fit_transform(normalize(X)))
-
-
-def umap(X, seed):
-    from umap import UMAP
-
-    return UMAP(n_components=10, min_dist=0, random_state=seed).fit_transform(X)
-
-
-def with_mean(rows, n_first=None):
-    """Add a row with the mean of the numbers in the first rows."""
-    keys = [key for key, value in rows[0].items() if not isinstance(value, str)]
-    mean = {key: np.mean([row[key] for row in rows[:n_first]]) for key in keys}
-    n_first = n_first or len(rows)
-    return [*rows[:n_first], {"data": "mean", **mean}, *rows[n_first:]]
 
 
 def leiden(X, seed):
@@ -78,13 +67,13 @@ def unknown():
     peers = {"Leiden": leiden, "UMAP + HDBSCAN": umap_hdbscan, "EVoC": evoc}
     for n_rows in (300, 4200):  # compile them
         for peer in peers.values():
-            peer(data("pendigits")[0][:n_rows], 0)
+            peer(labelled("pendigits")[0][:n_rows], 0)
     scores = []
     times = []
     for name in (*EMBEDDED, *SETS, "satimage"):
-        X, y = data(name)
+        X, y = labelled(name)
         k = len(np.unique(y))
-        Z, preparing = timed(prepared, X, name, 0)
+        Z, preparing = timed(principal_axes, name, X, 0)
         runs = {"DDCL": [timed(ddcl, X, "auto", seed) for seed in SEEDS]}
         runs |= {m: [timed(f, Z, seed) for seed in SEEDS] for m, f in peers.items()}
         given = timed(ddcl, X, k, 0)[1]
@@ -99,6 +88,20 @@ def unknown():
             ) / given
     table(with_mean(scores))
     table(with_mean(times))
+
+
+def kinds():
+    """ARI without the number of clusters on the scoreboard's sets, by their kind."""
+    scores = {}
+    for name, kind in KIND_OF.items():
+        X, y = drawn(name, 0)
+        part = "set aside" if name in SET_ASIDE else "tuning"
+        score = adjusted_rand_score(y, ddcl(X, "auto", 0))
+        scores.setdefault((kind, part), []).append(score)
+    table(
+        {"kind": kind, "sets": f"{len(own)}, {part}", "DDCL": np.mean(own)}
+        for (kind, part), own in scores.items()
+    )
 
 
 def _noise(kind, rng):
@@ -145,7 +148,7 @@ def novelty():
     """AUC for the rows of a class that fit never saw, over five classes."""
     rows = []
     for name in (*SETS, "pbmc700", "banking77"):
-        X, y = data(name)
+        X, y = labelled(name)
         classes = np.unique(y)
         scores = []
         for seed, new in enumerate(np.random.default_rng(0).permutation(classes)[:5]):
@@ -174,7 +177,7 @@ def ranking():
     settings += [{"max_epochs": 2}, {"n_components": 2}]
     rows = []
     for name in (*EMBEDDED, "digits"):
-        X, y = data(name)
+        X, y = labelled(name)
         k = len(np.unique(y))
         models = [DDCLClusterer(k, random_state=0, **s).fit(X) for s in settings]
         right = np.array([matched(y, model.labels_) for model in models])
@@ -194,4 +197,4 @@ def ranking():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main(unknown, counting, novelty, ranking)
+    main(unknown, kinds, counting, novelty, ranking)

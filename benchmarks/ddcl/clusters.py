@@ -7,11 +7,8 @@ import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 from sklearn import datasets
-from sklearn.cluster import KMeans, MiniBatchKMeans, SpectralClustering
-from sklearn.decomposition import PCA
+from sklearn.cluster import MiniBatchKMeans
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
-from sklearn.metrics.cluster import contingency_matrix
-from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
@@ -20,7 +17,22 @@ from sklearn_rep.ddcl import DDCLLoss, DualCompetitiveLayer
 from sklearn_rep.ddcl._partition._graph import Graph
 from sklearn_rep.ddcl._partition._search import partition_into
 
-from ._common import load, main, table, timed
+from .._common import (
+    main,
+    table,
+    timed,
+    with_mean,
+)
+from .._peers import (
+    kmeans,
+    mixture,
+    reduced,
+    spectral,
+    umap,
+)
+from .._scores import matched
+from ..data import labelled
+from ..data.kinds import for_peers
 
 SEEDS = (0, 1, 2)
 SETS = ("digits", "coil20", "mnist10k", "usps", "pendigits", "fashion10k")
@@ -30,45 +42,12 @@ TERMS = "quantization", "balance", "entropy", "separation", "quadratic"
 PUBLISHED = {"n_neighbors": 0, "loss_weights": {"start": 0}}
 
 
-def data(name):
-    if name == "digits":
-        return datasets.load_digits(return_X_y=True)
-    arrays = load(name)
-    return arrays["X"], arrays["y"]
-
-
-def matched(y, labels):
-    """Accuracy after the best one-to-one matching of clusters to classes."""
-    counts = contingency_matrix(y, labels)
-    return counts[linear_sum_assignment(counts, maximize=True)].sum() / len(y)
-
-
-def reduced(X, seed):
-    """Give a peer the 50 principal components that DDCLClusterer works on."""
-    return PCA(50, random_state=seed).fit_transform(X) if X.shape[1] > 50 else X
-
-
 def ddcl(X, k, seed, **params):
     return DDCLClusterer(k, random_state=seed, **params).fit_predict(X)
 
 
-def kmeans(X, k, seed):
-    return KMeans(k, n_init=10, random_state=seed).fit_predict(X)
-
-
-def spectral(X, k, seed):
-    model = SpectralClustering(
-        k, affinity="nearest_neighbors", eigen_solver="lobpcg", random_state=seed
-    )
-    return model.fit_predict(reduced(X, seed))
-
-
 def umap_mixture(X, k, seed):
-    from umap import UMAP
-
-    umap = UMAP(n_components=10, n_neighbors=20, min_dist=0, random_state=seed)
-    embedding = umap.fit_transform(reduced(X, seed)).astype(np.float64)
-    return GaussianMixture(k, n_init=3, random_state=seed).fit_predict(embedding)
+    return mixture(umap(reduced(X, seed), seed, n_neighbors=20), k, seed)
 
 
 def start_alone(X, k, seed):
@@ -86,19 +65,19 @@ def mean_accuracy(method, X, y, **params):
 def accuracy():
     """Six real data sets: quality and seconds, each the mean of three seeds."""
     print(f"umap-learn {version('umap-learn')}\n")
-    X, _ = data("pendigits")
+    X, _ = labelled("pendigits")
     for n_rows in (300, 4200):  # compile both of UMAP's neighbour searches
         umap_mixture(X[:n_rows], 10, 0)
     methods = {
         "DDCL": ddcl,
         "UMAP + mixture": umap_mixture,
-        "spectral": spectral,
+        "spectral": lambda X, k, seed: spectral(reduced(X, seed), k, seed),
         "k-means": lambda X, k, seed: kmeans(reduced(X, seed), k, seed),
     }
     scores = matched, normalized_mutual_info_score, adjusted_rand_score
     results = np.empty((len(methods), len(SETS), len(SEEDS), 4))
     for column, name in enumerate(SETS):
-        X, y = data(name)
+        X, y = labelled(name)
         for row, method in enumerate(methods.values()):
             for seed in SEEDS:
                 labels, seconds = timed(method, X, len(np.unique(y)), seed)
@@ -119,11 +98,24 @@ def accuracy():
     table([{"": k, **dict(zip(SETS, v, strict=True))} for k, v in extras.items()])
 
 
+def speed():
+    """Seconds on 10,000 rows. UMAP is compiled first, and its time includes the PCA."""
+    umap(labelled("pendigits")[0][:4200], 0)
+    rows = []
+    for name in ("mnist10k", "pendigits"):
+        X = labelled(name)[0][:10_000]
+        axes, before = timed(for_peers, name, X, 0)
+        theirs = before + timed(umap, axes[1], 0)[1]
+        own = timed(ddcl, X, 10, 0)[1]
+        rows.append({"data": name, "DDCL": own, "UMAP": theirs, "ratio": own / theirs})
+    table(rows)
+
+
 def unseen():
     """Accuracy on the 80% of rows that were fitted, and on the other 20%."""
     rows = []
     for name in SETS:
-        X, y = data(name)
+        X, y = labelled(name)
         scores = []
         for seed in SEEDS:
             X_fit, X_new, y_fit, y_new = train_test_split(
@@ -147,7 +139,7 @@ def stream():
     """Accuracy on all rows after one pass over shuffled chunks of 500."""
     rows = []
     for name in ("pendigits", "usps"):
-        X, y = data(name)
+        X, y = labelled(name)
         row = {"data": name}
         for cls in (DDCLClusterer, MiniBatchKMeans):
             scores = []
@@ -193,12 +185,10 @@ def simple():
 def genes():
     """Accuracy with far more columns than rows, as given and standardised."""
     for title, prepare in {"as given": np.asarray, "standardised": scale}.items():
-        sets = {name: data(name) for name in GENES}
+        sets = {name: labelled(name) for name in GENES}
         rows = beside_kmeans({name: (prepare(X), y) for name, (X, y) in sets.items()})
-        means = {
-            key: np.mean([row[key] for row in rows]) for key in ("DDCL", "k-means")
-        }
-        table([*rows, {"data": f"mean, {title}", **means}])
+        print(f"{title}\n")
+        table(with_mean(rows))
 
 
 def ablation():
@@ -215,7 +205,7 @@ def ablation():
         "published terms only, L_OLS": (ddcl, PUBLISHED | {"objective": "ols"}),
         "frozen features (linear)": (ddcl, {"encoder": "linear"}),
     }
-    sets = {name: data(name) for name in ("digits", "usps")}
+    sets = {name: labelled(name) for name in ("digits", "usps")}
     table(
         [
             {"variant": variant}
@@ -227,7 +217,7 @@ def ablation():
 
 def _on_images(name, seeds, **params):
     """Return the mean accuracy and seconds of the "cnn" on a set of square images."""
-    X, y = data(name)
+    X, y = labelled(name)
     side = round(X.shape[1] ** 0.5)
     params |= {"encoder": "cnn", "input_shape": (1, side, side)}
     runs = [timed(ddcl, X, 10, seed, **params) for seed in seeds]
@@ -290,7 +280,7 @@ def _descend(X, labels, encoder, objective, temperature, normalize):
 
 def claims():
     """The paper's claims on collapse and on separation against concentration."""
-    digits, _ = data("digits")
+    digits, _ = labelled("digits")
     labels = kmeans(digits, 10, 0)
     X = torch.tensor(digits - digits.mean(axis=0), dtype=torch.float32)
     X /= X.var(dim=0).sum().sqrt()
@@ -343,6 +333,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     main(
         accuracy,
+        speed,
         unseen,
         stream,
         simple,

@@ -16,9 +16,18 @@ from torch import nn
 
 from sklearn_rep import DDCLClusterer
 
-from ._common import main, table, timed
-from ._kinds import drawn
-from .ddcl import PUBLISHED, ddcl, kmeans, matched, reduced
+from .._common import (
+    main,
+    table,
+    timed,
+)
+from .._peers import (
+    kmeans,
+    reduced,
+)
+from .._scores import matched
+from ..data.kinds import drawn
+from .clusters import PUBLISHED, ddcl
 
 SETS = ("digits", "usps", "pendigits")
 SEEDS = range(2)

@@ -1,9 +1,6 @@
 """DeepLDATransformer with its defaults, against what scikit-learn offers."""
 
-import resource
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
@@ -20,12 +17,16 @@ from sklearn.model_selection import (
 )
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_rep import DeepLDATransformer
 
-from ._common import load, main, table, timed
+from .._common import in_new_process, main, peak_gb, table, timed
+from .._peers import (
+    scaled,
+    shrinkage_lda,
+)
+from ..data import load
 
 GENE_SETS = ("colon", "leukemia", "prostate", "lymphoma", "tox171")
 L1 = {"solver": "liblinear", "random_state": 0}
@@ -66,10 +67,6 @@ class LowRankShrinkageLDA(ClassifierMixin, BaseEstimator):
         return odds / odds.sum(axis=1, keepdims=True)
 
 
-def scaled(*steps):
-    return make_pipeline(StandardScaler(), *steps)
-
-
 def n_used(pipeline):
     model = pipeline[-1]
     if isinstance(model, DeepLDATransformer):
@@ -80,7 +77,7 @@ def n_used(pipeline):
 
 def genes():
     """Five folds, twice, on five gene sets; everything is fitted inside the folds."""
-    shrunk = LinearDiscriminantAnalysis("lsqr", "auto")
+    shrunk = shrinkage_lda()
     models = {
         "ours, default": scaled(DeepLDATransformer(random_state=0)),
         "ours, 50 genes": scaled(
@@ -132,7 +129,7 @@ def tables():
     }
     folds, rows = StratifiedKFold(5, shuffle=True, random_state=0), []
     for name, (X, y, k) in cases.items():
-        shrunk = LinearDiscriminantAnalysis("lsqr", "auto")
+        shrunk = shrinkage_lda()
         models = {
             "ours": DeepLDATransformer(n_features_to_select=k, random_state=0),
             "F-test, shrinkage LDA": scaled(SelectKBest(k=k), shrunk),
@@ -179,8 +176,7 @@ def fit_wide(model):
     warnings.simplefilter("ignore")
     X, y, _ = planted_data(200, 20_000, "5 shared factors", 0.7, 0)
     _, seconds = timed(model.fit, X, y)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
-    return {"seconds": seconds, "peak MB": round(peak)}
+    return {"seconds": seconds, "peak MB": round(peak_gb() * 1e9 / 2**20)}
 
 
 def wide():
@@ -191,10 +187,7 @@ def wide():
         ),
         "LogisticRegressionCV, L1": scaled(LogisticRegressionCV(l1_ratios=(1,), **L1)),
     }
-    rows = []
-    for name, model in models.items():
-        with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
-            rows.append({"model": name} | pool.submit(fit_wide, model).result())
+    rows = [{"model": n} | in_new_process(fit_wide, m) for n, m in models.items()]
     table([row | {"ratio": row["seconds"] / rows[0]["seconds"]} for row in rows])
 
 

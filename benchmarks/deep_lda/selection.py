@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.feature_selection import RFE, f_classif
 from sklearn.impute import SimpleImputer
@@ -27,12 +26,21 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn_rep import DeepLDATransformer
 from sklearn_rep.deep_lda import selection_frequency
 
-from ._common import DATA, load, main, table
-from .deep_lda import GENE_SETS, L1, scaled
+from .._common import (
+    main,
+    table,
+    with_mean,
+)
+from .._peers import (
+    scaled,
+    shrinkage_lda,
+)
+from ..data import frame, load
+from .accuracy import GENE_SETS, L1
 
 HELD_OUT = StratifiedShuffleSplit(1, test_size=0.3, random_state=0)
 FOLLOWERS = (
-    LinearDiscriminantAnalysis("lsqr", "auto"),
+    shrinkage_lda(),
     MLPClassifier((256, 256), random_state=0),  # the size of our gate's network
 )
 
@@ -120,8 +128,7 @@ def genes():
     """50 genes from each of five sets; five folds, twice."""
     folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=2, random_state=0)
     rows = [compare(name, 50, folds) for name in GENE_SETS]
-    means = pd.DataFrame(rows).mean(numeric_only=True).to_dict()
-    table([*rows, {"data": "mean"} | means])
+    table(with_mean(rows))
 
 
 def cells():
@@ -146,7 +153,7 @@ def rare():
 
 def variables():
     """AUC on credit_scoring as it is read, with five of its columns; five folds."""
-    X = pd.read_csv(DATA / "credit_scoring.csv.gz")
+    X = frame("credit_scoring")
     y = X.pop("Status").to_numpy()
     text = make_column_selector(dtype_exclude="number")
     encoder = make_column_transformer(

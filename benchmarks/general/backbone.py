@@ -1,6 +1,6 @@
 """A pretrained ResNet-18 as the encoder, against its own frozen features.
 
-Run ``python -m benchmarks.backbone``. It downloads ``timm/resnet18.a1_in1k``.
+It downloads ``timm/resnet18.a1_in1k``.
 """
 
 import numpy as np
@@ -13,9 +13,14 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 import sklearn_rep as rep
 
-from ._common import load, main, table, timed
-from ._resnet import as_encoder
-from .ddcl import matched
+from .._common import (
+    main,
+    table,
+    timed,
+)
+from .._resnet import as_encoder
+from .._scores import matched
+from ..data import load
 
 SIDE, N_TRAIN = 64, 3000
 

@@ -12,9 +12,13 @@ from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
 from sklearn_rep import DeepLDATransformer, KernelVICRegEmbedder
 
-from ._common import main, table, tfidf
-from .ddcl import data
-from .ddcl_kinds import prepared, with_mean
+from .._common import (
+    main,
+    table,
+    with_mean,
+)
+from ..data import labelled, tfidf
+from ..data.kinds import principal_axes
 
 PIXELS = ("digits", "usps", "mnist10k", "fashion10k", "pendigits")
 NOISY = ("banking77", "agnews", "pbmc700", "pbmc_3protocols")
@@ -37,7 +41,7 @@ def with_labels(y, per_class, seed):
     return few
 
 
-def scaled(X, X_new):
+def unit_variance(X, X_new):
     """Centre the rows, and scale them to a total variance of 1."""
     mean = X.mean(axis=0)
     scale = np.sqrt(X.var(axis=0).sum())
@@ -49,12 +53,12 @@ def logistic():
 
 
 def raw(X, few, X_new):
-    X, X_new = scaled(X, X_new)
+    X, X_new = unit_variance(X, X_new)
     return logistic().fit(X[few >= 0], few[few >= 0]).predict(X_new)
 
 
 def self_training(X, few, X_new):
-    X, X_new = scaled(X, X_new)
+    X, X_new = unit_variance(X, X_new)
     return SelfTrainingClassifier(logistic()).fit(X, few).predict(X_new)
 
 
@@ -89,8 +93,8 @@ def _semi_supervised(names):
     for per_class in (1, 5):
         rows = []
         for name in names:
-            X_all, y_all = data(name)
-            Z_all = prepared(X_all, name, 0)
+            X_all, y_all = labelled(name)
+            Z_all = principal_axes(name, X_all, 0)
             scores = []
             for seed in DRAWS:
                 X, X_new, y, y_new = split(X_all, y_all, seed)
@@ -122,7 +126,7 @@ def labels_alone():
     """The accuracy that the default encoder gains from unlabelled rows; 1,000 rows."""
     rows = []
     for name in ("digits", "letter", "satimage", "gas_drift", "agnews"):
-        X_all, y_all = data(name)
+        X_all, y_all = labelled(name)
         some = np.random.default_rng(0).permutation(len(y_all))[:1000]
         gains = {per_class: [] for per_class in (2, 5, 20)}
         for per_class, seed in itertools.product(gains, DRAWS):
@@ -162,7 +166,7 @@ def features():
         return svd.transform(X), svd.transform(X_new)
 
     names = (*NOISY, "tweet89", "office_caltech_surf")
-    rows = [{"data": n} | _probes(*data(n), lambda *both: both) for n in names]
+    rows = [{"data": n} | _probes(*labelled(n), lambda *both: both) for n in names]
     rows += [{"data": f"{n}, TF-IDF"} | _probes(*tfidf(n), axes) for n in NOISY[:2]]
     table(with_mean(rows, len(names)))
 

@@ -1,6 +1,6 @@
 """`data_parallel` on two one-thread ranks against one, by the wall clock.
 
-Run ``python -m benchmarks.parallel`` on an idle Linux machine.
+Run it on an idle Linux machine.
 """
 
 import os
@@ -14,7 +14,11 @@ from torch import distributed, multiprocessing, nn
 
 import sklearn_rep as rep
 
-from ._common import load, main, table
+from .._common import (
+    main,
+    table,
+)
+from ..data import load, path
 
 IMAGES = {"input_shape": (3, 32, 32), "channels_last": True, "random_state": 0}
 REPEATS = 2
@@ -71,6 +75,7 @@ def seconds_on(size):
 
 def ranks():
     """A whole fit of three epochs on cifar10_5k, as the best of two."""
+    path("cifar10_5k")  # Fetch it once, before the ranks start.
     seconds = np.min([[seconds_on(1), seconds_on(2)] for _ in range(REPEATS)], axis=0)
     table(
         [

@@ -1,6 +1,6 @@
 """Pretrained models in our estimators, against simple models on their frozen features.
 
-Run ``python -m benchmarks.pretrained``. It downloads all-MiniLM-L6-v2, dinov2-small,
+It downloads all-MiniLM-L6-v2, dinov2-small,
 whisper-tiny and resnet-18.
 """
 
@@ -10,7 +10,6 @@ import numpy as np
 import torch
 import transformers
 from sklearn.base import clone
-from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -21,8 +20,17 @@ from sklearn_rep import Pretrained
 from sklearn_rep.augmentations import typos
 from sklearn_rep.pmh import compare_arms
 
-from ._common import DATA, main, table, timed
-from .ddcl import matched
+from .._common import (
+    main,
+    table,
+    timed,
+)
+from .._peers import (
+    kmeans,
+    umap,
+)
+from .._scores import matched
+from ..data import arrays
 
 TEXT = Pretrained("sentence-transformers/all-MiniLM-L6-v2", verbose=False)
 CIFAR = {"input_shape": (3, 32, 32), "channels_last": True, "verbose": False}
@@ -37,12 +45,12 @@ FILES = {
 
 
 def texts(name):
-    data = np.load(DATA / f"{FILES[name]}.npz")
+    data = arrays(FILES[name])
     return data["text"], data["y"]
 
 
 def images():
-    data = np.load(DATA / "cifar10_5k.npz")
+    data = arrays("cifar10_5k")
     return data["X"], data["y"]
 
 
@@ -139,7 +147,7 @@ def misspelt():
 
 def speech():
     """Spoken digits, with each of six speakers unlabelled in turn."""
-    data = np.load(DATA / "spoken_digits.npz")
+    data = arrays("spoken_digits")
     X, y, speaker = data["X"], data["y"], data["domain"].astype(int)
     features, peers, arms, defaults = WHISPER.fit_transform(X), [], [], []
     for left_out in range(6):
@@ -164,18 +172,14 @@ def photographs():
     features, (X, y) = dino_features(), images()
     table([compared("CIFAR-10", features, features, y, None, n, 5) for n in (8, 50)])
 
-    from umap import UMAP
-
     rows, unit = [], normalize(features)
     for seed in range(3):
-        k_means = KMeans(10, n_init=10, random_state=seed)
-        umap = UMAP(n_components=10, min_dist=0, metric="cosine", random_state=seed)
         ddcl = rep.DDCLClusterer(10, encoder=DINO, random_state=seed)
         rows.append(
             {
-                "k-means": matched(y, k_means.fit_predict(unit)),
+                "k-means": matched(y, kmeans(unit, 10, seed)),
                 "UMAP + k-means": matched(
-                    y, k_means.fit_predict(umap.fit_transform(unit))
+                    y, kmeans(umap(unit, seed, metric="cosine"), 10, seed)
                 ),
                 "DDCL": matched(y, ddcl.fit_predict(X)),
                 "found": ddcl.set_params(n_clusters="auto").fit(X).n_clusters_,

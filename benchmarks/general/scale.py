@@ -1,6 +1,5 @@
 """Time, peak memory and quality on large data. Each fit has a process of its own."""
 
-import multiprocessing
 import tempfile
 import time
 from pathlib import Path
@@ -11,8 +10,8 @@ from scipy import sparse
 
 from sklearn_rep._core import Random, nearest_neighbors
 
-from ._common import main, table, timed
-from ._five import N_CLASSES, fit, five, generate, quality
+from .._common import in_new_process, main, peak_gb, table, timed
+from .._five import N_CLASSES, fit, five, generate, quality
 
 BLOCK = 100_000
 
@@ -22,17 +21,6 @@ def bounded_five():
     models = five()
     models["CRVarProRegressor"].set_params(n_hidden=64)
     return models
-
-
-def peak_gb():
-    """Return this process's peak resident memory, mapped pages included (Linux)."""
-    status = Path("/proc/self/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9
-
-
-def in_new_process(function, *args):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, args)
 
 
 def fit_mapped(name, folder, n_rows):

@@ -6,8 +6,11 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from sklearn_rep.kernel_vicreg import KernelVICRegEmbedder
 
-from ._common import table
-from .kernel_vicreg_probe import (
+from .._common import (
+    main,
+    table,
+)
+from .._probe import (
     EUCLIDEAN,
     LEARNED,
     SEEDS,
@@ -134,3 +137,7 @@ def small_data():
                 }
             )
     table(rows)
+
+
+if __name__ == "__main__":
+    main(search, refine, small_data)

@@ -1,4 +1,4 @@
-"""KernelVICRegEmbedder against its peers: python -m benchmarks.kernel_vicreg [case]."""
+"""KernelVICRegEmbedder against its peers."""
 
 import sys
 from functools import partial
@@ -12,9 +12,12 @@ from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_rep.kernel_vicreg import KernelVICRegEmbedder, KernelVICRegLoss
 
-from ._common import main, table, timed
-from .kernel_vicreg_claims import refine, search, small_data
-from .kernel_vicreg_probe import (
+from .._common import (
+    main,
+    table,
+    timed,
+)
+from .._probe import (
     EUCLIDEAN,
     LEARNED,
     SEEDS,
@@ -224,4 +227,4 @@ def score():
 
 
 if __name__ == "__main__":
-    main(tables, images, approximations, score, search, refine, small_data)
+    main(tables, images, approximations, score)

@@ -5,13 +5,16 @@ import warnings
 from collections import defaultdict
 
 import numpy as np
-from skada import CORALAdapter, SubspaceAlignmentAdapter
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression, RidgeClassifierCV, RidgeCV
 
 from sklearn_rep import PMHRobustClassifier
 
-from ._common import table
+from .._common import (
+    table,
+)
+from .._peers import (
+    shrinkage_lda,
+)
 
 SEEDS = range(int(os.environ.get("SEEDS", "3")))
 LINEAR = "best linear"
@@ -56,7 +59,7 @@ def linear_classifiers(X, y):
         C: LogisticRegression(C=C, max_iter=300) for C in (0.01, 0.1, 1, 10, 100)
     } | {
         "ridge": RidgeClassifierCV(np.logspace(-3, 5, 17)),
-        "LDA": LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto"),
+        "LDA": shrinkage_lda(),
     }
     with warnings.catch_warnings(action="ignore"):  # of slow fits and tiny classes
         return {(LINEAR, name): model.fit(X, y) for name, model in models.items()}
@@ -70,6 +73,8 @@ def stacked(X, y, X_target):
 
 def skada_features(X, X_target):
     """Yield each of skada's adapters by name, with the source rows and a target map."""
+    from skada import CORALAdapter, SubspaceAlignmentAdapter
+
     rows, _, domain = stacked(X, np.zeros(len(X)), X_target)
     adapters = {
         "CORAL": CORALAdapter(),

@@ -1,11 +1,7 @@
-"""D4 as a correction of batches, against harmonypy and skada's CORAL.
-
-Run ``python -m benchmarks.pmh_batches [case ...]``.
-"""
+"""D4 as a correction of batches, against harmonypy and skada's CORAL."""
 
 import itertools
 
-import harmonypy
 import numpy as np
 import torch
 from sklearn.cluster import KMeans
@@ -16,13 +12,20 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_rep import D4DomainShift
 
-from ._common import load, main, table, timed
-from ._pmh import skada_features
+from .._common import (
+    main,
+    table,
+    timed,
+)
+from ..data import load
+from ._results import skada_features
 
 DRAWS = 6
 
 
 def harmony(X, batch, seed=0):
+    import harmonypy
+
     found = harmonypy.run_harmony(
         X,
         {"batch": batch.astype(str)},

@@ -1,6 +1,6 @@
 """PMH between real domains, and where nothing shifts, with its defaults.
 
-Run ``python -m benchmarks.pmh_domains [case ...]``. Figures are means over three seeds.
+Figures are means over three seeds.
 """
 
 import itertools
@@ -17,8 +17,12 @@ from sklearn.preprocessing import StandardScaler, normalize
 from sklearn_rep import PMHRobustClassifier, PMHRobustRegressor
 from sklearn_rep.pmh import NuisanceAdapter
 
-from ._common import DATA, load, main, table
-from ._pmh import (
+from .._common import (
+    main,
+    table,
+)
+from ..data import load
+from ._results import (
     SEEDS,
     Results,
     linear_classifiers,
@@ -174,8 +178,8 @@ def cassava():
 
 def _sets_that_shift():
     for name in ("crash_years", "wine_colour", "rice_villages"):
-        data = np.load(DATA / "suite" / f"shift_{name}.npz")
-        yield name, data["X"].astype(float), data["y"], data["domain"].astype(int)
+        data = load(f"suite/shift_{name}")
+        yield name, data["X"], data["y"], data["domain"].astype(int)
     data = load("nir_cassava_years")
     yield "cassava", data["X"][:, ::3], data["y"].ravel(), data["year"].astype(int)
 

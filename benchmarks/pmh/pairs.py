@@ -1,6 +1,6 @@
 """Each Sigma that reads pairs, against plain training and the copies added as rows.
 
-Run ``python -m benchmarks.pmh_pairs [case ...]``. `texts` downloads all-MiniLM-L6-v2.
+`texts` downloads all-MiniLM-L6-v2.
 """
 
 import warnings
@@ -10,8 +10,12 @@ import numpy as np
 from sklearn_rep import PMHRobustClassifier, Pretrained
 from sklearn_rep.augmentations import typos
 
-from ._common import DATA, main, table
-from ._pmh import plain
+from .._common import (
+    main,
+    table,
+)
+from ..data import arrays
+from ._results import plain
 
 SIGMAS = ("D1", "D2", "D4", "D6", "D7")
 TESTED = 800
@@ -39,7 +43,7 @@ def compared(X, changed, y, n_pairs, n_draws):
 
 def texts():
     """Embedded TREC questions, and their copies with typos."""
-    data = np.load(DATA / "suite" / "text_trec_questions.npz")
+    data = arrays("suite/text_trec_questions")
     model = Pretrained("sentence-transformers/all-MiniLM-L6-v2", verbose=False)
     X = model.fit_transform(data["text"])
     changed = model.transform(typos(data["text"].tolist(), 0))

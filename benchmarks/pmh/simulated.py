@@ -1,6 +1,6 @@
 """PMH under simulated nuisances, with its defaults, beside its peers.
 
-Run ``python -m benchmarks.pmh [case ...]``. Figures are means over three seeds.
+Figures are means over three seeds.
 """
 
 from functools import cache
@@ -19,8 +19,13 @@ from sklearn_rep import (
     PMHRobustClassifier,
 )
 
-from ._common import load, main, table, timed
-from ._pmh import SEEDS, Results, linear_classifiers, plain, skada_features
+from .._common import (
+    main,
+    table,
+    timed,
+)
+from ..data import load
+from ._results import SEEDS, Results, linear_classifiers, plain, skada_features
 
 _COSINES = np.cos(np.pi * np.arange(3)[:, None] * (np.arange(28) + 0.5) / 28)
 _PATTERNS = np.einsum("ai,bj->abij", _COSINES, _COSINES).reshape(9, 784)

@@ -103,8 +103,8 @@ class Case(NamedTuple):
         return result
 
 
-def read(folder, name):
-    lines = (folder / f"{name}.dat").read_text().splitlines()
+def read(file):
+    name, lines = file.stem, file.read_text().splitlines()
     header = [line.split()[2:] for line in lines[:60] if re.match(r"\s*b\d+ =", line)]
     values, data = np.array(header, dtype=float).T, np.loadtxt(lines[60:])
     y = np.log(data[:, 0]) if name == "Nelson" else data[:, 0]

@@ -1,8 +1,9 @@
-"""The paper's four applications, which ``benchmarks.varpro`` runs."""
+"""The paper's four applications, against projected gradient and other peers."""
 
 import copy
 import functools
 import time
+import warnings
 
 import numpy as np
 import torch
@@ -15,8 +16,13 @@ from torch import nn
 from sklearn_rep import CRVarProClassifier, CRVarProRegressor
 from sklearn_rep.varpro import L1Ball, L2Ball, reduced_loss
 
-from ._common import load, table, timed
-from ._resnet import MEAN, STD, resnet18
+from .._common import (
+    main,
+    table,
+    timed,
+)
+from .._resnet import MEAN, STD, resnet18
+from ..data import load
 
 
 def _joint_descent(basis, theta, sets, Y, model, steps, n_iter):
@@ -300,3 +306,8 @@ def few_shot():
             | dict(zip(("accuracy", "s"), np.mean(runs, axis=0), strict=True))
         )
     table(rows)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    main(autoencoder, dictionary, deconvolution, few_shot)

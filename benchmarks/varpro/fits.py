@@ -1,9 +1,7 @@
-"""Variable projection against scipy, lmfit and projected gradient.
-
-Run ``python -m benchmarks.varpro [case ...]``.
-"""
+"""Variable projection against scipy and lmfit."""
 
 import warnings
+from functools import partial
 
 import lmfit
 import numpy as np
@@ -12,10 +10,15 @@ from scipy.optimize import least_squares, nnls
 from sklearn_rep import CRVarProRegressor
 from sklearn_rep.varpro import Exponentials
 
-from . import varpro_nist
-from ._common import DATA, main, table, timed
-from .varpro_applications import autoencoder, deconvolution, dictionary, few_shot
-from .varpro_curves import decay_curves
+from .._common import (
+    best_of_three,
+    main,
+    table,
+    timed,
+)
+from ..data import path
+from . import _nist
+from ._curves import decay_curves
 
 
 def _scipy(case, start, **options):
@@ -36,7 +39,7 @@ def _lmfit(case, start):
 
 def nist():
     """Runs, of 50, with this many right digits in every parameter."""
-    cases = [varpro_nist.read(DATA / "nist", name) for name in varpro_nist.MODELS]
+    cases = [_nist.read(path(f"nist/{name}")) for name in _nist.MODELS]
     tight = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-15)
     fitters = {
         "CRVarProRegressor": lambda case, start: case.fit(start),
@@ -57,7 +60,7 @@ def nist():
             for start in case.starts:
                 (values, errors), seconds = timed(fitter, case, start)
                 pairs = (values, case.certified), (errors, case.stderr)
-                runs.append([*(varpro_nist.digits(*pair) for pair in pairs), seconds])
+                runs.append([*(_nist.digits(*pair) for pair in pairs), seconds])
         values, errors, seconds = np.transpose(runs)
         rows.append(
             {"fitter": name}
@@ -82,15 +85,13 @@ def many_targets():
 
     rows = []
     for positive in (False, True):
-        runs = [
-            timed(least_squares, residual, start, args=(positive,)) for _ in range(3)
-        ]
-        peer, peer_seconds = min(runs, key=lambda run: run[1])
+        solve = partial(least_squares, args=(positive,))
+        peer, peer_seconds = best_of_three(solve, residual, start)
         for theta0 in (start, None):
             model = CRVarProRegressor(
                 Exponentials(3), theta0, positive=positive, fit_intercept=False
             )
-            seconds = min(timed(model.fit, X, Y)[1] for _ in range(3))
+            seconds = best_of_three(model.fit, X, Y)[1]
             excess = np.square(model.predict(X) - Y).sum() / (2 * peer.cost) - 1
             rows.append(
                 {
@@ -141,12 +142,4 @@ def coverage():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main(
-        nist,
-        many_targets,
-        coverage,
-        autoencoder,
-        dictionary,
-        deconvolution,
-        few_shot,
-    )
+    main(nist, many_targets, coverage)

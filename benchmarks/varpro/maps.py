@@ -1,11 +1,8 @@
 """A theta for each curve, against a loop of scipy's fits from a good start."""
 
-import resource
 import tempfile
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -17,18 +14,14 @@ from scipy.special import xlogy
 from sklearn_rep import CRVarProRegressor
 from sklearn_rep.varpro import Exponentials, GaussianPeaks
 
-from ._common import DATA, main, table, timed
+from .._common import best_of_three, in_new_process, main, peak_gb, table, timed
+from ..data import arrays
 
 N_CURVES = 10_000
 # The middle of the ranges of `double_decays`: lifetimes, amplitudes and background.
 MIDDLE = [0.75, 4.0, 1.25, 1.25, 0.1]
 # The points, and whether there is a background. Without one curve_fit is quicker.
 CASES = {"128 points": (128, True), "150, no intercept": (150, False)}
-
-
-def best_of_three(function, *args):
-    """Return a call's result, and its least time."""
-    return min((timed(function, *args) for _ in range(3)), key=lambda run: run[1])
 
 
 def each(basis, theta0=None, **params):
@@ -105,7 +98,7 @@ def deviance_residuals(y, fitted):
 
 def flim():
     """The 1,121 pixels of flim_cfp: Poisson, a measured response, 5% masked."""
-    t, Y, irf = flim_data(np.load(DATA / "flim_cfp.npz"))
+    t, Y, irf = flim_data(arrays("flim_cfp"))
     step = np.diff(t).mean()
     response = np.pad(irf[1] / irf[1].sum() / step, (0, 230 - 70))
 
@@ -135,7 +128,7 @@ def flim():
 
 def flim_verdicts():
     """The share of flim_cfp that converges, by pixel and in sums of 8 and 64 pixels."""
-    t, Y, irf = flim_data(np.load(DATA / "flim_cfp.npz"))
+    t, Y, irf = flim_data(arrays("flim_cfp"))
     bases = {
         "one decay": Exponentials(1, irf),
         "one, shift=True": Exponentials(1, irf, shift=True),
@@ -216,7 +209,7 @@ def coverage():
 def _fit_map(path, n_curves):
     Y = np.load(path, mmap_mode="r")[:, :n_curves]
     seconds = timed(each(Exponentials(2)).fit, np.linspace(0, 15, 256)[:, None], Y)[1]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+    peak = peak_gb() * 1e9 / 2**20
     return {
         "curves": n_curves,
         "seconds": seconds,
@@ -232,9 +225,7 @@ def image():
         for row in range(0, 512 * 512, 4096):
             Y[:, row : row + 4096] = double_decays(4096, 256, row)[1]
         Y.flush()
-        spawn = get_context("spawn")
-        with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
-            table(list(pool.map(_fit_map, [path] * 3, [128**2, 256**2, 512**2])))
+        table([in_new_process(_fit_map, path, side**2) for side in (128, 256, 512)])
 
 
 def one():

@@ -1,6 +1,6 @@
 """Ties, schemes, known values and partly shared fits, against their references.
 
-Run ``python -m benchmarks.varpro_names [case ...]``. To time pyglotaran, install it in
+To time pyglotaran, install it in
 an environment of its own, and name that one's interpreter in GLOTARAN_PYTHON.
 """
 
@@ -28,8 +28,14 @@ from sklearn_rep.varpro import (
     VoigtPeaks,
 )
 
-from ._common import DATA, main, table, timed
-from .varpro_maps import best_of_three, deviance_residuals
+from .._common import (
+    best_of_three,
+    main,
+    table,
+    timed,
+)
+from ..data import arrays, path
+from .maps import deviance_residuals
 
 DOUBLET = {
     "center[0]": Tie("center[1]", offset=-3.67),
@@ -68,7 +74,7 @@ DOUBLET_NAMES = "center[1]", "sigma[1]", "gamma[1]", "coef[1]", "coef[2]", "inte
 
 def doublet():
     """xps_au4f with its splitting, area ratio and equal widths."""
-    model, peer = doublets(np.load(DATA / "xps_au4f.npz"))
+    model, peer = doublets(arrays("xps_au4f"))
     fit = peer.leastsq()
     print(f"chi2 {model.statistics_['chi2']:.3f}, lmfit's {fit.chisqr:.3f}\n")
     table(
@@ -100,7 +106,7 @@ def interval_gaps(model, data, peer, names):
 
 def intervals():
     """Profile intervals against lmfit's conf_interval, which uses the F test."""
-    data, found = np.load(DATA / "xps_au4f.npz"), {}
+    data, found = arrays("xps_au4f"), {}
     for zero in (0, 92):  # lmfit finds an end only to a share of its value.
         model, peer = doublets(data, zero)
         rows = data["energy"] - zero, data["counts"], 1 / data["counts"]
@@ -132,7 +138,7 @@ def chain_model(data, step):
 
 def scheme():
     """A to B to C on ta_calixarene_pair. pyglotaran gets a start, and we get none."""
-    data, rows = dict(np.load(path := DATA / "ta_calixarene_pair.npz")), []
+    data, rows = arrays("ta_calixarene_pair"), []
     for step in (1, 21):
         Y = data["Y_co"][:, ::step]
         model, seconds = best_of_three(chain_model(data, step).fit, data["t_co"], Y)
@@ -140,7 +146,13 @@ def scheme():
         fits = {"ours": (rates, model.statistics_["chi2"], [seconds])}
         if python := os.environ.get("GLOTARAN_PYTHON"):
             script = Path(__file__).with_name("_glotaran.py")
-            command = python, script, path, str(step), str(step > 1)
+            command = (
+                python,
+                script,
+                path("ta_calixarene_pair"),
+                str(step),
+                str(step > 1),
+            )
             fits["pyglotaran"] = json.loads(subprocess.check_output(command)).values()
         rows += [
             {"wavelengths": Y.shape[1], "fit": name, "chi2": chi2}
@@ -167,7 +179,7 @@ def r1_map(data, factors):
 
 def flip_angles():
     """mri_t1_vfa's 50 voxels of a prostate, against the source's R1."""
-    data, rows = np.load(DATA / "mri_t1_vfa.npz"), []
+    data, rows = arrays("mri_t1_vfa"), []
     expected = data["r1_prostate_b1"]
     for name, factors in (("known", data["b1_prostate"]), ("left out", 1.0)):
         gaps = abs(r1_map(data, factors) - expected)
@@ -214,7 +226,7 @@ def dense_deviance(data, pixels, model, shared):
 
 def shared_lifetime():
     """flim_cfp with two decays: the deviance, and the time for 10,000 curves."""
-    data, rows = dict(np.load(DATA / "flim_cfp.npz")), []
+    data, rows = arrays("flim_cfp"), []
     modes = {
         "both": True,
         "short": ["lifetime[0]"],

@@ -9,9 +9,15 @@ from scipy.integrate import trapezoid
 from sklearn_rep import CRVarProRegressor
 from sklearn_rep.varpro import Exponentials, Polynomial, VoigtPeaks
 
-from ._common import DATA, main, table, timed
-from .varpro_curves import random_sum
-from .varpro_maps import best_of_three, convolved, deviance_residuals
+from .._common import (
+    best_of_three,
+    main,
+    table,
+    timed,
+)
+from ..data import arrays
+from ._curves import random_sum
+from .maps import convolved, deviance_residuals
 
 CHANNELS = slice(201, 3894)
 
@@ -48,7 +54,7 @@ def tcspc_by_lmfit(data, lifetimes):
 
 def tcspc():
     """tcspc_atto550: Poisson, with a background and a shift of the response."""
-    data = dict(np.load(DATA / "tcspc_atto550.npz"))
+    data = arrays("tcspc_atto550")
     rows = []
     for start in ([1.5, 4.2], [0.3, 2.0, 4.3]):
         model, X, y = tcspc_model(data, len(start))
@@ -120,7 +126,7 @@ def raman_by_lmfit(x, y, ours, hold):
 
 def raman():
     """raman_fitspy 1_1 above 100 /cm: eight Voigt peaks and a slope; with spikes."""
-    X, y = raman_data(np.load(DATA / "raman_fitspy.npz"))
+    X, y = raman_data(arrays("raman_fitspy"))
     model, seconds = timed(raman_model().fit, X, y)
     areas, errors = model.propagate(lambda theta, coef: coef[:8])
     free, free_seconds = timed(raman_by_lmfit, X[:, 0], y, model, False)
@@ -168,7 +174,7 @@ def pulses():
             }
         )
     table(rows)
-    data = np.load(DATA / "streak_psi.npz")
+    data = arrays("streak_psi")
     basis = Exponentials(4, "gaussian", period=13_200)
     model = CRVarProRegressor(basis, fit_intercept=False).fit(
         data["t"][:, None], data["Y"]

@@ -1,7 +1,6 @@
 """Seeded random problems for each built-in basis, with no start given.
 
-The peer is scipy's ``curve_fit``, started at the truth. Run
-``python -m benchmarks.varpro_random [case ...]``.
+The peer is scipy's ``curve_fit``, started at the truth.
 """
 
 import warnings
@@ -23,7 +22,11 @@ from sklearn_rep.varpro import (
     VoigtPeaks,
 )
 
-from ._common import main, table, timed
+from .._common import (
+    main,
+    table,
+    timed,
+)
 
 N_PROBLEMS = 300
 SHAPES = {

@@ -1,8 +1,4 @@
-"""VarPro's default, a learned kernel, against boosting and other peers.
-
-Run ``python -m benchmarks.varpro_tables [case ...]``. The cases on the suite need
-``../shared/suite.py``, and ``speed`` needs catboost.
-"""
+"""VarPro's default, a learned kernel, against boosting and other peers."""
 
 import pickle
 import warnings
@@ -11,17 +7,25 @@ import numpy as np
 from sklearn import datasets
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import GridSearchCV, train_test_split
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from sklearn_rep import CRVarProClassifier, CRVarProRegressor
 
-from ._common import load, main, table, tfidf, timed
-from ._tables import MAX_TIMED_CLASSES, boosting, error, smooth, the_suite
-from .scale import in_new_process, peak_gb
-
-MAX_ROWS = 1400  # as in the suite
+from .._common import (
+    in_new_process,
+    main,
+    peak_gb,
+    table,
+    timed,
+)
+from .._five import smooth
+from .._peers import (
+    boosting,
+    scaled,
+)
+from .._scores import error, geometric_mean
+from ..data import labelled, load, tfidf
+from ..data.suite import MAX_TRAINING_ROWS, SUITE
 
 
 def _ours(are_classes, **params):
@@ -29,69 +33,45 @@ def _ours(are_classes, **params):
     return kind(random_state=0, **params)
 
 
-def _split(X, y, most=MAX_ROWS, share=0.7):
+def _split(X, y, most=MAX_TRAINING_ROWS, share=0.7):
     size = min(most, int(share * len(y)))
     return train_test_split(X, y, train_size=size, random_state=0)
 
 
-def errors():
-    """Errors over the best peer's and CatBoost's, with a learned and a fixed kernel."""
-    suite = the_suite()
-    learned, fixed = (
-        suite.summary(
-            suite.compare(lambda e, p=p: _ours(e.task == "classification", **p))
-        )
-        for p in ({}, {"max_iter": 0})
-    )
-    learned["fixed kernel, to_best"] = fixed.to_best
-    table(learned.drop(columns="seconds").reset_index().to_dict("records"))
-
-
-def speed():
-    """Fit and predict on each table's first split, as a share of CatBoost's time."""
-    suite, seconds = the_suite(), {"classification": [], "regression": []}
-    for entry in suite.entries(suite.FOLDER, ["table"]):
-        if entry.classes > MAX_TIMED_CLASSES:
-            continue
-        X, y, groups = suite.load(suite.FOLDER, entry)
-        train, test = next(suite.splits(len(y), groups))
-        models = _ours(entry.task == "classification"), suite.peer("catboost", entry)
-        seconds[entry.task].append(
-            [
-                timed(m.fit, X[train], y[train])[1] + timed(m.predict, X[test])[1]
-                for m in models
-            ]
-        )
+def fixed_kernel():
+    """The error on the suite with max_iter=0, over that with the learned kernel."""
+    ratios = {}
+    for problem in SUITE:
+        models = [_ours(problem.are_classes, **p) for p in ({"max_iter": 0}, {})]
+        errors = [
+            [error(model.fit(X, y), X_test, y_test) for model in models]
+            for X, X_test, y, y_test in problem.splits()
+        ]
+        fixed, learned = np.mean(errors, axis=0)
+        ratios.setdefault((problem.kind, problem.task), []).append(fixed / learned)
     table(
-        {
-            "task": task,
-            "median s": np.median(ours),
-            "CatBoost's": np.median(theirs),
-            "median ratio": np.median(ours / theirs),
-            "worst ratio": (ours / theirs).max(),
-        }
-        for task, (ours, theirs) in ((k, np.transpose(v)) for k, v in seconds.items())
+        {"kind": kind, "task": task, "fixed / learned": geometric_mean(own)}
+        for (kind, task), own in ratios.items()
     )
 
 
 def intervals():
     """90% intervals, against split conformal ones around boosting."""
-    suite, rows = the_suite(), []
-    for entry in suite.entries(suite.FOLDER, ["table"]):
-        if entry.task != "regression":
+    rows = []
+    for problem in SUITE:
+        if (problem.kind, problem.task) != ("tables", "numbers"):
             continue
-        X, y, groups = suite.load(suite.FOLDER, entry)
         runs = []
-        for train, test in suite.splits(len(y), groups):
-            low, high = _ours(False).fit(X[train], y[train]).predict_interval(X[test]).T
-            known, fitted = np.split(train, [len(train) // 4])
-            peer = boosting(False).fit(X[fitted], y[fitted])
-            sizes = np.sort(np.abs(peer.predict(X[known]) - y[known]))
-            half = sizes[int(np.ceil(0.9 * (len(sizes) + 1))) - 1]
-            is_inside = (low <= y[test]) & (y[test] <= high)
+        for X, X_test, y, y_test in problem.splits():
+            low, high = _ours(False).fit(X, y).predict_interval(X_test).T
+            n = len(y) // 4
+            peer = boosting(False).fit(X[n:], y[n:])
+            sizes = np.sort(np.abs(peer.predict(X[:n]) - y[:n]))
+            half = sizes[int(np.ceil(0.9 * (n + 1))) - 1]
+            is_inside = (low <= y_test) & (y_test <= high)
             runs.append([is_inside.mean(), (high - low).mean() / (2 * half)])
         covered, width = np.mean(runs, axis=0)
-        rows.append({"data": entry.name, "covered": covered, "width ratio": width})
+        rows.append({"data": problem.name, "covered": covered, "width ratio": width})
     table(rows)
 
 
@@ -102,10 +82,8 @@ def _other_sets():
     yield "corn, protein", False, corn["X"][:80], corn["y"][:80, 2]
     yield "diabetes", False, *datasets.load_diabetes(return_X_y=True)
     names = "satimage", "letter", "pendigits", "caravan", "madelon", "agnews"
-    for name in (*names, "fashion10k", "prostate"):
-        yield name, True, (data := load(name))["X"], data["y"]
-    for name in ("breast_cancer", "digits", "wine"):
-        yield name, True, *getattr(datasets, f"load_{name}")(return_X_y=True)
+    for name in (*names, "fashion10k", "prostate", "breast_cancer", "digits", "wine"):
+        yield name, True, *labelled(name)
 
 
 def other_sets():
@@ -124,7 +102,7 @@ def other_sets():
         row = {"data": name, "s": timed(model.fit, X, y)[1]}
         peers = {
             "boosting": boosting(are_classes, max_bins=63),
-            "linear": make_pipeline(StandardScaler(), linear),
+            "linear": scaled(linear),
             "hidden layer": _ours(are_classes, n_hidden=64),
         }
         for label, peer in peers.items():
@@ -136,7 +114,7 @@ def other_sets():
 
 
 def words():
-    """The TF-IDF of 1,400 news items, against the scoreboard's tuned SVC."""
+    """The TF-IDF of 1,400 news items, against a tuned SVC."""
     X, X_test, y, y_test = _split(*tfidf("agnews"))
     models = {
         "ours": _ours(True),
@@ -176,4 +154,4 @@ def many_rows():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main(errors, speed, intervals, other_sets, words, many_rows)
+    main(fixed_kernel, intervals, other_sets, words, many_rows)

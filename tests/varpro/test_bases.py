@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.integrate import quad, trapezoid
 from scipy.stats import exponnorm, norm
 
-from benchmarks.varpro_curves import BASES
+from benchmarks.varpro._curves import BASES
 from sklearn_rep import CRVarProRegressor
 from sklearn_rep.varpro import (
     Box,

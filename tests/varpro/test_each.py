@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from torch import nn
 
-from benchmarks.varpro_maps import each, moving_peaks
+from benchmarks.varpro.maps import each, moving_peaks
 from sklearn_rep import CRVarProRegressor
 from sklearn_rep.varpro import (
     Box,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from benchmarks import varpro_names as cases
+from benchmarks.varpro import names as cases
 
 pytestmark = pytest.mark.slow
 

@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks import varpro_curves, varpro_maps, varpro_nist, varpro_spectra
+from benchmarks.varpro import _curves, _nist, maps, spectra
 from sklearn_rep import CRVarProClassifier, CRVarProRegressor
 from sklearn_rep.varpro import Exponentials
 
@@ -18,16 +18,14 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize("name", varpro_nist.MODELS)
+@pytest.mark.parametrize("name", _nist.MODELS)
 def test_nist_certified_values(data_dir, name):
-    case = varpro_nist.read(data_dir / "nist", name)
+    case = _nist.read(data_dir / "nist" / f"{name}.dat")
     for start in case.starts:
         values, stderr = case.fit(start)
-        assert varpro_nist.digits(values, case.certified) >= 7
+        assert _nist.digits(values, case.certified) >= 7
         # Lanczos1's residual is 1e-13, so float64 holds only three digits of it.
-        assert varpro_nist.digits(stderr, case.stderr) >= (
-            2 if name == "Lanczos1" else 6
-        )
+        assert _nist.digits(stderr, case.stderr) >= (2 if name == "Lanczos1" else 6)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -77,7 +75,7 @@ def test_intervals_cover_the_truth(noise):
 def test_a_measured_decay_gives_the_reference_lifetimes(dataset):
     models = []
     for n in (2, 3):
-        model, X, y = varpro_spectra.tcspc_model(dataset("tcspc_atto550"), n)
+        model, X, y = spectra.tcspc_model(dataset("tcspc_atto550"), n)
         models.append(model.fit(X, y))
     two, three = models
     values, errors = (
@@ -90,13 +88,13 @@ def test_a_measured_decay_gives_the_reference_lifetimes(dataset):
 
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_raman_areas_stand_against_spikes(dataset):
-    X, y = varpro_spectra.raman_data(dataset("raman_fitspy"))
-    model = varpro_spectra.raman_model().fit(X, y)
+    X, y = spectra.raman_data(dataset("raman_fitspy"))
+    model = spectra.raman_model().fit(X, y)
     assert model.theta_["center"][0] == pytest.approx(142.2, abs=0.05)
     assert model.statistics_["chi2"] < 1.534e7
-    robust = varpro_spectra.raman_model(noise="robust")
+    robust = spectra.raman_model(noise="robust")
     clean = robust.fit(X, y).coef_[:8]
-    spiked = robust.fit(X, varpro_spectra.with_spikes(X, y)).coef_[:8]
+    spiked = robust.fit(X, spectra.with_spikes(X, y)).coef_[:8]
     assert spiked == pytest.approx(clean, rel=0.03)
 
 
@@ -108,8 +106,8 @@ def test_global_analysis_gives_pyglotarans_rates(dataset):
 
 
 def test_each_pixel_of_a_measured_image_converges(dataset):
-    t, Y, irf = varpro_maps.flim_data(dataset("flim_cfp"))
-    model = varpro_maps.each(Exponentials(irf=irf), noise="poisson").fit(t[:, None], Y)
+    t, Y, irf = maps.flim_data(dataset("flim_cfp"))
+    model = maps.each(Exponentials(irf=irf), noise="poisson").fit(t[:, None], Y)
     assert model.converged_.all()
     assert np.median(model.theta_) == pytest.approx(2.02, abs=0.01)
 
@@ -118,7 +116,7 @@ def test_intervals_cover_at_300_photons():
     x = np.linspace(0, 15, 128)[:, None]
     shape = np.exp(-x / 2) + 0.005
     Y = np.random.default_rng(0).poisson(300 * shape / shape.sum(), (128, 3000))
-    model = varpro_maps.each(Exponentials(), noise="poisson").fit(x, Y)
+    model = maps.each(Exponentials(), noise="poisson").fit(x, Y)
     assert 0.93 < np.mean(np.abs(model.theta_ - 2) < 1.96 * model.theta_stderr_) < 0.97
 
 
@@ -127,7 +125,7 @@ def test_random_sums_find_the_best_fit():
     n_best = 0
     for seed in range(30):
         sampling = ("even", "gapped", "replicated")[seed % 3]
-        basis, X, y, theta = varpro_curves.random_sum(
+        basis, X, y, theta = _curves.random_sum(
             np.random.default_rng(1000 + seed), sampling
         )
         found, known = (CRVarProRegressor(basis, t).fit(X, y) for t in (None, theta))

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import exponnorm, norm
 
-from benchmarks.varpro_maps import each
+from benchmarks.varpro.maps import each
 from sklearn_rep import CRVarProRegressor
 from sklearn_rep.varpro import Box, Exponentials, Polynomial
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from benchmarks import varpro_random
-from benchmarks.varpro_random import SHAPES
+from benchmarks.varpro import starts as random_problems
+from benchmarks.varpro.starts import SHAPES
 from sklearn_rep import CRVarProRegressor
 from sklearn_rep.exceptions import IdentifiabilityWarning
 from sklearn_rep.varpro import Box, Exponentials, GaussianPeaks, Sinusoids, VoigtPeaks
@@ -93,7 +93,7 @@ def test_tones_and_decays_are_found_inside_their_bounds():
 
 @pytest.mark.slow
 def test_thirty_peaks_are_all_found():
-    X, y, centers = varpro_random.spectrum(30, 0)
+    X, y, centers = random_problems.spectrum(30, 0)
     model = CRVarProRegressor(GaussianPeaks(30)).fit(X, y)
     assert_allclose(model.theta_["center"], centers, atol=0.05)
 
@@ -117,11 +117,11 @@ def test_more_parameters_than_points_are_refused(params, share_theta):
 @pytest.mark.slow
 def test_random_problems_reach_the_fit_from_the_truth_and_cover_it():
     warnings.simplefilter("ignore")  # components may overlap fully
-    counts = dict.fromkeys(varpro_random.KINDS, 20) | {"Sinusoids, bursts": 8}
+    counts = dict.fromkeys(random_problems.KINDS, 20) | {"Sinusoids, bursts": 8}
     outcomes = [
-        varpro_random.outcome(k, s) for k, n in counts.items() for s in range(n)
+        random_problems.outcome(k, s) for k, n in counts.items() for s in range(n)
     ]
-    shares = varpro_random.summarised(outcomes)
+    shares = random_problems.summarised(outcomes)
     assert shares["reach"] >= 0.99
     assert shares["wrong, converged"] == 0
     assert shares["converged"] > 0.9

@@ -11,9 +11,9 @@ def codes(values):
     return np.unique(np.asarray(values), return_inverse=True)[1].ravel()
 
 
-def sample(n_rows, size, rng=0):
+def sample(n_rows, size):
     """Return the sorted indices of a fixed draw of rows."""
-    return np.sort(np.random.default_rng(rng).choice(n_rows, size, replace=False))
+    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
 
 
 def rdataset(origin, name):

@@ -76,14 +76,15 @@ def star_math(origin):
         "degree1 ladder1 experience1 tethnicity1 math1"
     )
     table = rdataset(origin, "AER/STAR")[columns.split()].dropna(subset="math1")
-    return table.iloc[sample(len(table), MAX_ROWS)]
+    return table.sample(MAX_ROWS, random_state=0).sort_index()
 
 
 def crash_years(origin):
-    """Whether a driver was severely injured or killed."""
-    table = rdataset(origin, "DAAG/nassCDS").query("occRole == 'driver'").dropna()
-    table = table[table.injSeverity <= 4].assign(severe=table.injSeverity >= 3)
-    drop = "weight", "dead", "occRole", "injSeverity", "caseid"
+    """Whether the first occupant of a vehicle was severely injured or killed."""
+    table = rdataset(origin, "DAAG/nassCDS").query("injSeverity <= 4")
+    table = table.drop_duplicates(["caseid", "yearacc"])
+    table = table.assign(severe=table.injSeverity >= 3)
+    drop = "weight", "dead", "injSeverity", "caseid"
     return encoded(table, "severe", drop, classes=True, size=MAX_ROWS, domain="yearacc")
 
 
@@ -93,7 +94,7 @@ def wine_colour(origin):
     for colour in ("red", "white"):
         path = f"regression/winequality_{colour}/winequality-{colour}.csv"
         table = pd.read_csv(origin.open(path), sep=";").assign(colour=colour)
-        parts.append(table.iloc[sample(len(table), 1300)])
+        parts.append(table.drop_duplicates().sample(1300, random_state=0))
     table = pd.concat(parts).assign(quality=lambda both: both.quality >= 6)
     return encoded(table, "quality", classes=True, domain="colour")
 
