@@ -18,11 +18,7 @@ from torch import nn
 import sklearn_rep
 from sklearn_rep import DeepLDATransformer, PMHRobustClassifier
 
-from ._common import (
-    main,
-    table,
-    timed,
-)
+from ._common import main, table, timed
 from ._five import fit, five, generate
 from .data import load
 

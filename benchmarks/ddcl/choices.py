@@ -14,15 +14,8 @@ from sklearn.preprocessing import normalize
 
 from sklearn_rep import DDCLClusterer
 
-from .._common import (
-    main,
-    table,
-    timed,
-    with_mean,
-)
-from .._peers import (
-    umap,
-)
+from .._common import main, table, timed, with_mean
+from .._peers import umap
 from .._scores import matched
 from ..data import labelled
 from ..data.kinds import KIND_OF, SET_ASIDE, drawn, principal_axes

@@ -17,19 +17,8 @@ from sklearn_rep.ddcl import DDCLLoss, DualCompetitiveLayer
 from sklearn_rep.ddcl._partition._graph import Graph
 from sklearn_rep.ddcl._partition._search import partition_into
 
-from .._common import (
-    main,
-    table,
-    timed,
-    with_mean,
-)
-from .._peers import (
-    kmeans,
-    mixture,
-    reduced,
-    spectral,
-    umap,
-)
+from .._common import main, table, timed, with_mean
+from .._peers import kmeans, mixture, reduced, spectral, umap
 from .._scores import matched
 from ..data import labelled
 from ..data.kinds import for_peers

@@ -16,15 +16,8 @@ from torch import nn
 
 from sklearn_rep import DDCLClusterer
 
-from .._common import (
-    main,
-    table,
-    timed,
-)
-from .._peers import (
-    kmeans,
-    reduced,
-)
+from .._common import main, table, timed
+from .._peers import kmeans, reduced
 from .._scores import matched
 from ..data.kinds import drawn
 from .clusters import PUBLISHED, ddcl

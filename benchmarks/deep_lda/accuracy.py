@@ -22,10 +22,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_rep import DeepLDATransformer
 
 from .._common import in_new_process, main, peak_gb, table, timed
-from .._peers import (
-    scaled,
-    shrinkage_lda,
-)
+from .._peers import scaled, shrinkage_lda
 from ..data import load
 
 GENE_SETS = ("colon", "leukemia", "prostate", "lymphoma", "tox171")

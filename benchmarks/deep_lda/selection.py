@@ -26,15 +26,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn_rep import DeepLDATransformer
 from sklearn_rep.deep_lda import selection_frequency
 
-from .._common import (
-    main,
-    table,
-    with_mean,
-)
-from .._peers import (
-    scaled,
-    shrinkage_lda,
-)
+from .._common import main, table, with_mean
+from .._peers import scaled, shrinkage_lda
 from ..data import frame, load
 from .accuracy import GENE_SETS, L1
 

@@ -13,11 +13,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 import sklearn_rep as rep
 
-from .._common import (
-    main,
-    table,
-    timed,
-)
+from .._common import main, table, timed
 from .._resnet import as_encoder
 from .._scores import matched
 from ..data import load

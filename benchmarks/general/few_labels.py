@@ -12,11 +12,7 @@ from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
 from sklearn_rep import DeepLDATransformer, KernelVICRegEmbedder
 
-from .._common import (
-    main,
-    table,
-    with_mean,
-)
+from .._common import main, table, with_mean
 from ..data import labelled, tfidf
 from ..data.kinds import principal_axes
 

@@ -14,10 +14,7 @@ from torch import distributed, multiprocessing, nn
 
 import sklearn_rep as rep
 
-from .._common import (
-    main,
-    table,
-)
+from .._common import main, table
 from ..data import load, path
 
 IMAGES = {"input_shape": (3, 32, 32), "channels_last": True, "random_state": 0}

@@ -20,15 +20,8 @@ from sklearn_rep import Pretrained
 from sklearn_rep.augmentations import typos
 from sklearn_rep.pmh import compare_arms
 
-from .._common import (
-    main,
-    table,
-    timed,
-)
-from .._peers import (
-    kmeans,
-    umap,
-)
+from .._common import main, table, timed
+from .._peers import kmeans, umap
 from .._scores import matched
 from ..data import arrays
 

@@ -20,11 +20,7 @@ from sklearn.preprocessing import (
 import sklearn_rep as rep
 from sklearn_rep import _core
 
-from .._common import (
-    main,
-    table,
-    timed,
-)
+from .._common import main, table, timed
 
 
 def mixed_frame(n_rows):

@@ -6,10 +6,7 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from sklearn_rep.kernel_vicreg import KernelVICRegEmbedder
 
-from .._common import (
-    main,
-    table,
-)
+from .._common import main, table
 from .._probe import (
     EUCLIDEAN,
     LEARNED,

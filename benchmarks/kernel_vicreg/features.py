@@ -12,11 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_rep.kernel_vicreg import KernelVICRegEmbedder, KernelVICRegLoss
 
-from .._common import (
-    main,
-    table,
-    timed,
-)
+from .._common import main, table, timed
 from .._probe import (
     EUCLIDEAN,
     LEARNED,

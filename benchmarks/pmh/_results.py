@@ -9,12 +9,8 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifierCV, RidgeCV
 
 from sklearn_rep import PMHRobustClassifier
 
-from .._common import (
-    table,
-)
-from .._peers import (
-    shrinkage_lda,
-)
+from .._common import table
+from .._peers import shrinkage_lda
 
 SEEDS = range(int(os.environ.get("SEEDS", "3")))
 LINEAR = "best linear"

@@ -12,11 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_rep import D4DomainShift
 
-from .._common import (
-    main,
-    table,
-    timed,
-)
+from .._common import main, table, timed
 from ..data import load
 from ._results import skada_features
 

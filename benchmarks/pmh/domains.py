@@ -17,10 +17,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from sklearn_rep import PMHRobustClassifier, PMHRobustRegressor
 from sklearn_rep.pmh import NuisanceAdapter
 
-from .._common import (
-    main,
-    table,
-)
+from .._common import main, table
 from ..data import load
 from ._results import (
     SEEDS,

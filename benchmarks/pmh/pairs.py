@@ -10,10 +10,7 @@ import numpy as np
 from sklearn_rep import PMHRobustClassifier, Pretrained
 from sklearn_rep.augmentations import typos
 
-from .._common import (
-    main,
-    table,
-)
+from .._common import main, table
 from ..data import arrays
 from ._results import plain
 

@@ -19,11 +19,7 @@ from sklearn_rep import (
     PMHRobustClassifier,
 )
 
-from .._common import (
-    main,
-    table,
-    timed,
-)
+from .._common import main, table, timed
 from ..data import load
 from ._results import SEEDS, Results, linear_classifiers, plain, skada_features
 

@@ -16,11 +16,7 @@ from torch import nn
 from sklearn_rep import CRVarProClassifier, CRVarProRegressor
 from sklearn_rep.varpro import L1Ball, L2Ball, reduced_loss
 
-from .._common import (
-    main,
-    table,
-    timed,
-)
+from .._common import main, table, timed
 from .._resnet import MEAN, STD, resnet18
 from ..data import load
 

@@ -10,12 +10,7 @@ from scipy.optimize import least_squares, nnls
 from sklearn_rep import CRVarProRegressor
 from sklearn_rep.varpro import Exponentials
 
-from .._common import (
-    best_of_three,
-    main,
-    table,
-    timed,
-)
+from .._common import best_of_three, main, table, timed
 from ..data import path
 from . import _nist
 from ._curves import decay_curves

@@ -28,12 +28,7 @@ from sklearn_rep.varpro import (
     VoigtPeaks,
 )
 
-from .._common import (
-    best_of_three,
-    main,
-    table,
-    timed,
-)
+from .._common import best_of_three, main, table, timed
 from ..data import arrays, path
 from .maps import deviance_residuals
 

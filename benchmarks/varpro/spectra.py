@@ -9,12 +9,7 @@ from scipy.integrate import trapezoid
 from sklearn_rep import CRVarProRegressor
 from sklearn_rep.varpro import Exponentials, Polynomial, VoigtPeaks
 
-from .._common import (
-    best_of_three,
-    main,
-    table,
-    timed,
-)
+from .._common import best_of_three, main, table, timed
 from ..data import arrays
 from ._curves import random_sum
 from .maps import convolved, deviance_residuals

@@ -22,11 +22,7 @@ from sklearn_rep.varpro import (
     VoigtPeaks,
 )
 
-from .._common import (
-    main,
-    table,
-    timed,
-)
+from .._common import main, table, timed
 
 N_PROBLEMS = 300
 SHAPES = {

@@ -11,18 +11,9 @@ from sklearn.svm import SVC
 
 from sklearn_rep import CRVarProClassifier, CRVarProRegressor
 
-from .._common import (
-    in_new_process,
-    main,
-    peak_gb,
-    table,
-    timed,
-)
+from .._common import in_new_process, main, peak_gb, table, timed
 from .._five import smooth
-from .._peers import (
-    boosting,
-    scaled,
-)
+from .._peers import boosting, scaled
 from .._scores import error, geometric_mean
 from ..data import labelled, load, tfidf
 from ..data.suite import MAX_TRAINING_ROWS, SUITE

@@ -17,10 +17,10 @@ def _columns(values):
     """Return a column of numbers with its gaps filled, or one column for each level."""
     if pd.api.types.is_numeric_dtype(values):
         return values.fillna(values.median()).to_frame()
-    values = values.astype(object).fillna("missing").astype(str)
+    values = values.astype(object).fillna("(missing)").astype(str)
     if values.nunique() > MAX_LEVELS:
         common = values.value_counts().index[: MAX_LEVELS - 1]
-        values = values.where(values.isin(common), "other")
+        values = values.where(values.isin(common), "(other)")
     return pd.get_dummies(values, drop_first=values.nunique() == 2)
 
 
