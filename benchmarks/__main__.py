@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from ._catalogue import catalogue, select
-from .data import FOLDER
+from .data import FOLDER, MissingData
 
 
 def _parser():
@@ -53,6 +53,8 @@ def _run(name, arguments):
         if isinstance(stop.code, str):
             return stop.code
         return f"Stopped with status {stop.code}." if stop.code else None
+    except (MissingData, ModuleNotFoundError) as reason:
+        return f"Not run, for lack of data or a package: {reason}"
     except Exception as error:  # The other benchmarks can still run.
         traceback.print_exc()
         return f"Failed with {error!r}."

@@ -14,7 +14,7 @@ def _origins():
     sets = {}
     for name, source in SOURCES.items():
         key = source.origin.label, "untried" if name in UNTRIED else "tried"
-        sets.setdefault(key, []).append(f"{name} ({source.credit})".removesuffix(" ()"))
+        sets.setdefault(key, []).append(f"{name}: {source.credit}".removesuffix(": "))
     rows = [(*key, "\n".join(names)) for key, names in sets.items()]
     return tabulate(rows, ["origin", "download", "sets"])
 

@@ -14,7 +14,7 @@ def pbmc700(origin):
 
 
 def pbmc_3protocols(origin):
-    """The 500 genes of the largest variance."""
+    """The 500 genes of the largest variance. The measured copy chose its own 500."""
     counts, cells = (
         r_objects(origin, f"data/{name}.rda")[name]
         for name in ("pbmcs_exprs_small", "pbmcs_meta_small")

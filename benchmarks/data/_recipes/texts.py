@@ -23,7 +23,10 @@ def banking77(origin):
 
 
 def agnews(origin):
-    """720 test items of each topic, cut to 200 characters."""
+    """720 test items of each topic, cut to 200 characters.
+
+    The measured copy is another draw, whose seed is not known.
+    """
     file = origin.open("data/ag_news_csv/test.csv")
     table = pd.read_csv(file, names=["topic", "title", "body"])
     table = table.groupby("topic").sample(720, random_state=0).sort_index()
