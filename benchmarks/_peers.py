@@ -69,12 +69,13 @@ def linear(are_classes):
     return GridSearchCV(model, grid, cv=FOLDS, scoring=log_loss)
 
 
-def svm(are_classes, variance):
+def svm(are_classes, n_rows, variance):
     """Return a tuned RBF SVM, for columns whose variances sum to `variance`."""
     grid = {"C": [1, 10, 100], "gamma": [0.1 / variance, 1 / variance]}
     search = GridSearchCV(SVC() if are_classes else SVR(), grid, cv=FOLDS)
     if are_classes:
-        return CalibratedClassifierCV(search, cv=FOLDS, ensemble=False)
+        folds = list(FOLDS.split(range(n_rows)))  # A list allows a class of two rows.
+        return CalibratedClassifierCV(search, cv=folds, ensemble=False)
     return TransformedTargetRegressor(search, transformer=StandardScaler())
 
 

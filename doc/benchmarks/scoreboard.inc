@@ -1,77 +1,100 @@
-.. Written by `python -m benchmarks.scoreboard`.
+.. Written by `python -m benchmarks scoreboard`.
 
-.. rubric:: Pixels
+.. rubric:: Classes: error over the best peer's
 
-============  =================  ====================  ======  ======  ================  ==========  ===  =========
-data          task               estimator             ours    peer    strongest peer    result      s    s, peer
-============  =================  ====================  ======  ======  ================  ==========  ===  =========
-fashion10k †  clusters           DDCLClusterer         0.619   0.606   UMAP + mixture    ahead       1.6  2.3
-fashion10k †  10 labels a class  KernelVICRegEmbedder  0.712   0.698   the columns       ahead       1.8  0.0
-fashion10k †  accuracy           DeepLDATransformer    0.783   0.825   SVC               **behind**  1.4  2.1
-fashion10k    accuracy           CRVarProClassifier    0.817   0.825   SVC               level       2.4  2.1
-fashion10k    accuracy           PMHRobustClassifier   0.812   0.825   SVC               **behind**  1.9  2.1
-============  =================  ====================  ======  ======  ================  ==========  ===  =========
+=============  =============  ================  =============  =========
+model          tables (12)    raw tables (2)    spectra (3)    seconds
+=============  =============  ================  =============  =========
+CR-VarPro      0.96 (1.04)    0.99 (0.99)       0.97 (1.00)    0.8
+PMH            1.00 (1.13)    0.99 (0.99)       0.93 (1.02)    1.6
+Deep LDA, mlp  1.00 (1.14)    0.99 (0.99)       0.91 (1.01)    2.0
+Deep LDA       1.10 (1.52)    0.99 (0.99)       1.17 (1.29)    0.1
+CatBoost       1.03 (1.17)    1.03 (1.05)       1.02 (1.05)    5.3
+boosting       1.09 (1.23)    1.09 (1.11)       1.17 (1.23)    0.5
+extra trees    1.13 (1.56)    1.05 (1.09)       1.05 (1.10)    0.3
+SVM            1.15 (2.06)    1.02 (1.04)       1.03 (1.07)    0.8
+linear         1.15 (1.49)    1.00 (1.01)       1.13 (1.20)    0.1
+shrinkage LDA  1.18 (1.58)    1.01 (1.02)       1.15 (1.19)    <0.1
+=============  =============  ================  =============  =========
 
-.. rubric:: Embeddings
+.. rubric:: Numbers: error over the best peer's
 
-========  =================  ====================  ======  ======  ================  ==========  ===  =========
-data      task               estimator             ours    peer    strongest peer    result      s    s, peer
-========  =================  ====================  ======  ======  ================  ==========  ===  =========
-agnews †  clusters           DDCLClusterer         0.795   0.826   PCA + KMeans      **behind**  1.2  0.1
-agnews †  10 labels a class  KernelVICRegEmbedder  0.801   0.837   UMAP              **behind**  1.9  1.8
-agnews †  accuracy           DeepLDATransformer    0.867   0.873   SVC               level       0.6  1.2
-agnews    accuracy           CRVarProClassifier    0.873   0.873   SVC               level       1.5  1.2
-agnews †  accuracy           PMHRobustClassifier   0.863   0.873   SVC               level       1.7  1.2
-========  =================  ====================  ======  ======  ================  ==========  ===  =========
+===========  =============  ================  =============  =========
+model        tables (10)    raw tables (2)    spectra (3)    seconds
+===========  =============  ================  =============  =========
+CR-VarPro    0.98 (1.09)    0.98 (1.00)       0.66 (0.97)    0.7
+PMH          1.02 (1.13)    1.00 (1.01)       0.94 (0.94)    1.8
+CatBoost     1.06 (1.36)    1.02 (1.05)       1.86 (2.92)    2.2
+boosting     1.09 (1.37)    1.06 (1.10)       2.16 (3.26)    0.1
+extra trees  1.07 (1.27)    1.09 (1.10)       1.91 (2.82)    1.1
+SVM          1.10 (1.90)    1.03 (1.04)       1.18 (1.56)    0.9
+linear       1.31 (4.24)    1.01 (1.03)       1.12 (1.41)    <0.1
+PLS                                           1.16 (1.50)    0.1
+===========  =============  ================  =============  =========
 
-.. rubric:: Word counts
+.. rubric:: Classes of wide data: error over the best peer's
 
-================  =================  ====================  ======  ======  ================  ========  ===  =========
-data              task               estimator             ours    peer    strongest peer    result    s    s, peer
-================  =================  ====================  ======  ======  ================  ========  ===  =========
-agnews, TF-IDF †  clusters           DDCLClusterer         0.591   0.510   UMAP + KMeans     ahead     1.1  1.9
-agnews, TF-IDF †  10 labels a class  KernelVICRegEmbedder  0.632   0.616   UMAP              ahead     1.8  1.9
-agnews, TF-IDF †  accuracy           DeepLDATransformer    0.841   0.834   SVC               level     3.4  3.8
-agnews, TF-IDF †  accuracy           CRVarProClassifier    0.835   0.834   SVC               level     2.7  3.8
-agnews, TF-IDF    accuracy           PMHRobustClassifier   0.832   0.834   SVC               level     1.4  3.8
-================  =================  ====================  ======  ======  ================  ========  ===  =========
+=============  ========  ==========  =============  =======  =========
+model          pixels    embedded    word counts    cells    seconds
+=============  ========  ==========  =============  =======  =========
+CR-VarPro      0.95      0.94        0.97           0.96     2.1
+PMH            0.97      0.95        0.98           0.97     1.7
+Deep LDA, mlp  0.97      0.95        0.95           1.00     2.1
+Deep LDA       1.02      0.96        0.97           1.00     0.9
+extra trees    1.02      1.34        1.19           1.21     1.7
+SVM            1.05      1.00        1.06           1.03     8.1
+linear         1.00      1.00        1.00           1.00     1.0
+shrinkage LDA  1.20      1.01                       1.02     0.1
+=============  ========  ==========  =============  =======  =========
 
-.. rubric:: Cells
+.. rubric:: Clusters: accuracy
 
-=================  =================  ====================  ======  ======  ================  ==========  ===  =========
-data               task               estimator             ours    peer    strongest peer    result      s    s, peer
-=================  =================  ====================  ======  ======  ================  ==========  ===  =========
-pbmc_3protocols †  clusters           DDCLClusterer         0.620   0.596   KMeans            ahead       1.1  0.1
-pbmc_3protocols †  10 labels a class  KernelVICRegEmbedder  0.904   0.901   PCA               level       1.0  0.0
-pbmc_3protocols †  accuracy           DeepLDATransformer    0.938   0.947   LDA               level       0.7  0.1
-pbmc_3protocols    accuracy           CRVarProClassifier    0.951   0.947   LDA               level       1.1  0.1
-pbmc_3protocols †  accuracy           PMHRobustClassifier   0.935   0.947   LDA               **behind**  1.6  0.1
-=================  =================  ====================  ======  ======  ================  ==========  ===  =========
+===========  ============  ======  =========  ==========  ================  ================
+data         sets          DDCL    k-means    spectral    UMAP + k-means    UMAP + mixture
+===========  ============  ======  =========  ==========  ================  ================
+pixels       4, tuning     0.64    0.48       0.54        0.60              0.59
+embedded     4, tuning     0.70    0.64       0.66        0.70              0.68
+word counts  3, tuning     0.43    0.40       0.31        0.43              0.43
+tables       14, tuning    0.66    0.61       0.60        0.65              0.64
+spectra      4, tuning     0.66    0.52       0.57        0.60              0.62
+pixels       2, set aside  0.88    0.72       0.73        0.78              0.91
+embedded     2, set aside  0.88    0.79       0.81        0.79              0.81
+word counts  1, set aside  0.30    0.29       0.30        0.32              0.30
+tables       7, set aside  0.64    0.61       0.64        0.62              0.63
+spectra      2, set aside  0.79    0.66       0.66        0.76              0.74
+all          43            0.66    0.59       0.60        0.63              0.64
+seconds                    1.2     <0.1       0.1         2.5               2.5
+===========  ============  ======  =========  ==========  ================  ================
 
-.. rubric:: Tables
+A peer is more than 0.05 ahead of DDCL on 8 of the 43 sets:
+usps (0.80 against 0.93 for UMAP + mixture),
+agnews:words (0.49 against 0.55 for UMAP + k-means),
+text_trec_questions:words (0.36 against 0.42 for k-means),
+cell_segmentation (0.59 against 0.73 for spectral),
+hpc_jobs (0.31 against 0.43 for spectral),
+phoneme (0.58 against 0.68 for spectral),
+shift_crash_years (0.55 against 0.61 for spectral),
+satimage (0.74 against 0.81 for UMAP + k-means).
 
-==========  =================  ====================  ======  ======  =================  ==========  ===  =========
-data        task               estimator             ours    peer    strongest peer     result      s    s, peer
-==========  =================  ====================  ======  ======  =================  ==========  ===  =========
-satimage †  clusters           DDCLClusterer         0.679   0.744   UMAP + KMeans      **behind**  0.9  1.7
-satimage †  10 labels a class  KernelVICRegEmbedder  0.824   0.833   UMAP               level       1.0  1.6
-satimage †  accuracy           DeepLDATransformer    0.832   0.902   ExtraTrees         **behind**  0.2  0.1
-satimage    accuracy           CRVarProClassifier    0.904   0.902   ExtraTrees         level       1.2  0.1
-satimage †  accuracy           PMHRobustClassifier   0.914   0.902   ExtraTrees         ahead       2.6  0.1
-concrete    R²                 CRVarProRegressor     0.934   0.918   gradient boosting  ahead       0.3  0.1
-concrete †  R²                 PMHRobustRegressor    0.927   0.918   gradient boosting  level       3.7  0.1
-==========  =================  ====================  ======  ======  =================  ==========  ===  =========
+.. rubric:: Features: accuracy with ten labels a class
 
-.. rubric:: Spectra
+===========  ============  ===============  =========  =====  ============  ======
+data         sets          Kernel VICReg    columns    PCA    kernel PCA    UMAP
+===========  ============  ===============  =========  =====  ============  ======
+pixels       4, tuning     0.70             0.66       0.65   0.67          0.67
+embedded     4, tuning     0.83             0.81       0.80   0.80          0.71
+word counts  3, tuning     0.59             0.58       0.56   0.54          0.50
+tables       14, tuning    0.77             0.74       0.74   0.76          0.68
+spectra      4, tuning     0.75             0.71       0.68   0.72          0.64
+pixels       2, set aside  0.94             0.87       0.87   0.89          0.94
+embedded     2, set aside  0.96             0.96       0.96   0.96          0.90
+word counts  1, set aside  0.45             0.44       0.45   0.45          0.32
+tables       7, set aside  0.74             0.73       0.74   0.72          0.65
+spectra      2, set aside  0.91             0.88       0.88   0.88          0.85
+all          43            0.77             0.74       0.74   0.74          0.68
+seconds                    1.6              <0.1       <0.1   0.6           2.5
+===========  ============  ===============  =========  =====  ============  ======
 
-==================  =================  ====================  ======  ======  ================  ==========  ===  =========
-data                task               estimator             ours    peer    strongest peer    result      s    s, peer
-==================  =================  ====================  ======  ======  ================  ==========  ===  =========
-cassava, year †     clusters           DDCLClusterer         0.639   0.694   UMAP + KMeans     **behind**  0.4  0.2
-cassava, year †     10 labels a class  KernelVICRegEmbedder  0.806   0.774   the columns       ahead       0.2  0.0
-cassava, year †     accuracy           DeepLDATransformer    0.984   0.988   ridge             level       0.6  0.0
-cassava, year       accuracy           CRVarProClassifier    0.984   0.988   ridge             level       0.6  0.0
-cassava, year       accuracy           PMHRobustClassifier   0.960   0.988   ridge             **behind**  2.4  0.0
-cassava, pigment    R²                 CRVarProRegressor     0.936   0.909   ridge             ahead       0.6  0.0
-cassava, pigment †  R²                 PMHRobustRegressor    0.934   0.909   ridge             ahead       4.0  0.0
-==================  =================  ====================  ======  ======  ================  ==========  ===  =========
+A peer is more than 0.05 ahead of Kernel VICReg on 0 of the 43 sets.
+
+Measured on: AMD EPYC, 1 thread(s).
