@@ -3,8 +3,7 @@
 import numpy as np
 import torch
 from sklearn import ensemble
-from sklearn.base import BaseEstimator
-from sklearn.calibration import CalibratedClassifierCV
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.cluster import KMeans, SpectralClustering
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.cross_decomposition import PLSRegression
@@ -64,18 +63,39 @@ def linear(are_classes):
         truth = model.predict_proba(X) * (y[:, None] == model.classes_)
         return np.log(truth.sum(axis=1).clip(1e-15)).mean()
 
-    grid = {"C": np.logspace(-3, 3, 7)}
+    grid = {"C": np.logspace(-3, 3, 13)}
     model = LogisticRegression(max_iter=300)
     return GridSearchCV(model, grid, cv=FOLDS, scoring=log_loss)
 
 
-def svm(are_classes, n_rows, variance):
+class _ProbableSVC(ClassifierMixin, BaseEstimator):
+    """An SVC that is tuned by accuracy, and then gives libsvm's probabilities.
+
+    These couple pairs of classes. With more than two classes their Brier score is
+    clearly better than that of `CalibratedClassifierCV`.
+    """
+
+    def __init__(self, grid):
+        self.grid = grid
+
+    def fit(self, X, y):
+        best = (
+            GridSearchCV(SVC(), self.grid, cv=FOLDS, refit=False).fit(X, y).best_params_
+        )
+        self.model_ = SVC(probability=True, random_state=0, **best).fit(X, y)
+        self.classes_ = self.model_.classes_
+        return self
+
+    def predict_proba(self, X):
+        return self.model_.predict_proba(X)
+
+
+def svm(are_classes, variance):
     """Return a tuned RBF SVM, for columns whose variances sum to `variance`."""
     grid = {"C": [1, 10, 100], "gamma": [0.1 / variance, 1 / variance]}
-    search = GridSearchCV(SVC() if are_classes else SVR(), grid, cv=FOLDS)
     if are_classes:
-        folds = list(FOLDS.split(range(n_rows)))  # A list allows a class of two rows.
-        return CalibratedClassifierCV(search, cv=folds, ensemble=False)
+        return _ProbableSVC(grid)
+    search = GridSearchCV(SVR(), grid, cv=FOLDS)
     return TransformedTargetRegressor(search, transformer=StandardScaler())
 
 

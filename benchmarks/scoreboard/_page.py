@@ -70,9 +70,8 @@ def _far_behind(scores):
         for name in names
     ]
     start = f"A peer is more than {FAR_BEHIND} ahead of {ours.name} on"
-    return f"{start} {len(sets)} of the {len(scores)} sets" + (
-        ":\n" + ",\n".join(sets) + "." if sets else "."
-    )
+    start += f" {len(sets) or 'none'} of the {len(scores)} sets"
+    return start + (":\n" + ",\n".join(sets) + "." if sets else ".")
 
 
 def render(stored, keys):

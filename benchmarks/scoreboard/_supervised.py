@@ -50,7 +50,7 @@ def _models(problem):
 
     def svm(X):
         variance = 1 if problem in WIDE else X.shape[1]
-        return prepared(peers.svm(classes, X.shape[0], variance))(X)
+        return prepared(peers.svm(classes, variance))(X)
 
     models = {
         name: lambda X, kind=kind: kind(random_state=0)
