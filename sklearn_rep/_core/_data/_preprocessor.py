@@ -40,15 +40,25 @@ def row_lengths(X: Any) -> np.ndarray:
     return row_norms(np.ascontiguousarray(X, dtype=np.float64))
 
 
-def of_unit_length(X: Any) -> Any:
-    """Return a float64 copy with rows of length 1. A row of zeros stays one."""
+def of_unit_length(X: Any, rarity: np.ndarray | None = None) -> Any:
+    """Return a float64 copy with rows of length 1. A row of zeros stays one.
+
+    The columns are first multiplied by any `rarity`.
+    """
     X = X if sparse.issparse(X) else as_float64(X)
+    if rarity is not None:
+        X = X @ sparse.diags_array(rarity) if sparse.issparse(X) else X * rarity
     lengths = row_lengths(X)
     lengths[lengths == 0] = 1
     if sparse.issparse(X):
         return sparse.diags_array(1 / lengths) @ sparse.csr_array(X)
     X /= lengths[:, None]
     return X
+
+
+def _sample(X: Any) -> Any:
+    """Return as many rows as may be copied."""
+    return X[Random(0).subset(X.shape[0], most_rows(X.shape[1]))]
 
 
 def projected(x: Any, axes: Any, keep_length: bool) -> Any:
@@ -65,9 +75,9 @@ def _stretched(image: Any, mean_squares: Any) -> Any:
 class Preprocessor:
     """The map ``(X - offset) / scale * gains @ projection``, on dense or CSR rows.
 
-    With `cosine`, each row is first scaled to length 1, and after the projection is
-    stretched by what it lost there. Otherwise the rows that the axes describe worst
-    would crowd around the centre, and be everyone's neighbours.
+    With `cosine`, each row is first weighted by any `rarity` and scaled to length 1.
+    After the projection it is stretched by what it lost there. Otherwise the rows that
+    the axes describe worst would crowd around the centre, and be everyone's neighbours.
 
     A saved model holds its `state`, so a new field needs a default that does nothing.
     """
@@ -77,6 +87,7 @@ class Preprocessor:
     projection: np.ndarray | None = None
     gains: np.ndarray | None = None
     cosine: bool = False
+    rarity: np.ndarray | None = None
 
     @classmethod
     def fit(
@@ -87,8 +98,8 @@ class Preprocessor:
         weights: np.ndarray | None = None,
     ) -> Self:
         """Centre X, divide by any `units`, and scale it to a mean variance of 1."""
-        if cosine:  # this makes a copy, so a sample must do
-            X = of_unit_length(X[Random(0).subset(X.shape[0], most_rows(X.shape[1]))])
+        if cosine:
+            X = of_unit_length(_sample(X))
         mean, variance = column_moments(X, weights)
         gains = None
         if units is not None:
@@ -122,7 +133,7 @@ class Preprocessor:
     def __call__(self, X: Any) -> np.ndarray:
         """Preprocess some rows, in float64: float32 cannot hold 1e6 +- 0.01."""
         if self.cosine:
-            X = of_unit_length(X)
+            X = of_unit_length(X, self.rarity)
         if self.projection is not None and sparse.issparse(X):
             axes = self.projection
             if self.gains is not None:
@@ -145,7 +156,7 @@ class Preprocessor:
         """
         if self.projection is None:
             return np.zeros(X.shape[0])
-        X = of_unit_length(X) if self.cosine else X
+        X = of_unit_length(X, self.rarity) if self.cosine else X
         kept = row_norms(replace(self, cosine=False)(X), squared=True)
         whole = X.shape[1] * self._mean_squares(X)
         unit = np.linalg.norm(self.projection[:, 0])
@@ -211,6 +222,22 @@ class Preprocessor:
         spread = 1.0 if is_constant else np.sqrt(variances[:rank].mean())
         return replace(self, projection=axes / spread)
 
+    def by_rarity(self, X: Any) -> Self:
+        """Return one that weights the columns, if X is counts under the cosine.
+
+        The noise of a count grows as the root of its mean, so correspondence analysis
+        divides by that. Adding the average column's mean keeps the rarest ones from
+        deciding, as in regularised spectral clustering. A new one has no projection.
+        """
+        if not self.cosine or self.rarity is not None:
+            return self
+        X = _sample(X)
+        if X.min() < 0 or X.max() == 0:
+            return self
+        mean = column_moments(of_unit_length(X))[0]
+        rarity = (1 + mean / mean[mean > 0].mean()) ** -0.5
+        return replace(self.fit(of_unit_length(X, rarity)), cosine=True, rarity=rarity)
+
     def without_pca(self) -> Self:
         """Return one that stops before the projection."""
         return replace(self, projection=None)
@@ -236,7 +263,7 @@ class Preprocessor:
 
     def _covariance_times(self, X: Any, basis: np.ndarray) -> np.ndarray:
         if sparse.issparse(X):
-            X = of_unit_length(X) if self.cosine else X
+            X = of_unit_length(X, self.rarity) if self.cosine else X
             scores = replace(self, projection=basis, cosine=False)(X)
             product = X.T @ scores - np.outer(self.offset, scores.sum(axis=0))
             return product * self.factors[:, None] / X.shape[0]
@@ -258,7 +285,7 @@ class ScalingLayer(nn.Module):
         super().__init__()
         self.scale = preprocessor.scale
         self.cosine = preprocessor.cosine
-        for name in ("offset", "gains", "projection"):
+        for name in ("offset", "gains", "projection", "rarity"):
             array = getattr(preprocessor, name)
             buffer = None if array is None else to_tensor(array, dtype=torch.float64)
             self.register_buffer(name, buffer)
@@ -267,6 +294,8 @@ class ScalingLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.offset.dtype)
+        if (rarity := getattr(self, "rarity", None)) is not None:
+            x = x * rarity
         if self.cosine:  # An export to ONNX would round a tiny floor on lengths to 0.
             lengths = torch.linalg.vector_norm(x, dim=1, keepdim=True)
             x = x / (lengths + (lengths == 0))
