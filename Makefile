@@ -61,8 +61,6 @@ clean:
 	$(BIN)/pip install -q "$(TORCH)" -e .
 	touch $@
 
-.venv/.test .venv/.doc .venv/.# For example: make bench BENCH="varpro.fits nist". With BENCH= it lists them.
-bench: BENCH ?= speed
-bench: .venv/.%: .venv/.base
+.venv/.test .venv/.doc .venv/.bench: .venv/.%: .venv/.base
 	$(BIN)/pip install -q "$(TORCH)" -e ".[$*]"
 	touch $@
