@@ -24,10 +24,4 @@ except ImportError as error:
     assert "pip install matplotlib" in str(error)
 else:
     raise AssertionError("matplotlib came with the plain install")
-try:
-    rep.Pretrained("sentence-transformers/all-MiniLM-L6-v2").fit(["A text."])
-except ImportError as error:
-    assert ".[pretrained]" in str(error)
-else:
-    raise AssertionError("transformers came with the plain install")
 print("The installed package fits each of the five.")

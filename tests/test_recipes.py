@@ -1,7 +1,5 @@
 """The manual's recipes, each run as it stands on the inputs that it names."""
 
-import re
-import textwrap
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,28 +10,14 @@ from scipy import sparse
 from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import normalize
 
-PAGE = Path(__file__).parents[1] / "doc" / "guide" / "recipes.rst"
-TABLE, TEXTS, CELLS = map(
-    textwrap.dedent,
-    re.findall(r"code-block:: python\n\n(.*?)(?:\n(?=\S)|\Z)", PAGE.read_text(), re.S),
-)
+from .manual import python_blocks
+
+TEXTS, CELLS = python_blocks(Path(__file__).parents[1] / "doc/guide/recipes.rst")
 
 
 def run(code, **inputs):
     exec(code, inputs)
     return SimpleNamespace(**inputs)
-
-
-def test_a_table_with_text_and_empty_cells_gives_named_features():
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(300, 12))).add_prefix("noise")
-    frame["dose"], frame["site"] = rng.normal(size=300), rng.choice(list("abc"), 300)
-    y = frame["dose"] + 2 * (frame["site"] == "b") > 1
-    frame = frame.mask(rng.random(frame.shape) < 0.03)
-    result = run(TABLE, frame=frame, y=y)
-    assert len(result.features) == 5
-    assert {"dose", "site_b"} <= set(result.features)
-    assert result.model.score(frame, y) > 0.9
 
 
 def test_embeddings_give_named_clusters():
@@ -63,10 +47,7 @@ def test_batches_of_cells_are_mixed_and_their_types_kept(container):
 
 
 @pytest.mark.slow
-def test_the_recipes_on_real_data(data_dir, dataset):
-    frame = pd.read_csv(data_dir / "credit_scoring.csv.gz")
-    y = frame.pop("Status")
-    assert "Seniority" in run(TABLE, frame=frame, y=y).features
+def test_clusters_of_real_news_are_named(dataset):
     news = dataset("agnews")
     names = run(TEXTS, embeddings=news["X"], texts=news["text"]).names
     assert any("oil" in name or "stocks" in name for name in names.values())

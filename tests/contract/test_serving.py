@@ -1,7 +1,5 @@
 """`get_network` is the whole predictor, and exported networks run in onnxruntime."""
 
-import re
-import textwrap
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,11 +13,12 @@ from sklearn.base import is_regressor
 
 import sklearn_rep as rep
 
+from ..manual import python_blocks
 from .cases import DEFAULTS, EVERY_MODE, ROUTES, fit, make_data, over, over_routes
 from .record import FOLDER
 
 PAGE = Path(__file__).parents[2] / "doc" / "guide" / "saving.rst"
-(EXPORT,) = re.findall(r"code-block:: python\n\n(.*?)\n(?=\S)", PAGE.read_text(), re.S)
+(EXPORT,) = python_blocks(PAGE)
 
 
 def has_network(estimator):
@@ -56,7 +55,7 @@ def served(tmp_path, monkeypatch):
 
     def run(get_network, X):
         names = {"model": SimpleNamespace(get_network=get_network), "X": X}
-        exec(textwrap.dedent(EXPORT), names)
+        exec(EXPORT, names)
         (first,) = names["session"].run(None, {"X": X[:1]})
         assert_allclose(first, names["logits"][:1], rtol=1e-4, atol=1e-4)
         return names["logits"]

@@ -107,8 +107,9 @@ def extra(module: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"Pretrained needs {module}. Install sklearn-rep with its extra "
-            '[pretrained]: in a clone, run pip install ".[pretrained]".'
+            f"Pretrained needs {module}, which comes with the extra [pretrained]. In a "
+            'clone, run pip install ".[pretrained]". From a git URL, run pip install '
+            '"sklearn-rep[pretrained] @ git+URL".'
         ) from error
 
 
