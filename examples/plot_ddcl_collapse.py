@@ -2,8 +2,8 @@
 The dual layer in a torch loop: when do prototypes merge?
 =========================================================
 
-The paper's experiment on collapse, in small. The features are frozen, the prototypes
-start from k-means, and only the weights of
+This example repeats the paper's experiment on collapse, on 300 digits. The features are
+frozen, the prototypes start from k-means, and only the weights of
 :class:`~sklearn_rep.ddcl.DualCompetitiveLayer` are trained. The paper reports that
 L_OLS collapses at a high temperature and L_q does not. Here it is L_q that merges the
 prototypes, because its extra term V is their variance.

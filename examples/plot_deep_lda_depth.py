@@ -2,9 +2,9 @@
 Depth conserves a quasi-norm and prunes weak features
 =====================================================
 
-The two experiments of Li (arXiv 2603.02622) in small, on simulated data. Gradient flow
-on a diagonal network of depth L keeps :math:`\\sum_i |w_i|^{2/L}` constant, and a
-deeper network drives the weights of weak features down sooner.
+This example repeats the two experiments of Li (arXiv 2603.02622) on small simulated
+data. Gradient flow on a diagonal network of depth L keeps :math:`\\sum_i |w_i|^{2/L}`
+constant, and a deeper network drives the weights of weak features down sooner.
 """
 
 import matplotlib.pyplot as plt
@@ -36,7 +36,7 @@ def flow(depth, n_steps, span):
 
 # %%
 # Nothing is rescaled. What drift there is comes from finite steps, and falls with them.
-# The lead of depth is an early one: late in the flow one layer overtakes two.
+# Depth prunes faster only at first: late in training, one layer overtakes two.
 
 _, axes = plt.subplots(1, 3, figsize=(12, 3.8), layout="constrained")
 span, counts = 20.0, np.array([100, 300, 1000])

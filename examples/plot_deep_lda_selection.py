@@ -2,10 +2,11 @@
 From a table of genes to markers and a panel
 ============================================
 
-Ninety samples, 2,000 simulated genes, three tumour types. Twelve genes carry the
-signal, under noise that all genes share. :class:`~sklearn_rep.DeepLDATransformer`
-finds a short list, says which type each gene marks and how firmly it holds its place,
-and gives a classifier that needs only those genes.
+The data are 90 simulated samples of three tumour types, with 2,000 genes. Twelve genes
+carry the signal, under noise that all genes share.
+:class:`~sklearn_rep.DeepLDATransformer` finds a short list, says which type each gene
+marks and how reliably it is selected, and gives a classifier that needs only those
+genes.
 """
 
 import matplotlib.pyplot as plt

@@ -32,7 +32,7 @@ X_train, X_test, y_train, y_test = train_test_split(X / 16, y, random_state=0)
 X_shadowed = shadow(X_test, np.random.default_rng(0))
 
 # %%
-# Sigma finds the five patterns above the noise. The arm that is matched to it keeps
+# Sigma finds the five patterns above the noise. The model penalised along them keeps
 # its accuracy. The same amount of penalty in other directions does not.
 sigma = D3Augmentation(shadow, random_state=0)
 model = PMHRobustClassifier(sigma, random_state=0)

@@ -2,10 +2,10 @@
 Cover the nuisance, or drift stays
 ==================================
 
-The matching principle in small. If the penalty covers every direction of the
-nuisance, a linear model's drift falls like the inverse square of the strength. One
-missed direction leaves a floor that no strength removes. At a fixed trace,
-water-filling gives the least drift.
+This simulation illustrates the matching principle. If the penalty covers every
+direction of the nuisance, a linear model's drift falls like the inverse square of the
+strength. One missed direction leaves a floor that no strength removes. At a fixed
+trace, water-filling gives the least drift.
 """
 
 import matplotlib.pyplot as plt

@@ -4,7 +4,7 @@ From a mixed DataFrame to a few columns
 
 A simulated table of loans has text, dates, an id, empty cells and a code for "unknown".
 :class:`~sklearn_rep.DeepLDATransformer` takes it as it is, and chooses four of its ten
-columns. A text column counts as one, whatever its number of levels.
+columns. A text column counts as one, however many categories it has.
 """
 
 import matplotlib.pyplot as plt

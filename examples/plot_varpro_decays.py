@@ -2,9 +2,10 @@
 Lifetimes shared by many decays
 ===============================
 
-Two hundred pixels of a fluorescence image hold the same two dyes in different amounts.
-Each pixel has few photons, and the instrument blurs their times. One fit of all pixels
-finds the two lifetimes and the instrument's response, with no starting values.
+Two hundred pixels of a simulated fluorescence image hold the same two dyes in different
+amounts. Each pixel has few photons, and the instrument blurs their times. One fit of
+all pixels finds the two lifetimes and the instrument's response, with no starting
+values.
 """
 
 import matplotlib.pyplot as plt
@@ -22,7 +23,7 @@ decays = lifetimes * exponnorm.pdf(time, lifetimes / width, center, width)
 counts = rng.poisson(decays @ rng.uniform(30, 150, (2, 200)) + 3)
 
 # %%
-# Each column of y is one curve. Counts need ``noise="poisson"`` for honest errors.
+# Each column of y is one curve. Counts need ``noise="poisson"`` for correct errors.
 
 model = CRVarProRegressor(
     Exponentials(2, irf="gaussian"), noise="poisson", positive=True

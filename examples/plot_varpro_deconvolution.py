@@ -2,9 +2,9 @@
 Blind deconvolution in a Frobenius ball
 =======================================
 
-Many signals went through one unknown blur. The kernel is theta, the basis is its
-convolution matrix, and the signals are the coefficients. A larger kernel with smaller
-signals would fit as well, and the ball settles that scale.
+Many simulated signals went through one unknown blur. The kernel is theta, the basis is
+its convolution matrix, and the signals are the coefficients. A larger kernel with
+smaller signals would fit as well, and the ball settles that scale.
 """
 
 import matplotlib.pyplot as plt

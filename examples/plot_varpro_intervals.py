@@ -2,9 +2,9 @@
 Intervals that follow the noise
 ===============================
 
-With no basis, :class:`~sklearn_rep.CRVarProRegressor` learns a kernel. Here y depends
-on two of six columns, and its noise is skewed and grows with the first. The fit finds
-those columns, and its intervals take the shape of the noise.
+With no basis, :class:`~sklearn_rep.CRVarProRegressor` learns a kernel. In these
+simulated data, y depends on two of six columns, and its noise is skewed and grows with
+the first. The fit finds those columns, and its intervals take the shape of the noise.
 """
 
 import matplotlib.pyplot as plt

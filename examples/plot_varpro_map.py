@@ -2,9 +2,9 @@
 A lifetime for each pixel
 =========================
 
-A fluorescence image of 96 x 96 pixels has a decay in each. With ``share_theta=False``
-one call fits them all, each with its own lifetime and its own error. The corners hold
-no sample, and the fit says so.
+A simulated fluorescence image of 96 x 96 pixels has a decay in each. With
+``share_theta=False`` one call fits them all, each with its own lifetime and its own
+error. The corners hold no sample, and the fit says so.
 """
 
 import warnings

@@ -29,7 +29,7 @@ class DataWarning(UserWarning):
 
 
 class IgnoredParameterWarning(UserWarning):
-    """A parameter was set, but has no effect in the mode that the others choose.
+    """A parameter was set, but the other settings make it irrelevant.
 
     Examples
     --------
@@ -57,7 +57,7 @@ class IdentifiabilityWarning(ConvergenceWarning):
 
 
 class BasisWarning(UserWarning):
-    """Your basis or offset mixes rows, cuts a derivative, or starts out of bounds.
+    """Your basis or offset mixes rows, breaks autograd, or starts out of bounds.
 
     Examples
     --------
@@ -73,7 +73,7 @@ class BasisWarning(UserWarning):
 
 
 class NuisanceWarning(UserWarning):
-    """PMH cannot estimate the nuisance from these rows, or cannot judge it.
+    """PMH cannot estimate the nuisance from these rows, or cannot evaluate it.
 
     Examples
     --------

@@ -62,8 +62,8 @@ class Team:
     def _summed_on_host(self, total: Tensor) -> Tensor:
         if self._group is None:
             raise RuntimeError(
-                "A fit has failed in this data_parallel context, which can therefore "
-                "share no other. Enter a new one on all ranks."
+                "A fit has failed in this data_parallel context, so it cannot run "
+                "another. Enter a new context on all ranks."
             )
         try:
             self._messages.append(

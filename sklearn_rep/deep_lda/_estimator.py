@@ -39,14 +39,15 @@ from ._weights import ClassWeights, observed
 class DeepLDATransformer(NetworkDiscriminant):
     """Discriminant analysis that selects features, or learns them with a network.
 
-    The default encoder puts a gate ``g = u ** depth`` on the standardised features,
-    and trains it by gradient descent on::
+    The default encoder multiplies each standardised feature by a learned weight, its
+    gate ``g = u ** depth``. Gradient descent on the gates minimises::
 
         the sum over pairs of classes of  sqrt(p_a p_b) / (1 + D_ab^2 / 4)
 
-    where p are the classes' shares, and D is the distance between two class means
-    under a ridge discriminant of the gated features. The weakest gates are dropped as
-    it goes, which traces a path from all features to one. See :doc:`/methods/deep_lda`.
+    where p are the class proportions, and D is the distance between two class means
+    under a ridge discriminant of the gated features. The weakest features are dropped
+    at each step, which traces a path from all features to one. See
+    :doc:`/methods/deep_lda`.
 
     Parameters
     ----------
@@ -65,62 +66,68 @@ Pretrained, default="gated"
         output, or the published :func:`~sklearn_rep.deep_lda.eigenvalue_loss`.
     n_features_to_select : int, default=None
         Keep exactly this many features. By default "gated" chooses by inner
-        cross-validation, and the others keep all. With a network, a first training
-        behind a gate chooses the features. "linear" does not select.
+        cross-validation, and the others keep all. A network is trained once with gates
+        to choose the features, and then again on those. "linear" does not select.
     feature_groups : array-like of shape (n_features,), default=None
-        A label for each column. Those with the same, such as the one-hot columns of a
-        variable, are kept or dropped together, and count as one feature in
+        A group label for each column. Columns with the same label, such as the one-hot
+        columns of a variable, are kept or dropped together, and count as one feature in
         ``n_features_to_select`` and ``path_["n_features"]``.
     priors : array-like of shape (n_classes,), default=None
-        The share of each class where the model will be used, in the order of
-        ``classes_``; by default their shares of the weight in y. It does not affect
+        The class proportions where the model will be used, in the order of
+        ``classes_``. The default is the weighted proportions in y. They do not affect
         the selection.
     class_weight : dict, "balanced" or None, default=None
         A factor on the weight of each class's rows; "balanced" gives all classes the
         same total. It shapes the selection and the directions, and the probabilities
         too unless `priors` is given. A class without weight is never predicted.
     unlabeled : int, float or str, default=None
-        The value of y that marks a row without a label, such as -1 or NaN. The labels
-        are spread to such rows over the neighbour graph, and all rows are trained on.
-        One label a class is enough. Unless held-out labels and the clusters of X point
-        to a gain, the fit uses the labelled rows alone.
+        The value of y that marks a row without a label, such as -1 or NaN. Such rows
+        get pseudo-labels from the nearest-neighbour graph, and are trained on if
+        cross-validation and the clusters of X suggest that this helps. One label a
+        class is enough.
     depth : int, default=2
         The number of diagonal layers of a gate, and of "diagonal".
     shrinkage : "auto", float in [0, 1] or None, default="auto"
-        How far S_w is moved toward a multiple of the identity; None is 0. "auto" is
-        chosen by inner cross-validation for linear encoders. It is 0.1 in the
-        eigenvalue loss. Under "likelihood" it is 0.001, and shapes only `transform`.
+        How far the within-class covariance is shrunk towards a multiple of the
+        identity; None is 0. "auto" is chosen by inner cross-validation for linear
+        encoders. It is 0.1 in the eigenvalue loss. Under "likelihood" it is 0.001, and
+        shapes only `transform`.
     hidden_layer_sizes : sequence of int or "auto", default="auto"
-        The dense layers of "cnn", and of each member of an "mlp". "auto" is (128, 128).
+        The widths of the dense layers of "cnn", and of each network in the "mlp"
+        ensemble. "auto" is (128, 128).
     input_shape : (channels, height, width), default=None
         The image in each row, for "cnn" and for modules that take images.
     channels_last : bool, default=False
         Whether a row's values are in the order (height, width, channels).
     input_scaling : "auto", "shared", "columns", None or (mean, std), default="auto"
-        "columns" gives each column a robust scale of its own, and "shared" one scale to
-        all. "auto" shares it among pixels, spectra and embeddings, and not in a table.
-        With None a network gets X as it is. For a pretrained one, give the mean and the
-        deviation that it expects, in the units of X: a number each, or one a channel.
+        "columns" divides each column by its own robust scale, and "shared" uses one
+        scale for all. "auto" is "shared" for pixels, spectra and embeddings, and
+        "columns" for a table. None leaves a network's input unscaled. For a trained
+        module, give the mean and standard deviation that it expects, in the units of X,
+        as numbers or for each channel.
     missing_values : "auto", number or list, default="auto"
-        What marks a missing cell besides NaN and None. "auto" is a run of nines, such
-        as -9999, far from the rest of its column. See :doc:`/guide/tables`.
+        The codes for a missing value, besides NaN and None. "auto" recognises codes
+        such as 999 or -9999 that lie far from the rest of their column. See
+        :doc:`/guide/tables`.
     max_epochs : int or "auto", default="auto"
-        For networks, the most passes over the data; "auto" allows more steps for more
-        rows. A gate before it takes as many passes, or 500 to 2,000 steps for "auto".
-        For "diagonal", the steps; "auto" is 200. For "gated", the steps of the whole
-        path, at least and by default one for each of its points.
+        For networks, the maximum number of epochs; "auto" allows more steps for more
+        rows. Their feature selection takes as many epochs, or 500 to 2,000 steps for
+        "auto". For "diagonal", the number of steps; "auto" is 200. For "gated", the
+        number of steps along the whole path; the minimum and default is one for each
+        point.
     batch_size : int, default=256
-        The rows of a network's batch. A gate and the eigenvalue loss share them equally
-        among the classes, and take at least two rows a class.
+        The number of rows in a network's batch. Feature selection and the eigenvalue
+        loss draw equally from each class, and at least two rows a class.
     learning_rate : float or "auto", default="auto"
         For networks, AdamW's peak rate; "auto" is at most 0.005, and lower for many
         columns. For "diagonal", the step size; "auto" adapts it. For "gated", the
         largest relative change of a gate in a step, below 1; "auto" is 0.1.
     early_stopping : "auto" or bool, default="auto"
-        Whether held-out rows end a network's training, calibrate it, and weigh a linear
-        model beside an "mlp". "auto" is True, but a warm start trains to its end.
+        Whether validation rows stop a network's training, calibrate it, and blend an
+        "mlp" with a linear model. "auto" is True, except that a warm start does not
+        stop early.
     validation_fraction : float or int, default=0.125
-        The share, or the number, of the rows that each member of a network holds out.
+        The fraction or number of rows that each network holds out for validation.
     warm_start : bool, default=False
         Whether ``fit`` trains the last network further.
     callbacks : list of skorch callbacks, default=None
@@ -148,8 +155,9 @@ Pretrained, default="gated"
         For linear encoders, each feature's share of the standardised weights. For a
         network that selects, its share of the gates. It is 0 for those left out.
     markers_ : ndarray of shape (n_classes, n_features)
-        For linear encoders, what one standard deviation more of a feature adds to a
-        class's log probability, against the average class. It is 0 for those left out.
+        For linear encoders, the change in a class's log probability, relative to the
+        average class, when a feature rises by one standard deviation. It is 0 for
+        dropped features.
     explained_variance_ratio_ : ndarray of shape (n_components,)
         Each direction's share of the variance between the classes.
     priors_ : ndarray of shape (n_classes,)

@@ -202,7 +202,7 @@ class FittedDiscriminant(
         Returns
         -------
         score : float
-            The weighted share of the rows that are predicted rightly.
+            The weighted fraction of correct predictions.
         """
         if self._unlabeled_ is None:
             weights = plain(sample_weight, "sample_weight")
@@ -245,8 +245,8 @@ class FittedDiscriminant(
         """
         if hasattr(self, "pretrained_"):
             raise ValueError(
-                "With Pretrained, features of the model are selected and not columns "
-                "of X, so there is no panel."
+                "With Pretrained, the selected features are the model's and not "
+                "columns of X, so get_panel has no panel to return."
             )
         return self._panel()
 

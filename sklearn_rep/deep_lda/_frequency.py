@@ -43,8 +43,8 @@ def selection_frequency(
 ) -> np.ndarray:
     """Return how often each column is selected on stratified halves of the rows.
 
-    The rows are split in two again and again, and a copy of the estimator is fitted
-    to each half. Columns that reach 0.7 are seldom noise.
+    This is stability selection: the rows are repeatedly split in two, and a copy of the
+    estimator is fitted to each half. Columns that reach 0.7 are seldom noise.
 
     Parameters
     ----------
@@ -56,7 +56,7 @@ def selection_frequency(
     X : array-like or sparse matrix of shape (n_samples, n_features)
         The rows.
     y : array-like of shape (n_samples,)
-        Their classes. The only row of a class is in every half.
+        Their classes. If a class has only one row, that row is in every half.
     n_resamples : int, default=50
         The number of fits.
     n_jobs : int, default=None

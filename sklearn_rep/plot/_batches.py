@@ -18,16 +18,16 @@ _MAX_NAMED = 20  # A longer legend would hide the rows.
 
 
 class BatchDisplay:
-    """The rows by batch, before and after a correction, under the figures of each.
+    """Scatter plots of the batches before and after a correction, with their scores.
 
     Parameters
     ----------
     report : dict or DataFrame
         What :func:`~sklearn_rep.pmh.batch_report` returned.
     points : ndarray of shape (2, n_points, 2)
-        Some rows on the two leading principal axes of each stage.
+        A sample of rows on their first two principal components, before and after.
     batch : ndarray of shape (n_points,)
-        Each one's position in `names`.
+        The batch of each point, as an index into `names`.
     names : list
         The names of the batches.
 

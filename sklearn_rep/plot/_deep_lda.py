@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class SelectionPathDisplay:
-    """The importance of the features that last longest, as the others are dropped.
+    """The importance of the last remaining features along the selection path.
 
     Parameters
     ----------
@@ -92,8 +92,8 @@ class SelectionPathDisplay:
         check_is_fitted(estimator)
         if not hasattr(estimator, "path_"):
             raise ValueError(
-                "Only a DeepLDATransformer with encoder='gated' has a path to draw, "
-                "and its panel has none."
+                "Only a DeepLDATransformer with encoder='gated' has a path to draw. "
+                "The result of get_panel has none."
             )
         path = estimator.path_
         names = column_names(estimator, feature_names)

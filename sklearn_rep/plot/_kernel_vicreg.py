@@ -17,8 +17,8 @@ _RANK = "effective rank"
 class EmbeddingSpectrumDisplay:
     """The share of an embedding's variance along each of its principal axes.
 
-    A curve that falls off a cliff shows collapse: the features use fewer directions
-    than they have columns. Axes with no variance at all are left out.
+    A steep drop shows collapse: the features use fewer directions than they have
+    columns. Axes with no variance at all are left out.
 
     Parameters
     ----------

@@ -21,11 +21,11 @@ class KineticsDisplay:
     species : list of str
         Their names.
     times : ndarray of shape (n_samples,)
-        The rising times.
+        The times, in increasing order.
     amounts : ndarray of shape (n_samples, n_species)
         The amounts at those times.
     wavelengths : ndarray of shape (n_targets,)
-        The rising places of the targets on the spectral axis.
+        The targets' positions on the spectral axis, in increasing order.
     spectra : ndarray of shape (n_targets, n_species)
         The signal of a unit amount of each species.
     std : ndarray of shape (n_targets, n_species), default=None
@@ -97,7 +97,7 @@ class KineticsDisplay:
         wavelengths : array-like of shape (n_targets,), default=None
             The place of each column of y on the spectral axis; by default its number.
         target : int, default=0
-            Whose amounts to draw, if the targets differ in theta.
+            The target whose amounts are drawn, if the targets differ in theta.
         ax : matplotlib.axes.Axes, default=None
             The axes to divide between the two; those of a new figure by default.
 

@@ -30,9 +30,9 @@ class MarkerDisplay:
         The name of every column.
     frequency : array-like of shape (n_features,), default=None
         From :func:`~sklearn_rep.deep_lda.selection_frequency`. It is written beside
-        each bar, and a bar is the paler the less often its feature is selected.
+        each bar, and rarely selected features get paler bars.
     n_markers : int, default=3
-        The most bars for a class.
+        The maximum number of bars for a class.
 
     Attributes
     ----------
@@ -90,7 +90,7 @@ class MarkerDisplay:
         feature_names : sequence of str, default=None
             The name of every column; by default those seen in ``fit``, or x0, x1, ...
         n_markers : int, default=3
-            The most bars for a class.
+            The maximum number of bars for a class.
         ax : matplotlib.axes.Axes, default=None
             The axes to draw on; those of a new figure by default.
 

@@ -110,7 +110,7 @@ class SigmaSpectrumDisplay:
 
 
 class ArmsDisplay:
-    """The scores of PMH's arms, clean and shifted, with the drift of each.
+    """The clean and shifted scores, and the drift, of PMH and its control models.
 
     Parameters
     ----------
@@ -193,7 +193,7 @@ class ArmsDisplay:
         return cls(results).plot(ax)
 
     def plot(self, ax: "Axes | None" = None) -> Self:
-        """Draw the bars. One below -1, as R^2 can be, is cut there and keeps its label.
+        """Draw the bars. An R^2 below -1 is clipped, and labelled with its value.
 
         Parameters
         ----------

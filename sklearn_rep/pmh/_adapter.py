@@ -49,10 +49,10 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
 
     .. math:: x \mapsto f\big(x (I + \mathrm{damping} \, \Sigma / v)^{-1/2}\big)
 
-    Sigma is estimated on all rows, and f is trained on the labelled ones. In a plain
-    Pipeline, f would learn the placeholder labels of the unlabelled rows. Where
-    held-out rows clearly gain, an unlabelled row is trained on with the target of its
-    partner in `sample_group`.
+    Damping shrinks X along the nuisance, whose second moment is Sigma. Sigma is
+    estimated from all rows, and f is trained only on the labelled ones, which a plain
+    Pipeline cannot do. If cross-validation shows a clear gain, an unlabelled row is
+    trained on with the target of its partner in `sample_group`.
 
     Parameters
     ----------
@@ -60,9 +60,9 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         The classifier or regressor f. It is cloned. Put any scaler before the
         adapter, not inside it, where it would undo the damping.
     sigma : SigmaTaskEstimator, str, array-like or list, default="D4"
-        As for :class:`~sklearn_rep.PMHRobustClassifier`. Its `damping` sets how hard
-        the nuisance is damped. Where Sigma is estimated from the rows, "auto" tries up
-        to six settings in three folds, each with a fit on at most 2,000 rows.
+        As for :class:`~sklearn_rep.PMHRobustClassifier`. Its `damping` sets how
+        strongly the nuisance is damped. Where Sigma is estimated from the rows, "auto"
+        tries up to six settings in three folds, each with a fit on at most 2,000 rows.
     device : str, default="auto"
         The device of a `sigma` that has none of its own.
     random_state : int, RandomState instance or None, default=None
@@ -135,13 +135,15 @@ class NuisanceAdapter(MetaEstimatorMixin, HasSigma, Estimator):
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets. Unlabelled rows may hold any placeholder.
         sample_domain : array-like of shape (n_samples,), default=None
-            An integer or a string for each row, or a column of them for each source
-            of change. A negative integer marks an unlabelled row, whose y is not read.
+            The site, instrument or batch of each row, as an integer or a string, or one
+            such column for each factor. A negative integer marks an unlabelled row,
+            whose y is not read.
         sample_group : array-like of shape (n_samples,), default=None
-            Rows with one value are the same thing measured again. A negative value
-            means no partner.
+            Rows with the same value are repeated measurements of one sample. A negative
+            value marks a row without repeats.
         sample_weight : array-like of shape (n_samples,), default=None
-            They go to the estimator's `fit`. A row of weight 0 is left out altogether.
+            The weights are passed to the estimator's `fit`. A row of weight 0 is left
+            out altogether.
 
         Returns
         -------

@@ -26,8 +26,8 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
     .. math:: \mathrm{cross\ entropy} + \frac{s}{k} \, \mathrm{mean}_x \,
         \mathrm{tr}(J^T J \Sigma)
 
-    J is the Jacobian of the k centred logits at x, s is `strength`, and
-    :math:`\Sigma` is the second moment of the changes of x that leave the label as it
+    J is the Jacobian of the k centred logits at x, s is `strength`, and :math:`\Sigma`
+    is the second moment of the nuisance: the changes of x that leave the label as it
     is. Shifts that change the label are out of scope.
 
     Parameters
@@ -38,10 +38,10 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         positive semi-definite matrix in the units of X; or a list of estimators and
         names to add up. The default assumes only slight white noise.
     strength : float or "auto", default="auto"
-        The weight of the penalty; 0 is plain training. It has no units. Where Sigma is
-        estimated from the rows, "auto" lets held-out rows choose the strength, at most
-        1, with Sigma's rank and shrinkage. For a nuisance that you state it is 1, or 10
-        for D5, which tells the directions but not the size.
+        The weight of the penalty; 0 is plain training. It has no units. If Sigma is
+        estimated from the rows, "auto" cross-validates the strength, up to 1, and
+        Sigma's rank and shrinkage. For a nuisance that you specify, "auto" is 1, or 10
+        for D5, which gives directions but no size.
     encoder : {"mlp", "cnn", "linear"}, torch.nn.Module or Pretrained, default="mlp"
         The network before the linear head. A module is copied. With `Pretrained`, X
         holds texts, images or sound; see :doc:`/guide/pretrained`.
@@ -49,45 +49,50 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
         "layers" adds the mean over hidden layers of the same penalty, each relative
         to the layer's mean squared activation.
     control : {"wrong", "signal", "isotropic"}, default=None
-        Replace Sigma by a control of the same trace: in random directions, in the
-        task's own, or in all alike. See :func:`~sklearn_rep.pmh.compare_arms`.
+        For a control experiment, replace Sigma by a matrix of the same trace: in random
+        directions ("wrong"), in those that predict y ("signal"), or in all
+        ("isotropic"). See :func:`~sklearn_rep.pmh.compare_arms`.
     warmup : float, default=0.1
-        The share of the first fit over which the strength rises from zero, and nothing
-        stops it. Where the length is open, it is a share of twice the patience.
+        The fraction of the first fit during which the strength rises from zero and
+        training cannot stop. If early stopping sets the length, it is a fraction of
+        twice the patience.
     cap : float, default=None
         Scale the penalty down to at most this multiple of the task loss.
     class_weight : dict, "balanced" or None, default=None
         A factor on the weight of each class's rows. "balanced" gives every class the
         same total weight.
     hidden_layer_sizes : tuple of int or "auto", default=(128, 128)
-        The widths of the dense hidden layers of "cnn", and of each member of an "mlp",
-        which is a small ensemble. "auto" is the default. See :doc:`/guide/networks`.
+        The widths of the dense hidden layers of "cnn", and of each network in the "mlp"
+        ensemble. "auto" is (128, 128). See :doc:`/guide/networks`.
     input_shape : tuple of (channels, height, width), default=None
-        The image that a row holds, for "cnn" or a module.
+        The shape of the image in each row, for "cnn" or a module.
     channels_last : bool, default=False
         Whether a row is laid out as (height, width, channels).
     input_scaling : "auto", "shared", "columns", None or (mean, std), default="auto"
-        "columns" gives each column a robust scale of its own, and "shared" one scale to
-        all. "auto" shares it among pixels, spectra and embeddings, and not in a table.
-        With None a network gets X as it is. For a pretrained one, give the mean and the
-        deviation that it expects, in the units of X: a number each, or one a channel.
+        "columns" divides each column by its own robust scale, and "shared" uses one
+        scale for all. "auto" is "shared" for pixels, spectra and embeddings, and
+        "columns" for a table. None leaves a network's input unscaled. For a trained
+        module, give the mean and standard deviation that it expects, in the units of X,
+        as numbers or for each channel.
     missing_values : "auto", number or list, default="auto"
-        What marks a missing cell besides NaN and None. "auto" is a run of nines, such
-        as -9999, far from the rest of its column. See :doc:`/guide/tables`.
+        The codes for a missing value, besides NaN and None. "auto" recognises codes
+        such as 999 or -9999 that lie far from the rest of their column. See
+        :doc:`/guide/tables`.
     max_epochs : int or "auto", default="auto"
-        The most passes over the labelled rows. "auto" allows more steps for more rows,
-        and twice as many for an adaptive D3.
+        The maximum number of passes over the labelled rows. "auto" allows more steps
+        for more rows, and twice as many for an adaptive D3.
     batch_size : int, default=128
-        Rows in a step.
+        The number of rows in a training step.
     learning_rate : float or "auto", default="auto"
-        The peak rate of AdamW. "auto" falls with the root of the number of columns.
+        The peak rate of AdamW. "auto" falls with the square root of the number of
+        columns.
     early_stopping : "auto" or bool, default="auto"
-        Whether held-out rows end the training, and weigh a linear model beside an
-        "mlp". "auto" is True, except that a warm start trains to its end.
+        Whether validation rows stop the training, and blend an "mlp" with a linear
+        model. "auto" is True, except that a warm start does not stop early.
     validation_fraction : float or int, default=0.125
-        The share, or the number, of the rows that each member holds out.
+        The fraction or number of rows that each network holds out for validation.
     warm_start : bool, default=False
-        Whether `fit` goes on from the fitted weights. Sigma is estimated anew.
+        Whether `fit` continues from the fitted weights. Sigma is estimated anew.
     callbacks : list of skorch callbacks, default=None
         They are copied, and can monitor "train_loss" or "valid_loss".
     device : str, default="auto"
@@ -108,7 +113,7 @@ class PMHRobustClassifier(ClassifierMixin, PMHModel):
     strength_ : float
         The strength used.
     shrinkage_ : float
-        The share of Sigma that the penalty has spread over all directions.
+        The fraction by which Sigma was shrunk towards white noise.
     rank_ : int
         The number of Sigma's directions in the penalty.
     history_ : dict of str to ndarray

@@ -162,17 +162,18 @@ class PMHModel(
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows, labelled or not. They may have missing cells, and a DataFrame
-            may have text and dates.
+            The rows, labelled or not. They may have missing values, and a DataFrame may
+            have text and dates.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets. Unlabelled rows may hold any placeholder. A row whose numeric
-            target is a far run of nines, such as -9999, is left out.
+            target is a code for a missing value, such as -9999, is left out.
         sample_domain : array-like of shape (n_samples,), default=None
-            An integer or a string for each row, or a column of them for each source
-            of change. A negative integer marks an unlabelled row, whose y is not read.
+            The site, instrument or batch of each row, as an integer or a string, or one
+            such column for each factor. A negative integer marks an unlabelled row,
+            whose y is not read.
         sample_group : array-like of shape (n_samples,), default=None
-            Rows with one value are the same thing measured again. A negative value
-            means no partner. They are held out together.
+            Rows with the same value are repeated measurements of one sample. A negative
+            value marks a row without repeats. A group is held out as a whole.
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's weight in the loss. A row of weight 0 is left out, of Sigma too.
 
@@ -449,8 +450,8 @@ class PMHModel(
         Returns
         -------
         features : ndarray of shape (n_samples, n_features_out)
-            What the head sees. With ``penalty_on="output"`` only the head's output is
-            held still, so use "layers" if other models are to read these.
+            The input of the linear head. ``penalty_on="output"`` makes only the head's
+            output robust, so use "layers" if other models will use these features.
         """
         X = check_predict_input(self, X)
         dtype = output_dtype(X)

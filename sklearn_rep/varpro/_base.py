@@ -148,7 +148,7 @@ class SeparableEstimator(
         if not self._is_network:
             yield "for a curve, whose x must be complete", ["missing_values"]
         if self._is_network and getattr(self, "noise", None) == "known":
-            yield "for a network, which has no errors to scale", ["noise"]
+            yield "for a network, which has no standard errors to scale", ["noise"]
 
     def _on_features(self, encoded: Encoded) -> dict[str, Any]:
         # Learning the kernel's scales overfits on features that are all of one kind.
@@ -348,8 +348,8 @@ class SeparableEstimator(
         basis : ndarray of shape (n_samples, n_basis)
             The columns that ``coef_`` multiplies. If each target has a theta of its
             own, their columns stand side by side. With the learned kernel they are
-            those of ``dual_coef_``: the kernel at each landmark, and then for each
-            target what the rest of the blend adds.
+            those of ``dual_coef_``: the kernel at each inducing point, and then for
+            each target the contribution of the other models in the blend.
         """
         X = self._predict_rows(X)
         if self._members_ is not None:

@@ -44,31 +44,35 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         word counts, blended with the linear model. With `Pretrained`, X holds texts,
         images or sound; see :doc:`/guide/pretrained`.
     theta0 : array-like, dict of array-like or None, default=None
-        The start, which only a function needs.
+        The starting values of theta, the nonlinear parameters. Only a plain function
+        needs them.
     constraint : ConstraintSet, dict of ConstraintSet or None, default=None
-        One set for all of theta, or a set for each named block. Other blocks are free.
+        One constraint set for all of theta, or one for each block, which is a named
+        array in theta. Other blocks are unconstrained.
     alpha : float, default=None
         The ridge penalty. None is 0 for a given basis; the default basis chooses it by
         held-out error.
     n_hidden : int, default=None
-        Makes the default basis a hidden layer of so many tanh units, with a linear
+        Makes the default basis a hidden layer of this many tanh units, with a linear
         term.
     class_weight : dict, "balanced" or None, default=None
         A factor on the weight of each class's rows. "balanced" gives every class the
         same total weight.
     input_scaling : {"auto", "shared", "columns"}, default="auto"
-        For the default basis, "columns" gives each column a robust scale of its own,
-        and "shared" one scale to all. "auto" shares it among pixels, spectra and
-        embeddings, and not in a table.
+        For the default basis, "columns" divides each column by its own robust scale,
+        and "shared" uses one scale for all. "auto" is "shared" for pixels, spectra and
+        embeddings, and "columns" for a table.
     missing_values : "auto", number or list, default="auto"
-        What marks a missing cell besides NaN and None. "auto" is a run of nines, such
-        as -9999, far from the rest of its column. See :doc:`/guide/tables`.
+        The codes for a missing value, besides NaN and None. "auto" recognises codes
+        such as 999 or -9999 that lie far from the rest of their column. See
+        :doc:`/guide/tables`.
     solver : {"auto", "gauss-newton", "lbfgs", "frank-wolfe"}, default="auto"
         As in :class:`CRVarProRegressor`.
     n_init : int, default=1
-        The number of starts. Those after the first are random; the least loss wins.
+        The number of starts. All but the first are random, and the fit with the lowest
+        loss is kept.
     max_iter : int, default=None
-        The most steps from a start; 0 keeps theta fixed.
+        The maximum number of steps from each start; 0 keeps theta fixed.
     tol : float, default=None
         As in :class:`CRVarProRegressor`.
     device : str or torch.device, default="auto"
@@ -86,7 +90,8 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         The nonlinear parameters.
     coef_ : ndarray of shape (n_classes, n_basis), or (1, n_basis) for two classes
         The coefficients of the columns that `transform` returns. The learned kernel has
-        none. With `n_hidden` the first are hidden units, and not importances of X.
+        none. With `n_hidden`, the hidden units come first, so do not read it as the
+        importances of X's columns.
     dual_coef_ : ndarray of shape (n_classes, n_basis), or (1, n_basis) for two classes
         With the learned kernel, the coefficients of those columns. They give the scores
         before calibration.
@@ -231,7 +236,7 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         Returns
         -------
         score : float
-            The weighted share of the rows that are predicted rightly.
+            The weighted fraction of correct predictions.
         """
         return masked_score(accuracy_score, y, self.predict(X), sample_weight)
 
@@ -247,7 +252,8 @@ class CRVarProClassifier(ClassifierMixin, SeparableEstimator):
         -------
         scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
             With two classes, the score of ``classes_[1]``. The learned kernel gives the
-            logits of `predict_proba`, and any other basis the fitted signs.
+            logits of `predict_proba`, and any other basis its fit to targets of 1 and
+            -1.
         """
         X = self._predict_rows(X)
         if self._members_ is None:

@@ -12,7 +12,7 @@ from .._core import Saved, plain
 
 
 class ConstraintSet(Saved, ABC):
-    """A closed convex set, known to the solvers by two oracles on tensors.
+    """A closed convex set, which the solvers use through two methods on tensors.
 
     Subclass it and write `vertex` and `project` to add a set.
 

@@ -58,8 +58,8 @@ class FittedRegressor(RegressorMixin, ReportingEstimator):
         y : ndarray of shape (n_samples,) or (n_samples, n_targets)
             The fitted values.
         std : ndarray of the same shape
-            With `return_std`: the error of the fitted curve, from both blocks of
-            parameters. It leaves out the noise of a new measurement.
+            With `return_std`: the standard error of the fitted curve, from theta and
+            the coefficients. It leaves out the noise of a new measurement.
         """
         X = self._predict_rows(X)
         shape = X.shape[0], *np.shape(self.intercept_)
@@ -82,7 +82,7 @@ class FittedRegressor(RegressorMixin, ReportingEstimator):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
         coverage : float, default=0.9
-            The chance that y lies inside. It is as likely below as above.
+            The probability that y lies inside. Both tails are equally likely.
 
         Returns
         -------

@@ -61,7 +61,7 @@ class ProfilingRegressor(FittedRegressor):
 
         A parameter is moved, and all others are fitted again, until the fit is
         significantly worse: by the F test, or for known noise and counts by the
-        likelihood ratio. Unlike a standard error, such an interval can be lopsided.
+        likelihood ratio. Unlike a standard error, such an interval can be asymmetric.
 
         Parameters
         ----------
@@ -74,16 +74,14 @@ class ProfilingRegressor(FittedRegressor):
         level : float, default=0.95
             The chance that an interval holds the true value.
         names : str or list of str, default=None
-            Parameters or blocks. None is all but those that are fixed or on a
-            ``Trend``. If more than 10 targets share parameters, it is only the shared
-            ones.
+            Parameters or blocks. None selects all that are not fixed or on a ``Trend``,
+            or only the shared ones if more than 10 targets share parameters.
 
         Returns
         -------
         intervals : dict of (low, high)
-            By the names of ``params_``, in floats or in arrays over the targets as
-            there. A side that the data do not bound, within any bounds of the
-            parameter, is infinite.
+            The names and shapes are those of ``params_``. An end is infinite if the
+            data do not determine it within the parameter's bounds.
         """
         check_is_fitted(self)
         self._needed_spread("confidence_interval")
@@ -143,7 +141,8 @@ class ProfilingRegressor(FittedRegressor):
         settings = pipeline.settings
         if settings.alpha or pipeline.parameters.sets:
             raise ValueError(
-                "confidence_interval takes no fit with alpha, and no set but Box."
+                "confidence_interval is not available with alpha, or with a "
+                "constraint set other than Box."
             )
         known = Names(pipeline.layout, self.coef_.shape[-1], settings.fit_intercept)
         known = known if pipeline.roles is None else pipeline.roles.names
@@ -213,5 +212,5 @@ class ProfilingRegressor(FittedRegressor):
         if np.mean(differs) > 0.5:  # Curves that had failed may have moved on.
             raise ValueError(
                 "confidence_interval needs a fit that has converged, and the X, y and "
-                "sample_weight that it was given. These have another chi2."
+                "sample_weight that it was given. These data give a different chi2."
             )

@@ -57,13 +57,15 @@ class CRVarProRegressor(ProfilingRegressor):
         word counts, blended with the linear model. With `Pretrained`, X holds texts,
         images or sound; see :doc:`/guide/pretrained`.
     theta0 : array-like, dict of array-like or None, default=None
-        The start, which only a function needs. For a built-in basis a dict may give
-        only some blocks. With ``share_theta=False``, a block of shape
-        (n_targets, n_parameters) has a start for each target.
+        The starting values of theta, the nonlinear parameters. Only a plain function
+        needs them. For a built-in basis a dict may give only some blocks. With
+        ``share_theta=False``, a block of shape (n_targets, n_parameters) has a start
+        for each target.
     offset : callable, default=None
         A term ``offset(X, theta)`` of shape (n_samples,), which has no coefficient.
     constraint : ConstraintSet, dict of ConstraintSet or None, default=None
-        One set for all of theta, or a set for each named block. Other blocks are free.
+        One constraint set for all of theta, or one for each block, which is a named
+        array in theta. Other blocks are unconstrained.
     coef_constraint : (A, b), default=None
         Imposes ``A w = b`` on each target's coefficients.
     positive : bool, default=False
@@ -77,42 +79,44 @@ class CRVarProRegressor(ProfilingRegressor):
     noise : {"constant", "known", "poisson", "robust"}, default="constant"
         "constant" estimates each target's variance from its residual. With "known", the
         weights are 1 / variance, and errors are not rescaled. "poisson" is for counts:
-        it weighs each cell by 1 / its fitted value. "robust" ignores spikes.
+        it weights each point by 1 / its fitted value. "robust" ignores spikes.
     fixed : dict, default=None
         Values that are not fitted, by the names of ``params_``, such as
         ``{"center[0]": 92.3, "intercept": 0}``. A block's name, such as ``"center"``,
         stands for all of its entries. An array has a known value for each target.
     tied : dict, default=None
-        For a name: that of the parameter which it equals, a
+        Maps a parameter's name to the name of a parameter that it equals, a
         :class:`~sklearn_rep.varpro.Tie`, or a :class:`~sklearn_rep.varpro.Trend` over
         the targets. See :ref:`varpro-names`.
     share_theta : bool or list of str, default=True
         If False, each column of y has a theta of its own. ``theta_``, its errors,
         ``statistics_`` and ``converged_`` then have a first axis over the targets. A
-        list names the parameters that the targets share, and leaves each the rest;
-        ``statistics_`` is then that of the joint fit. Both need a function or a
-        built-in basis, and take no constraint but a ``Box``.
+        list names the parameters that the targets share, and the rest are fitted for
+        each target; ``statistics_`` is then that of the joint fit. Both need a function
+        or a built-in basis, and take no constraint but a ``Box``.
     n_hidden : int, default=None
-        Makes the default basis a hidden layer of so many tanh units, with a linear
-        term. So do `positive`, `coef_constraint`, Poisson noise and "gauss-newton",
-        for which the units grow with the rows.
+        Makes the default basis a hidden layer of this many tanh units, with a linear
+        term. `positive`, `coef_constraint`, Poisson noise and "gauss-newton" also
+        select that model, with more units for more rows.
     input_scaling : {"auto", "shared", "columns"}, default="auto"
-        For the default basis, "columns" gives each column a robust scale of its own,
-        and "shared" one scale to all. "auto" shares it among pixels, spectra and
-        embeddings, and not in a table.
+        For the default basis, "columns" divides each column by its own robust scale,
+        and "shared" uses one scale for all. "auto" is "shared" for pixels, spectra and
+        embeddings, and "columns" for a table.
     missing_values : "auto", number or list, default="auto"
-        What marks a missing cell besides NaN and None. "auto" is a run of nines, such
-        as -9999, far from the rest of its column. See :doc:`/guide/tables`.
+        The codes for a missing value, besides NaN and None. "auto" recognises codes
+        such as 999 or -9999 that lie far from the rest of their column. See
+        :doc:`/guide/tables`.
     solver : {"auto", "gauss-newton", "lbfgs", "frank-wolfe"}, default="auto"
         "auto" is "gauss-newton" for up to 100 parameters that are free or in a box,
         with no `validation_mask`, and otherwise "lbfgs", which projects onto the
         constraint. A kernel that is free or in a box is learned by Adam.
     n_init : int, default=1
-        The number of starts. Those after the first are random; the least loss wins.
+        The number of starts. All but the first are random, and the fit with the lowest
+        loss is kept.
     max_iter : int, default=None
-        The most steps from a start; 0 keeps theta fixed. None is 300 for
-        "gauss-newton", whose rejected steps count too, and 1000 otherwise, or a smaller
-        budget for a network or the kernel.
+        The maximum number of steps from each start; 0 keeps theta fixed. None is 300
+        for "gauss-newton", whose rejected steps count too, and 1000 otherwise, or a
+        smaller budget for a network or the kernel.
     tol : float, default=None
         "gauss-newton" stops when a step would move the fit by less than `tol` times
         the residual: 1e-10, or 1e-7 with a built-in basis, or 1e-5 with
@@ -133,7 +137,8 @@ class CRVarProRegressor(ProfilingRegressor):
         in :ref:`varpro-kernel`.
     coef_ : ndarray of shape (n_basis,) or (n_targets, n_basis)
         The coefficients of the columns that `transform` returns. The learned kernel has
-        none. With `n_hidden` the first are hidden units, and not importances of X.
+        none. With `n_hidden`, the hidden units come first, so do not read it as the
+        importances of X's columns.
     dual_coef_ : ndarray of shape (n_basis,) or (n_targets, n_basis)
         With the learned kernel, the coefficients of those columns.
     feature_importances_ : ndarray of shape (n_features,)
@@ -158,7 +163,7 @@ class CRVarProRegressor(ProfilingRegressor):
         Whether the fit ended at a minimum that the data determine, at which each
         component explains more than noise would. If not, `summary` says why.
     origin_ : float
-        What is subtracted from X first. Only
+        The value that is subtracted from X before the basis is evaluated. Only
         :class:`~sklearn_rep.varpro.Exponentials` and
         :class:`~sklearn_rep.varpro.Sinusoids` can make it other than 0.
     alpha_ : float
@@ -167,7 +172,7 @@ class CRVarProRegressor(ProfilingRegressor):
     solver_ : str
         The solver used.
     n_iter_ : int
-        The number of steps from the best start; of several thetas, the most.
+        The number of steps from the best start; for independent curves, the maximum.
     history_ : dict of ndarray of shape (`n_iter_` + 1,)
         At the start and after each step: the "loss", the "penalty" in it, and the
         Frank-Wolfe "gap", which for free parameters is the norm of the gradient. With
@@ -269,8 +274,8 @@ class CRVarProRegressor(ProfilingRegressor):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The rows. With a given basis, a vector of x values is one column.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            The targets; for curves, one curve a column. The masked cells of a masked
-            array are left out, and so are those with a masked weight.
+            The targets; for curves, one column for each curve. The masked cells of a
+            masked array are left out, and so are those with a masked weight.
         sample_weight : array-like of shape (n_samples,) or that of y, default=None
             The weight of each row's or each cell's squared error, such as 1 / its
             variance. With constant noise, the errors do not depend on their scale.

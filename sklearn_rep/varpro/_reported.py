@@ -167,8 +167,9 @@ class ReportingEstimator(SeparableEstimator):
         -------
         value, stderr : float or ndarray
             With a first axis over the targets if y had two axes. The error is
-            linearised, from the joint covariance of both blocks. It takes values on a
-            bound as known, and is NaN if f depends on one that is not identified.
+            linearised, from the joint covariance of theta and the coefficients. It
+            takes values on a bound as known, and is NaN if f depends on one that is not
+            identified.
         """
         check_is_fitted(self)
         self._needed_spread("propagate")

@@ -212,7 +212,7 @@ def test_views_may_be_changed_texts(estimator, text_model, passes):
     model = behind(Pretrained(text_model), estimator, augmentation=typos)
     model.fit(tiny.texts()[0])
     assert passes == [1] + [60] * 5
-    with pytest.raises(ValueError, match="'flip' are not offered"):
+    with pytest.raises(ValueError, match="'flip' are not available"):
         model.set_params(augmentation="flip").fit(tiny.texts()[0])
 
 

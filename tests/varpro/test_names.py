@@ -270,7 +270,10 @@ def test_the_table_and_the_summary_give_each_parameters_role():
         ({"tied": {"width": Trend([1, 2, 3])}}, "each of the 2 column"),
         ({"tied": {"width": Trend([1, 2], 2)}}, "integer from 0 to 1"),
         ({"tied": DOUBLET, "constraint": {"center": Box(4, 5)}}, "No values within"),
-        ({"fixed": {"width": 1}, "constraint": {"width": L2Ball(9)}}, "only set"),
+        (
+            {"fixed": {"width": 1}, "constraint": {"width": L2Ball(9)}},
+            "only constraint",
+        ),
         ({"fixed": {"coef": 1}, "coef_constraint": ([1, 1], 3)}, "No coefficients"),
         ({"share_theta": ["width"], "solver": "lbfgs"}, "cannot take solver"),
         ({"basis": None, "fixed": {"intercept": 0}}, "default basis"),

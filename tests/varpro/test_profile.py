@@ -159,10 +159,10 @@ def test_the_root_search_handles_steep_flat_and_broken_curves():
     [
         ({}, {"names": ["rate"]}, r"names are lifetime\[0\], coef\[0\], intercept"),
         ({}, {"level": 95}, "level"),
-        ({}, {"y": Y[::-1]}, "another chi2"),
+        ({}, {"y": Y[::-1]}, "different chi2"),
         ({}, {"y": y}, "3 column"),
         ({}, {"X": np.c_[x, x]}, "features"),
-        ({"alpha": 1.0}, {}, "no fit with alpha"),
+        ({"alpha": 1.0}, {}, "not available with alpha"),
         ({"tied": {"lifetime": Trend([0, 1, 2])}}, {"names": "lifetime"}, "on a Trend"),
         ({"coef_constraint": ([1], 3)}, {"names": "coef"}, "under coef_constraint"),
     ],

@@ -208,7 +208,7 @@ def test_a_high_tone_is_found_in_a_long_recording():
         (Exponentials(shift=True), "needs a measured irf"),
         (Exponentials(period=0), "period must be"),
         (Exponentials(growth="no"), "True or False"),
-        (Exponentials(period=3, growth=True), "cannot go with"),
+        (Exponentials(period=3, growth=True), "cannot be combined with"),
         (Exponentials(irf=IRF, period=2), "one pulse only"),
         (Sinusoids() + Polynomial(0), "degree"),
     ],

@@ -26,10 +26,10 @@ from ._base import Estimator, fitting, on_device
 class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A pretrained model of text, images or sound, from Hugging Face or a folder.
 
-    Alone it is a transformer that gives the model's frozen features. It is also an
-    `encoder` of the neural estimators and a `basis` of VarPro. They fit on those
-    features, and with labels they tune the model if held-out rows show a gain. It needs
-    the extra ``[pretrained]``. Read more in :doc:`/guide/pretrained`.
+    Used alone, it is a transformer that returns the frozen model's features. It can
+    also be the `encoder` of a neural estimator or the `basis` of VarPro. These fit on
+    its features, and with labels they fine-tune it if that helps on held-out rows. It
+    needs the extra ``[pretrained]``. Read more in :doc:`/guide/pretrained`.
 
     Parameters
     ----------
@@ -39,14 +39,15 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     revision : str, default=None
         A branch, tag or commit on the hub. None is the main branch.
     input_shape : tuple of (channels, height, width), default=None
-        The image that a row holds. Inside an estimator it defaults to the estimator's.
+        The shape of the image in each row. Inside an estimator it defaults to the
+        estimator's.
     channels_last : bool, default=False
         Whether a row is laid out as (height, width, channels).
     sampling_rate : int, default=None
-        The samples a second in a row of sound. They are resampled to the model's rate.
+        The sampling rate of the recordings, in Hz. They are resampled to the model's.
     tune : "auto" or bool, default="auto"
-        Whether a supervised estimator tries to tune the model. "auto" tries within a
-        fixed amount of work, True tries whatever it costs, and False never does.
+        Whether a supervised estimator tries to fine-tune the model. "auto" limits the
+        computation, True has no limit, and False never fine-tunes.
     device : str or torch.device, default="auto"
         "cpu", "cuda:N", "mps", or "auto" for a CUDA GPU if there is one. Inside an
         estimator, "auto" stands for the estimator's.
@@ -61,7 +62,7 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     modality_ : str
         "text", "image" or "sound".
     tuned_ : bool
-        Whether the weights were tuned, as they can be in an estimator's
+        Whether the weights were fine-tuned, which happens only in an estimator's
         ``pretrained_``.
     n_features_in_ : int
         The number of columns seen in `fit`, for images or for a DataFrame.
@@ -196,7 +197,8 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ----------
         X : array-like of shape (n_samples,) or (n_samples, n_features)
             Inputs in the form and on the scale of those given to `fit`. A missing text
-            counts as an empty one, and what the model has no room for is cut off.
+            counts as an empty one, and an input beyond the model's maximum length is
+            truncated.
 
         Returns
         -------

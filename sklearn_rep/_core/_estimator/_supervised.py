@@ -136,8 +136,9 @@ class SupervisedEstimator(NeuralEstimator):
         split = Split.of(task, n_members, fraction, Random(self._split_seed_).numpy)
         if not (len(split.held_out) or isinstance(self.early_stopping, str)):
             raise ValueError(
-                "early_stopping=True needs rows to hold out, but copies and groups "
-                "counted once, no class has a second row. Use early_stopping='auto'."
+                "early_stopping=True needs rows to hold out, but no class has a "
+                "second row once duplicates and groups are counted as one. Use "
+                "early_stopping='auto'."
             )
         return split
 

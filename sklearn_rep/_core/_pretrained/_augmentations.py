@@ -61,7 +61,7 @@ def _with_typos(text: str, rng: np.random.Generator, rate: float) -> str:
 
 
 def change_case(texts: Sequence[str], rng: Any = None) -> list[str]:
-    """Put each text in lower, upper or title case. An uncased model cannot tell.
+    """Put each text in lower, upper or title case. Uncased models ignore this.
 
     Parameters
     ----------
@@ -88,7 +88,7 @@ def change_case(texts: Sequence[str], rng: Any = None) -> list[str]:
 def add_noise(
     X: Any, rng: Any = None, snr: tuple[float, float] = (10.0, 30.0)
 ) -> np.ndarray:
-    """Add white noise to recordings. The zeros that end a row stay.
+    """Add white noise to recordings. Trailing zeros, the padding, are kept.
 
     Parameters
     ----------
@@ -128,7 +128,7 @@ def change_speed(X: Any, rng: Any = None, most: float = 0.15) -> np.ndarray:
     rng : numpy.random.Generator, int or None, default=None
         The source of the random draws.
     most : float, default=0.15
-        The largest change, as a share of the speed.
+        The largest relative change of speed.
 
     Returns
     -------

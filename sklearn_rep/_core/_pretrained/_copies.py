@@ -109,8 +109,9 @@ def views_of_features(augmentation: Any, *encoded: Any) -> Any:
     items = list(augmentation) if is_list else [augmentation]
     if changes_images(items):
         raise ValueError(
-            "With Pretrained, the views 'image' and 'flip' are not offered, as the "
-            "model is not trained on them. Pass a function f(X, rng), or use 'auto'."
+            "With Pretrained, the augmentations 'image' and 'flip' are not available, "
+            "as the model is not trained on them. Pass a function f(X, rng), or use "
+            "'auto'."
         )
     if not (functions := [partial(changed, a) for a in items if callable(a)]):
         return augmentation

@@ -95,7 +95,7 @@ def fit_table(
     if table.width == 0:
         raise ValueError(
             "X has no column to learn from: each is empty, or holds text that no two "
-            "rows share. For free text, put Pretrained or TfidfVectorizer in front."
+            "rows share. For free text, apply Pretrained or TfidfVectorizer first."
         )
     if units is not None:
         added = np.full(table.width - len(units), numbers.flag)
@@ -124,9 +124,10 @@ def _as_plain_numbers(
     for column, encoding in zip(X.columns, encodings, strict=True):
         if encoding.kind == "levels" or encoding.has_words:
             raise ValueError(
-                f"Column {column.name!r} of X holds text or categories. Those need "
-                "more columns, which an image, a module and a given input_scaling do "
-                "not allow. Encode it, for example with OneHotEncoder, or drop it."
+                f"Column {column.name!r} of X holds text or categories. Encoding them "
+                "adds columns, which is not possible with input_shape, a module or a "
+                "numeric input_scaling. Encode it, for example with OneHotEncoder, or "
+                "drop it."
             )
     empty = Cells(np.full(X.shape[0], np.nan), None)
     return (

@@ -124,8 +124,8 @@ class Sources(NamedTuple):
                 raise ValueError(
                     f"{where}sample_domain has a different value for {n_alone} of the "
                     f"{len(codes)} rows, as an id has. It must name what many rows "
-                    "share, such as a batch, a site or an instrument. Ids of things "
-                    "that were measured again belong in sample_group."
+                    "share, such as a batch, a site or an instrument. Identifiers of "
+                    "repeated measurements belong in sample_group."
                 )
 
 

@@ -28,9 +28,9 @@ def domain_splits(
     """Make cross-validation splits that respect domains and groups.
 
     Ordinary cross-validation scores the placeholder labels of unlabelled rows, and
-    tests on a sample whose other measurement it trained on. Here an unlabelled row
-    is never tested, and no partner of a tested row is trained on. The splits are
-    deterministic. Every `n_splits` rows in a row go to different folds, which balances
+    tests on a sample whose other measurement it trained on. Here an unlabelled row is
+    never tested, and no partner of a tested row is trained on. The splits are
+    deterministic. Any `n_splits` consecutive rows go to different folds, which balances
     data that is sorted by class.
 
     Parameters

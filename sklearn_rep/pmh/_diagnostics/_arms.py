@@ -45,10 +45,12 @@ def compare_arms(
 ) -> dict[str, np.ndarray]:
     """Train the plain, matched, isotropic, wrong and signal arms, and measure each.
 
-    The arms share their seed, and the four penalised ones their trace. A gain is due
-    to Sigma if "matched" beats "isotropic" and "wrong" on the shifted rows. "signal"
-    penalises the task's own directions, and should hurt. If ``strength="auto"``
-    chooses 0, all arms are the plain one: give a number to compare them anyway.
+    An arm is one variant of the model: without a penalty ("plain"), with Sigma
+    ("matched"), or with a `control`. All share their seed, and the four penalties have
+    the same trace. A gain is due to Sigma if "matched" beats "isotropic" and "wrong" on
+    the shifted rows. "signal" penalises the task's own directions, and should hurt. If
+    ``strength="auto"`` chooses 0, all arms are the plain one: give a number to compare
+    them anyway.
 
     Parameters
     ----------
@@ -73,7 +75,7 @@ def compare_arms(
     -------
     results : dict of str to ndarray of shape (5,)
         Ready for a DataFrame, with a row for each "arm". "score" and "shifted_score"
-        are the accuracy or R^2. The geometry is measured on `X_test`: "drift" and
+        are the accuracy or R^2. The sensitivities are measured on `X_test`: "drift" and
         "linearized_drift" (:func:`drift`), "drift_across" (:func:`directional_drift`;
         along is the linearised drift) and "tdi". "eigengap" is Sigma's.
 

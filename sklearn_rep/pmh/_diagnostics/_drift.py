@@ -127,7 +127,7 @@ def drift(
     on: str = "output",
     random_state: Any = None,
 ) -> float:
-    r"""Measure how far a nuisance moves a model.
+    r"""Measure how much a nuisance changes a model's output.
 
     .. math:: E \, |\phi(x + n) - \phi(x)|^2
         \approx \mathrm{mean}_x \, \mathrm{tr}(J^T J \Sigma)
@@ -184,9 +184,10 @@ def directional_drift(
 ) -> tuple[float, float]:
     """Compare a model's drift along the nuisance with its drift across it.
 
-    Both are linearised, for noise of the same power: Sigma's trace. Along, it is
-    spread as in Sigma; across, evenly over the directions outside `components_`,
-    among the numbers of X and in their units.
+    Both are linearised, for noise whose total variance is Sigma's trace. Along the
+    nuisance, that noise is distributed as Sigma. Across it, the noise is spread evenly
+    over the directions orthogonal to `components_`, in the numeric columns and units of
+    X.
 
     Parameters
     ----------
@@ -262,7 +263,7 @@ def tdi(
     Returns
     -------
     tdi : float
-        Lower is steadier.
+        Lower values mean less sensitivity.
 
     Examples
     --------

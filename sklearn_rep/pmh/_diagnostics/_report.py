@@ -45,7 +45,7 @@ def batch_report(
     Parameters
     ----------
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        The rows as they were.
+        The rows before the correction.
     X_corrected : {array-like, sparse matrix} of shape (n_samples, n_features_out)
         The same rows after any correction.
     sample_domain : array-like of shape (n_samples,) or (n_samples, n_sources)

@@ -157,11 +157,12 @@ class D3Augmentation(SigmaTaskEstimator):
         better on held-out rows. `transform`, the controls and the closed-form
         regressor always use the fixed Sigma.
     n_components : int or "auto", default="auto"
-        The largest rank to keep. "auto" cuts only at a flat floor of noise.
+        The largest rank to keep. "auto" drops only a flat tail of noise.
     damping : float or "auto", default="auto"
-        How hard `transform` damps; ``numpy.inf`` projects the nuisance out.
+        How strongly `transform` shrinks X along the nuisance; ``numpy.inf`` projects it
+        out.
     device : str, default="auto"
-        Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
+        The device on which Sigma is decomposed: "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
         Seeds the augmentations.
 

@@ -102,15 +102,15 @@ class SigmaTaskEstimator(
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The largest rank to keep. "auto" keeps every direction, except that a flat
-        floor of noise under a clear gap is kept as one number.
+        The largest rank to keep. "auto" keeps every direction, except that a flat tail
+        of eigenvalues below a clear gap is summarised as white noise.
     damping : float or "auto", default="auto"
-        How hard `transform` damps. ``numpy.inf`` projects `components_` out. "auto"
-        does that if they are at most a tenth of the columns, and else is 10. Where
-        Sigma is estimated from the rows and `fit` has y, held-out rows may lower it,
-        as far as 0.
+        How strongly `transform` shrinks X along the nuisance. ``numpy.inf`` projects
+        `components_` out. "auto" does that if they are at most a tenth of the columns,
+        and else is 10. Where Sigma is estimated from the rows and `fit` has y, held-out
+        rows may lower it, as far as 0.
     device : str, default="auto"
-        Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
+        The device on which Sigma is decomposed: "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
         Seeds the displacements, and the sample of them taken on large data.
 
@@ -121,9 +121,9 @@ class SigmaTaskEstimator(
     explained_variance_ : ndarray of shape (`n_components_`,)
         Sigma's eigenvalue along each.
     isotropic_variance_ : float
-        Sigma's eigenvalue in all other directions: that of white noise, or the mean
-        of what the automatic rank has cut. Where each column has a scale of its own,
-        so has this noise: this is then its mean, and `get_covariance` has each.
+        Sigma's eigenvalue in all other directions: that of white noise, or the mean of
+        what the automatic rank has cut. If the columns are scaled separately, this is
+        the mean over the columns, and `get_covariance` has each one's.
     n_components_ : int
         The rank kept.
     spectrum_ : ndarray
@@ -242,11 +242,12 @@ class SigmaTaskEstimator(
             Classes or continuous targets. A two-dimensional array of floats is always
             read as continuous.
         sample_domain : array-like of shape (n_samples,), default=None
-            An integer or a string for each row, or a column of them for each source
-            of change. A negative integer marks an unlabelled row, whose y is not read.
+            The site, instrument or batch of each row, as an integer or a string, or one
+            such column for each factor. A negative integer marks an unlabelled row,
+            whose y is not read.
         sample_group : array-like of shape (n_samples,), default=None
-            Rows with one value are the same thing measured again. A negative value
-            means no partner.
+            Rows with the same value are repeated measurements of one sample. A negative
+            value marks a row without repeats.
 
         Returns
         -------
@@ -371,7 +372,7 @@ class SigmaTaskEstimator(
                 f"{type(self).__name__}: the nuisance subspace is not identified. The "
                 f"eigengap at rank {rank} is {self.eigengap_:.2f}, under "
                 f"{_spectrum.IDENTIFIED_GAP}. Choose n_components at a gap in "
-                "spectrum_, or bring more data.",
+                "spectrum_, or use more data.",
                 NuisanceWarning,
             )
         return self
@@ -622,7 +623,7 @@ class SigmaTaskEstimator(
         Parameters
         ----------
         n_samples : int, default=1
-            How many.
+            The number of draws.
         random_state : int, RandomState instance or None, default=None
             Seeds the draw.
 

@@ -79,9 +79,10 @@ class SigmaSum(SigmaTaskEstimator):
     second : SigmaTaskEstimator, str or array-like, default="D4"
         The other. Both are cloned, and fitted on the same rows and metadata.
     damping : float or "auto", default="auto"
-        How hard `transform` damps; ``numpy.inf`` projects the nuisance out.
+        How strongly `transform` shrinks X along the nuisance; ``numpy.inf`` projects it
+        out.
     device : str, default="auto"
-        Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
+        The device on which Sigma is decomposed: "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
         Seeds the terms that have no seed of their own.
 

@@ -29,11 +29,12 @@ class GivenSigma(SigmaTaskEstimator):
     n_components : int or "auto", default="auto"
         The largest rank to keep. "auto" keeps all.
     damping : float or "auto", default="auto"
-        How hard `transform` damps; ``numpy.inf`` projects the nuisance out.
+        How strongly `transform` shrinks X along the nuisance; ``numpy.inf`` projects it
+        out.
     device : str, default="auto"
-        Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
+        The device on which Sigma is decomposed: "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
-        Has no effect: nothing is drawn.
+        It has no effect, as the fit is deterministic.
 
     Examples
     --------

@@ -32,11 +32,11 @@ class D4DomainShift(BetweenDomains):
 
     .. math:: \Sigma = \mathrm{mean} \, (x_T - x_S)(x_T - x_S)^T
 
-    over true pairs: rows of one `sample_group` in different domains. Unpaired rows
-    are never subtracted, as that would estimate the signal. Without `sample_group`,
-    the domains are compared within matched groups of rows: classes, rows of equal y,
-    or groups that are found in X. What sampling noise, another mix of the groups or a
-    change of y explains is no nuisance, so `n_components_` may be 0.
+    over true pairs: rows of one `sample_group` in different domains. Unpaired rows are
+    never subtracted, as that would estimate the signal. Without `sample_group`, the
+    domains are compared within matched groups of rows: classes, rows of equal y, or
+    groups that are found in X. What sampling noise, another mix of the groups or a
+    change of y explains does not count as a nuisance, so `n_components_` may be 0.
 
     Without pairs, `transform` corrects batches: it moves each onto the others, which
     keeps any signal along the shift. `sample_domain` may have a column for each source
@@ -47,18 +47,19 @@ class D4DomainShift(BetweenDomains):
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The largest rank of Sigma. "auto" cuts only at a flat floor of noise.
+        The largest rank of Sigma. "auto" drops only a flat tail of noise.
     match_groups : bool, default=True
-        False is as published. Without pairs, Sigma then holds the plain differences of
-        the domains' means, by class where they have labels, and `transform` only damps.
+        Whether to compare unpaired domains within matched groups. False is as
+        published: Sigma then holds the plain differences of the domains' means, by
+        class where they have labels, and `transform` only damps.
     per_layer : bool, default=False
         Inside a PMH model with ``encoder="mlp"``, also estimate a Sigma at each hidden
         layer from the pairs' activations, and penalise the output's response to it.
     damping : float or "auto", default="auto"
-        How hard `transform` damps; ``numpy.inf`` projects the nuisance out. Where it
-        moves the batches, "auto" is 0.
+        How strongly `transform` shrinks X along the nuisance; ``numpy.inf`` projects it
+        out. Where it moves the batches, "auto" is 0.
     device : str, default="auto"
-        Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
+        The device on which Sigma is decomposed: "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
         Seeds the sample of pairs taken on large data, and the search for groups. With
         None, that search is the same in every fit.
@@ -186,8 +187,8 @@ class D4DomainShift(BetweenDomains):
             The rows.
         sample_domain : array-like of shape (n_samples,) or (n_samples, n_sources)
             Their batches, as in `fit`. The shift of a batch that is new is estimated
-            from these rows, so pass all of it at once. By default, each row is moved
-            by the shift that it probably has, among those of the fitted batches.
+            from these rows, so pass all of it at once. By default, each row is moved by
+            its probable shift, judged from the fitted batches.
 
         Returns
         -------

@@ -41,7 +41,7 @@ class D2Isotropic(SigmaTaskEstimator):
         mean variance of the columns. Where a PMH model gives each column a scale of
         its own, both defaults are taken column by column.
     damping : float or "auto", default="auto"
-        How hard `transform` shrinks.
+        How strongly `transform` shrinks X.
     device : str, default="auto"
         "auto", "cpu" or "cuda:N". There is nothing to decompose.
     random_state : int, RandomState instance or None, default=None
@@ -134,9 +134,10 @@ class D5Compositional(SigmaTaskEstimator):
     n_components : int or "auto", default="auto"
         The largest rank to keep. "auto" keeps all.
     damping : float or "auto", default="auto"
-        How hard `transform` damps; ``numpy.inf`` zeroes the columns.
+        How strongly `transform` shrinks X along the nuisance; ``numpy.inf`` zeroes the
+        columns.
     device : str, default="auto"
-        Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
+        The device on which Sigma is decomposed: "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
         Seeds the sample of rows taken when there are over 1,024 such columns.
 

@@ -40,9 +40,10 @@ class D1Subspace(BetweenDomains):
     n_components : int or "auto", default="auto"
         The rank. "auto" cuts at the widest gap that keeps 80% of the trace.
     damping : float or "auto", default="auto"
-        How hard `transform` damps; ``numpy.inf`` projects the nuisance out.
+        How strongly `transform` shrinks X along the nuisance; ``numpy.inf`` projects it
+        out.
     device : str, default="auto"
-        Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
+        The device on which Sigma is decomposed: "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
         Seeds the sample of pairs taken on large data.
 

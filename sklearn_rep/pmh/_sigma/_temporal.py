@@ -67,14 +67,15 @@ class D6Temporal(SigmaTaskEstimator):
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The largest rank to keep. "auto" cuts only at a flat floor of noise.
+        The largest rank to keep. "auto" drops only a flat tail of noise.
     horizon : float, default=10.0
         How many times longer than a training sequence the drift may go on. At 0 a
         PMH model is penalised with Sigma itself, as published.
     damping : float or "auto", default="auto"
-        How hard `transform` damps; ``numpy.inf`` projects the nuisance out.
+        How strongly `transform` shrinks X along the nuisance; ``numpy.inf`` projects it
+        out.
     device : str, default="auto"
-        Where Sigma is decomposed: "auto", "cpu" or "cuda:N".
+        The device on which Sigma is decomposed: "auto", "cpu" or "cuda:N".
     random_state : int, RandomState instance or None, default=None
         Seeds the sample of steps taken on large data.
 

@@ -55,14 +55,15 @@ def warn_of_cut(function: str, names: str, may_replace: bool) -> bool:
     """Warn if there are names of cut parameters. Tell whether to use differences."""
     if names:
         sequel = (
-            "Differences are used instead, which have half the digits."
+            "Finite differences are used instead, which are accurate to about seven "
+            "digits."
             if may_replace
             else "The fit has followed the wrong derivative."
         )
         warn(
             f"The derivative of {function} by {names} from autograd disagrees with "
-            "finite differences. torch.tensor, math, float and detach cut it: use "
-            f"torch.stack and torch's functions. {sequel}",
+            "finite differences. torch.tensor, math, float and detach break autograd: "
+            f"use torch.stack and torch's functions. {sequel}",
             BasisWarning,
         )
     return bool(names) and may_replace

@@ -39,8 +39,8 @@ class Exponentials(Pulsed):
         The number of decays.
     irf : (times, values), "gaussian" or None, default=None
         The instrument response with which each decay is convolved. A measured one is
-        joined by straight lines and scaled to an area of 1; its times need not be those
-        of the data.
+        interpolated linearly and scaled to an area of 1; its times need not be those of
+        the data.
     shift : "auto" or bool, default="auto"
         Whether to fit a delay of a measured response, in the units of x. "auto" does
         where the data cover the pulse and the delay lowers the BIC. Its value is then
@@ -48,8 +48,8 @@ class Exponentials(Pulsed):
     period : float, default=None
         The time from one pulse to the next. The tails of earlier pulses are added.
     growth : bool, default=False
-        Whether a lifetime may be negative, which makes its component grow. It cannot
-        go with `irf` or `period`.
+        Whether a lifetime may be negative, which makes its component grow. It cannot be
+        combined with `irf` or `period`.
 
     Examples
     --------
@@ -159,4 +159,4 @@ class Exponentials(Pulsed):
         if not isinstance(self.growth, bool | np.bool_):
             raise ValueError(f"growth of {self!r} must be True or False.")
         if self.growth and not self._has_origin:
-            raise ValueError("growth=True cannot go with irf or period.")
+            raise ValueError("growth=True cannot be combined with irf or period.")

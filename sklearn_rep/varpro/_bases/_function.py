@@ -46,8 +46,8 @@ class Function(ComponentBasis):
         For each parameter a pair ``(low, high)``, which bounds it and is searched for a
         start, or a number, which is its start.
     backend : {"numpy", "torch"}, default="numpy"
-        What f computes with. "numpy" has derivatives from differences. "torch" has
-        exact ones, and runs on the estimator's device.
+        The library that f uses. "numpy" gets derivatives from finite differences.
+        "torch" gets exact ones, and runs on the estimator's device.
 
     Examples
     --------
@@ -276,7 +276,8 @@ class Function(ComponentBasis):
             if ends.shape and not (ends.shape == (2,) and ends[0] < ends[1]):
                 raise ValueError(
                     f"{name} needs a start, or a range (low, high) with low < high; "
-                    f"got {given!r}. To hold it, use the estimator's fixed."
+                    f"got {given!r}. To keep it constant, use the estimator's fixed "
+                    "argument."
                 )
         try:
             signature = inspect.signature(self.f)

@@ -39,7 +39,7 @@ class Kinetics(Pulsed):
     irf : (times, values), "gaussian" or None, default=None
         The instrument response, as in :class:`Exponentials`.
     shift : "auto" or bool, default="auto"
-        Whether to fit a delay of a measured response, as there.
+        Whether to fit a delay of a measured response, as in that class.
     period : float, default=None
         The time from one pulse to the next. The tails of earlier pulses are added.
 
@@ -157,8 +157,8 @@ class Kinetics(Pulsed):
         super()._check()
         if self.period is not None and scheme.n_lasting:
             raise ValueError(
-                "With a period, every species must decay, or it would pile up. Add a "
-                f"loss, such as '{scheme.species[-1]} ->'."
+                "With a period, every species must decay, or it would accumulate "
+                f"without limit. Add a loss, such as '{scheme.species[-1]} ->'."
             )
 
 

@@ -20,11 +20,11 @@ _PLACES_PER_CYCLE = 4  # at which a tone can match noise
 class Sinusoids(ComponentBasis):
     """A cosine and then a sine of ``2 pi frequency x``, in order of rising frequency.
 
-    theta is the array of frequencies, in cycles per unit of x. The start is sought
-    within any bounds. Without them it is sought up to half the rate of even samples,
-    and up to four times the median rate of uneven ones. If the data start more than a
-    tenth of their range away from 0, phases are measured from the least x, which is the
-    estimator's ``origin_``.
+    theta is the array of frequencies, in cycles per unit of x. Starting values are
+    searched within any bounds. Without bounds, the search goes up to the Nyquist
+    frequency, or to four times the median rate of uneven samples. If the data start
+    more than a tenth of their range away from 0, phases are measured from the least x,
+    which is the estimator's ``origin_``.
 
     Parameters
     ----------

@@ -206,7 +206,7 @@ class Pipeline(ABC):
     def _refuse_offset(self) -> None:
         if self.settings.offset is not None:
             raise ValueError(
-                "offset shares its theta with a basis, so it needs one to be given."
+                "offset shares its theta with a basis, so you must also give a basis."
             )
 
     def posed(self, data: Data, model: Model, targets: Any = slice(None)) -> Problem:
@@ -338,8 +338,8 @@ class Pipeline(ABC):
         if self.noise.follows_fit or self.data.has_gaps:
             check_jacobian_size(
                 n * n_targets * m,
-                "With Poisson or robust noise, or weights by cell, each target has a "
-                "design of its own. Fit the targets in groups.",
+                "With Poisson or robust noise, or weights by cell, each target needs "
+                "its own design matrix. Fit the targets in groups.",
             )
 
 

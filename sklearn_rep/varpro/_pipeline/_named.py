@@ -34,7 +34,7 @@ def with_roles(
         if any(where.start <= place < where.stop for place in named):
             raise ValueError(
                 f"fixed and tied cannot name a parameter that lies in {member!r}. The "
-                "only set that goes with them is Box."
+                "only constraint that they work with is Box."
             )
     bounds = np.hstack([parameters.box(names.n_theta), of_coef])[:, entries]
     if (ties := roles.ties.among(entries)) is not None:

@@ -34,12 +34,16 @@ _OF_THE_DATA = {
     "Shift X towards 0, or change theta0.",
     "hold no signal": "The fit explains no more than a constant does: y is empty, flat "
     "or only noise, or the start is poor.",
-    "have a component that may be noise": "The component of {names} explains no more "
-    "than noise would. Use fewer components, or hold its parameters with fixed.",
+    "have a component that may be noise": (
+        "The component of {names} explains no more than noise would. Use fewer "
+        "components, or keep its parameters constant with fixed."
+    ),
     "have a parameter that ran off": "{names} ran off to {value:.3g}, where the data "
     "no longer determine it. {remedy}",
-    "have a rival fit": "The data do not determine {names}: a value many errors away "
-    "fits about as well. Choose between them with theta0 or a Box.",
+    "have a rival fit": (
+        "The data do not determine {names}: a value many standard errors away fits "
+        "about as well. Choose between them with theta0 or a Box."
+    ),
     "have components that cancel": "The terms of columns {columns} are far larger than "
     "the data and cancel each other, so their values mean nothing. Use fewer "
     "components, or positive=True.",
@@ -49,9 +53,10 @@ _OF_THE_DATA = {
     "without changing the fit. The errors concerned are NaN.",
     "have too few points": "The model is not identified: there are no more data than "
     "parameters, so the noise is unknown.",
-    "have a lifetime that is too short": "{names} is shorter than the response can "
-    "resolve, and may only stand in for a response that is out of place. Use "
-    "Exponentials(..., shift=True).",
+    "have a lifetime that is too short": (
+        "{names} is shorter than the response can resolve, and may only compensate "
+        "for a misaligned response. Use Exponentials(..., shift=True)."
+    ),
 }
 
 
