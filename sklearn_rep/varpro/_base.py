@@ -148,7 +148,7 @@ class SeparableEstimator(
         if not self._is_network:
             yield "for a curve, whose x must be complete", ["missing_values"]
         if self._is_network and getattr(self, "noise", None) == "known":
-            yield "for a network, which has no errors to scale", ["noise"]
+            yield "for a network, which has no standard errors to scale", ["noise"]
 
     def _on_features(self, encoded: Encoded) -> dict[str, Any]:
         # Learning the kernel's scales overfits on features that are all of one kind.
@@ -272,7 +272,7 @@ class SeparableEstimator(
         members: Any = self._members_
         device = self._predict_device(X)
         model = built_once(self, members, device, lambda: KernelModel(members, device))
-        return by_chunks(partial(read, model), X, model.cells_per_row(X), dtype)
+        return by_chunks(partial(read, model), X, model.cells_per_row(X), dtype, device)
 
     @on_device
     def _on_rows(
@@ -314,7 +314,7 @@ class SeparableEstimator(
                     parts.append(values.numpy(force=True).reshape(-1, rows.shape[0]))
             return np.vstack(parts).T
 
-        return by_chunks(of_rows, X, X.shape[1] + width, dtype)
+        return by_chunks(of_rows, X, X.shape[1] + width, dtype, device)
 
     def _linear_parts(self, design: Design, targets: slice) -> list[Tensor]:
         """Return these targets' coefficients and intercepts, by group."""
@@ -348,8 +348,8 @@ class SeparableEstimator(
         basis : ndarray of shape (n_samples, n_basis)
             The columns that ``coef_`` multiplies. If each target has a theta of its
             own, their columns stand side by side. With the learned kernel they are
-            those of ``dual_coef_``: the kernel at each landmark, and then for each
-            target what the rest of the blend adds.
+            those of ``dual_coef_``: the kernel at each inducing point, and then for
+            each target the contribution of the other models in the blend.
         """
         X = self._predict_rows(X)
         if self._members_ is not None:

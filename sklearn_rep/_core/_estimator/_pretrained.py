@@ -26,10 +26,10 @@ from ._base import Estimator, fitting, on_device
 class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A pretrained model of text, images or sound, from Hugging Face or a folder.
 
-    Alone it is a transformer that gives the model's frozen features. It is also an
-    `encoder` of the neural estimators and a `basis` of VarPro. They fit on those
-    features, and with labels they tune the model if held-out rows show a gain. It needs
-    the extra ``[pretrained]``. Read more in :doc:`/guide/pretrained`.
+    Used alone, it is a transformer that returns the frozen model's features. It can
+    also be the `encoder` of a neural estimator or the `basis` of VarPro. These fit on
+    its features, and with labels they fine-tune it if that helps on held-out rows. It
+    needs the extra ``[pretrained]``. Read more in :doc:`/guide/pretrained`.
 
     Parameters
     ----------
@@ -39,17 +39,21 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     revision : str, default=None
         A branch, tag or commit on the hub. None is the main branch.
     input_shape : tuple of (channels, height, width), default=None
-        The image that a row holds. Inside an estimator it defaults to the estimator's.
+        The shape of the image in each row. Inside an estimator it defaults to the
+        estimator's.
     channels_last : bool, default=False
         Whether a row is laid out as (height, width, channels).
     sampling_rate : int, default=None
-        The samples a second in a row of sound. They are resampled to the model's rate.
+        The sampling rate of the recordings, in Hz. They are resampled to the model's.
     tune : "auto" or bool, default="auto"
-        Whether a supervised estimator tries to tune the model. "auto" tries within a
-        fixed amount of work, True tries whatever it costs, and False never does.
+        Whether a supervised estimator tries to fine-tune the model. "auto" limits the
+        computation, True has no limit, and False never fine-tunes.
     device : str or torch.device, default="auto"
-        "cpu", "cuda:N", or "auto" for a GPU if there is one. Inside an estimator,
-        "auto" stands for the estimator's.
+        "cpu", "cuda:N", "mps", or "auto" for a CUDA GPU if there is one. Inside an
+        estimator, "auto" stands for the estimator's.
+    mixed_precision : bool, default=False
+        Whether the model runs and is tuned in bfloat16 on a GPU. Its features then
+        have two or three digits. An estimator's own `mixed_precision` turns it on too.
     verbose : "auto" or bool, default="auto"
         Whether to show progress bars. "auto" shows one after ten seconds.
 
@@ -58,7 +62,7 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     modality_ : str
         "text", "image" or "sound".
     tuned_ : bool
-        Whether the weights were tuned, as they can be in an estimator's
+        Whether the weights were fine-tuned, which happens only in an estimator's
         ``pretrained_``.
     n_features_in_ : int
         The number of columns seen in `fit`, for images or for a DataFrame.
@@ -81,9 +85,11 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         "sampling_rate": [Interval(Integral, 1, None, closed="left"), None],
         "tune": [StrOptions({"auto"}), "boolean"],
         "device": [str, torch.device],
+        "mixed_precision": ["boolean"],
         "verbose": [StrOptions({"auto"}), "verbose"],
     }
     _files_: FilesState
+    _is_mixed_ = False
 
     def __init__(
         self,
@@ -95,6 +101,7 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         sampling_rate: int | None = None,
         tune: bool | str = "auto",
         device: str | torch.device = "auto",
+        mixed_precision: bool = False,
         verbose: bool | str = "auto",
     ) -> None:
         self.model = model
@@ -104,6 +111,7 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.sampling_rate = sampling_rate
         self.tune = tune
         self.device = device
+        self.mixed_precision = mixed_precision
         self.verbose = verbose
 
     @fitting
@@ -132,6 +140,8 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         layout = layout.fitted(inputs)
         self._files_, self._format_ = files.state, layout._asdict()
         self.modality_, self.tuned_ = network.kind, False
+        self._check_mixed_precision(self.mixed_precision, device)
+        self._is_mixed_ = bool(self.mixed_precision)
         # The shortest input that there is shows the width.
         blank = np.array([""], object) if inputs.ndim == 1 else 0 * inputs[:1]
         self._width_ = Backbone(files, layout, device, False).features(blank).shape[1]
@@ -161,7 +171,9 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         name = device if self.device == "auto" else self.device
         chosen = choose_device(name, MIN_CELLS_FOR_GPU, fall_back=True)
         layout = Format(**self._format_)
-        return Backbone(Files(self._files_), layout, chosen, self.verbose)
+        return Backbone(
+            Files(self._files_), layout, chosen, self.verbose, self._is_mixed_
+        )
 
     def _checked(self, X: Any) -> Any:
         """Validate X against the fit."""
@@ -185,7 +197,8 @@ class Pretrained(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ----------
         X : array-like of shape (n_samples,) or (n_samples, n_features)
             Inputs in the form and on the scale of those given to `fit`. A missing text
-            counts as an empty one, and what the model has no room for is cut off.
+            counts as an empty one, and an input beyond the model's maximum length is
+            truncated.
 
         Returns
         -------
