@@ -13,7 +13,6 @@ import torch
 from tabulate import tabulate
 
 from .data import MissingData
-from .data import load as load  # `gpu` imports it from here.
 
 # Peers built on numba would take every core, and leave torch with as many threads.
 os.environ.setdefault("NUMBA_NUM_THREADS", str(torch.get_num_threads()))

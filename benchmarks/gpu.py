@@ -24,8 +24,9 @@ from sklearn.preprocessing import StandardScaler
 import sklearn_rep as rep
 from sklearn_rep.varpro import Exponentials
 
-from ._common import load, table
+from ._common import table
 from ._resnet import resnet18
+from .data import load
 
 DEVICE = "cuda:0"
 TOLERANCE = 0.05  # of a score

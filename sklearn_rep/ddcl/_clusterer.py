@@ -42,8 +42,9 @@ class DDCLClusterer(FittedClusterer):
 
     with the other terms of :class:`~sklearn_rep.ddcl.DDCLLoss`, and a term that keeps
     the neighbours of a row close to it. Training starts from a partition of the
-    neighbour graph. On images the encoder first learns from views, and the graph is
-    that of its features. The label of a row, seen or new, is its nearest prototype.
+    neighbour graph. On images the encoder first learns from randomly changed copies,
+    called views, and the graph is built on its features. The label of any row is its
+    nearest prototype.
 
     Parameters
     ----------
@@ -52,9 +53,9 @@ class DDCLClusterer(FittedClusterer):
     resolution : float, default=1.0
         With ``n_clusters="auto"``, a higher value gives more and smaller clusters.
     metric : {"auto", "euclidean", "cosine"}, default="auto"
-        How rows are compared. Under "cosine" their lengths do not count. "auto" takes
-        it for an X that is like embeddings, word counts or cells, unless `input_shape`
-        is set or the encoder is "linear".
+        How rows are compared. "cosine" ignores their lengths, and gives the frequent
+        columns of counts less weight. "auto" chooses it for embeddings, word counts and
+        cells, unless `input_shape` is set or the encoder is "linear".
     n_components : int, default=10
         The width of a network's embedding.
     encoder : {"mlp", "cnn", "linear"}, torch.nn.Module or Pretrained, default="mlp"
@@ -93,13 +94,15 @@ class DDCLClusterer(FittedClusterer):
     channels_last : bool, default=False
         Whether the rows of X hold images as (height, width, channels).
     input_scaling : "auto", "shared", "columns", None or (mean, std), default="auto"
-        "columns" gives each column a robust scale of its own, and "shared" one scale to
-        all. "auto" shares it among pixels, spectra and embeddings, and not in a table.
-        With None a network gets X as it is. For a pretrained one, give the mean and the
-        deviation that it expects, in the units of X: a number each, or one a channel.
+        "columns" divides each column by its own robust scale, and "shared" uses one
+        scale for all. "auto" is "shared" for pixels, spectra and embeddings, and
+        "columns" for a table. None leaves a network's input unscaled. For a trained
+        module, give the mean and standard deviation that it expects, in the units of X,
+        as numbers or for each channel.
     missing_values : "auto", number or list, default="auto"
-        What marks a missing cell besides NaN and None. "auto" is a run of nines, such
-        as -9999, far from the rest of its column. See :doc:`/guide/tables`.
+        The codes for a missing value, besides NaN and None. "auto" recognises codes
+        such as 999 or -9999 that lie far from the rest of their column. See
+        :doc:`/guide/tables`.
     max_epochs : int or "auto", default="auto"
         The passes over the rows. With views, two thirds go to learning the features.
         "auto" trains for as long as a pass clearly lowers the loss; see :ref:`budget`.

@@ -113,9 +113,8 @@ class KernelVICRegEmbedder(
     n_neighbors : int, default=8
         The number of nearest rows among which ``"neighbors"`` draws.
     metric : {"auto", "euclidean", "cosine"}, default="auto"
-        How rows are compared. Under "cosine" their lengths do not count. "auto" takes
-        it for an X that is like embeddings, word counts or cells, unless `input_shape`
-        is set.
+        How rows are compared. "cosine" ignores their lengths. "auto" chooses it for
+        embeddings, word counts and cells, unless `input_shape` is set.
     encoder : {"mlp", "cnn"}, torch.nn.Module or Pretrained, default="mlp"
         The network. ``"mlp"`` sees at most 100 principal components of X, or 208 under
         the cosine. A module is copied, and gets the rows as images if `input_shape` is
@@ -132,13 +131,15 @@ class KernelVICRegEmbedder(
     channels_last : bool, default=False
         Whether a row holds each pixel's channels side by side.
     input_scaling : "auto", "shared", "columns", None or (mean, std), default="auto"
-        "columns" gives each column a robust scale of its own, and "shared" one scale to
-        all. "auto" shares it among pixels, spectra and embeddings, and not in a table.
-        With None a network gets X as it is. For a pretrained one, give the mean and the
-        deviation that it expects, in the units of X: a number each, or one a channel.
+        "columns" divides each column by its own robust scale, and "shared" uses one
+        scale for all. "auto" is "shared" for pixels, spectra and embeddings, and
+        "columns" for a table. None leaves a network's input unscaled. For a trained
+        module, give the mean and standard deviation that it expects, in the units of X,
+        as numbers or for each channel.
     missing_values : "auto", number or list, default="auto"
-        What marks a missing cell besides NaN and None. "auto" is a run of nines, such
-        as -9999, far from the rest of its column. See :doc:`/guide/tables`.
+        The codes for a missing value, besides NaN and None. "auto" recognises codes
+        such as 999 or -9999 that lie far from the rest of their column. See
+        :doc:`/guide/tables`.
     max_epochs : int or "auto", default="auto"
         The number of passes over the rows. "auto" trains for as long as a pass clearly
         lowers the loss, up to 10,000 steps. See :ref:`budget`.
