@@ -61,8 +61,9 @@ def test_a_projected_row_gets_back_the_length_that_it_lost(container):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_counts_are_weighted_by_rarity_before_they_get_length_1(container):
     counts = np.pad(COUNTS * np.arange(1, 201), ((0, 0), (0, 50)))
-    mean = normalize(counts).mean(axis=0)
-    expected = normalize(counts / np.sqrt(mean + mean[:200].mean()))
+    unit = normalize(counts)[:, :200]
+    noise = unit.mean(axis=0) * (1 - unit.mean(axis=0) / unit.max(axis=0))
+    expected = normalize(counts / np.sqrt(np.pad(noise, (0, 50)) + noise.mean()))
     expected -= expected.mean(axis=0)
     X = container(counts)
     weighted = Preprocessor.fit(X, cosine=True).by_rarity(X)
@@ -76,6 +77,13 @@ def test_counts_are_weighted_by_rarity_before_they_get_length_1(container):
 def test_only_counts_under_the_cosine_are_weighted(X, cosine):
     plain = Preprocessor.fit(X, cosine)
     assert plain.by_rarity(X) is plain
+
+
+def test_a_yes_no_column_weighs_as_much_as_its_opposite():
+    answers = np.random.default_rng(0).random((300, 40)) < np.linspace(0.05, 0.95, 40)
+    X = np.hstack([answers, ~answers]).astype(float)
+    rarity = Preprocessor.fit(X, cosine=True).by_rarity(X).rarity
+    assert_allclose(rarity[:40], rarity[40:])
 
 
 def test_topics_are_found_behind_common_words():

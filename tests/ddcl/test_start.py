@@ -11,7 +11,7 @@ from sklearn.datasets import make_blobs, make_moons
 from sklearn_rep._core import NeighborGraph, Random, Rows, transitions
 from sklearn_rep.ddcl import _stream
 from sklearn_rep.ddcl._partition import _diffusion, _kmeans, _measures, _search
-from sklearn_rep.ddcl._partition._graph import Graph, locally_whitened, on_sphere
+from sklearn_rep.ddcl._partition._graph import Graph, without_diffuse_axes, locally_whitened, on_sphere
 from sklearn_rep.ddcl._training import _anchors, _pairs
 
 from .helpers import accuracy
@@ -151,3 +151,9 @@ def test_the_memory_is_a_bounded_uniform_sample_of_the_stream():
         memory = _stream.remember(memory, 3000 * number, chunk, 3000, random)
     assert len(memory) == 4096
     assert_allclose(np.bincount(memory[:, 0].astype(int)), 409.6, rtol=0.15)
+
+
+@pytest.mark.parametrize(("decay", "n_kept"), [(0.99, 4), (0.5, 60)])
+def test_later_axes_are_dropped_only_where_the_variance_is_diffuse(decay, n_kept):
+    points = np.random.default_rng(0).normal(size=(500, 60)) * decay ** np.arange(60)
+    assert without_diffuse_axes(points, 4).shape == (500, n_kept)

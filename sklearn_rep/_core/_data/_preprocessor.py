@@ -225,17 +225,21 @@ class Preprocessor:
     def by_rarity(self, X: Any) -> Self:
         """Return one that weights the columns, if X is counts under the cosine.
 
-        The noise of a count grows as the root of its mean, so correspondence analysis
-        divides by that. Adding the average column's mean keeps the rarest ones from
-        deciding, as in regularised spectral clustering. A new one has no projection.
+        A count varies by about its mean, and a yes/no column by p (1 - p), so each is
+        divided by the root of that, as in correspondence analysis. Adding the average
+        column's noise keeps the rarest ones from deciding. A new one has no projection.
         """
         if not self.cosine or self.rarity is not None:
             return self
         X = _sample(X)
-        if X.min() < 0 or X.max() == 0:
+        if X.min() < 0:
             return self
-        mean = column_moments(of_unit_length(X))[0]
-        rarity = (1 + mean / mean[mean > 0].mean()) ** -0.5
+        unit = of_unit_length(X)
+        mean, top = column_moments(unit)[0], as_float64(unit.max(axis=0)).ravel()
+        noise = mean * np.maximum(1 - mean / np.where(top > 0, top, 1), 0)
+        if not noise.any():
+            return self
+        rarity = (1 + noise / noise[noise > 0].mean()) ** -0.5
         return replace(self.fit(of_unit_length(X, rarity)), cosine=True, rarity=rarity)
 
     def without_pca(self) -> Self:

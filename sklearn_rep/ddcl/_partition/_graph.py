@@ -34,10 +34,16 @@ def _n_links(n_neighbors: int) -> int:
     return n_neighbors + min(n_neighbors, _MORE_NEIGHBORS)
 
 
-def on_first_axes(points: np.ndarray, n_axes: int) -> np.ndarray:
-    """Return the points on at most this many of their principal axes."""
-    axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))[1][:, -n_axes:]
-    return points @ axes.astype(np.float32)
+def without_diffuse_axes(points: np.ndarray, n_axes: int) -> np.ndarray:
+    """Keep only the first principal axes, if the others hold most of the variance.
+
+    Variance that is spread so thinly is noise, as in text. Where the first axes hold
+    most of it, as in spectra, the weak ones are what whitening should bring out.
+    """
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))
+    if variances[-n_axes:].sum() >= variances[:-n_axes].sum():
+        return points
+    return points @ axes[:, -n_axes:].astype(np.float32)
 
 
 def locally_whitened(
@@ -74,7 +80,7 @@ class Graph:
 
     The edges are the mean of two graphs: that of the rows as they are, and that of
     the `whitened` rows on a sphere. A link that both have weighs most. Under the cosine
-    the later axes are mostly noise, so only the first are whitened.
+    the later axes can be mostly noise, and are then left out of the second.
     """
 
     neighbors: _core.NeighborGraph
@@ -109,7 +115,7 @@ class Graph:
         nearest = neighbors.nearest[:, :n_neighbors]
         values = neighbors.points
         if rows.preprocessor.cosine:
-            values = on_first_axes(values, _AXES_PER_CLUSTER * n_clusters)
+            values = without_diffuse_axes(values, _AXES_PER_CLUSTER * n_clusters)
         whitened = locally_whitened(values, nearest, random)
         points = torch.from_numpy(on_sphere(whitened)).to(rows.device)
         other = neighbors.relinked(
