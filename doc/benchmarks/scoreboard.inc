@@ -54,22 +54,20 @@ data         sets          DDCL    k-means    spectral    UMAP + k-means    UMAP
 ===========  ============  ======  =========  ==========  ================  ================
 pixels       4, tuning     0.64    0.48       0.54        0.60              0.59
 embedded     4, tuning     0.70    0.64       0.66        0.70              0.68
-word counts  3, tuning     0.43    0.40       0.31        0.43              0.43
-tables       14, tuning    0.66    0.61       0.60        0.65              0.64
+word counts  3, tuning     0.48    0.40       0.31        0.43              0.43
+tables       14, tuning    0.65    0.61       0.60        0.65              0.64
 spectra      4, tuning     0.66    0.52       0.57        0.60              0.62
 pixels       2, set aside  0.88    0.72       0.73        0.78              0.91
 embedded     2, set aside  0.88    0.79       0.81        0.79              0.81
-word counts  1, set aside  0.30    0.29       0.30        0.32              0.30
-tables       7, set aside  0.64    0.61       0.64        0.62              0.63
+word counts  1, set aside  0.34    0.29       0.30        0.32              0.30
+tables       7, set aside  0.66    0.61       0.64        0.62              0.63
 spectra      2, set aside  0.79    0.66       0.66        0.76              0.74
-all          43            0.66    0.59       0.60        0.63              0.64
-seconds                    1.2     <0.1       0.1         2.5               2.5
+all          43            0.67    0.59       0.60        0.63              0.64
+seconds                    1.3     <0.1       0.1         2.5               2.5
 ===========  ============  ======  =========  ==========  ================  ================
 
-A peer is more than 0.05 ahead of DDCL on 8 of the 43 sets:
+A peer is more than 0.05 ahead of DDCL on 6 of the 43 sets:
 usps (0.80 against 0.93 for UMAP + mixture),
-agnews:words (0.49 against 0.55 for UMAP + k-means),
-text_trec_questions:words (0.36 against 0.42 for k-means),
 cell_segmentation (0.59 against 0.73 for spectral),
 hpc_jobs (0.31 against 0.43 for spectral),
 phoneme (0.58 against 0.68 for spectral),
@@ -83,16 +81,16 @@ data         sets          Kernel VICReg    columns    PCA    kernel PCA    UMAP
 ===========  ============  ===============  =========  =====  ============  ======
 pixels       4, tuning     0.70             0.66       0.65   0.67          0.67
 embedded     4, tuning     0.83             0.81       0.80   0.80          0.71
-word counts  3, tuning     0.59             0.58       0.56   0.54          0.50
+word counts  3, tuning     0.60             0.58       0.56   0.54          0.50
 tables       14, tuning    0.77             0.74       0.74   0.76          0.68
 spectra      4, tuning     0.75             0.71       0.68   0.72          0.64
 pixels       2, set aside  0.94             0.87       0.87   0.89          0.94
 embedded     2, set aside  0.96             0.96       0.96   0.96          0.90
-word counts  1, set aside  0.45             0.44       0.45   0.45          0.32
+word counts  1, set aside  0.47             0.44       0.45   0.45          0.32
 tables       7, set aside  0.74             0.73       0.74   0.72          0.65
 spectra      2, set aside  0.91             0.88       0.88   0.88          0.85
 all          43            0.77             0.74       0.74   0.74          0.68
-seconds                    1.6              <0.1       <0.1   0.6           2.5
+seconds                    1.7              <0.1       <0.1   0.6           2.5
 ===========  ============  ===============  =========  =====  ============  ======
 
 A peer is more than 0.05 ahead of Kernel VICReg on none of the 43 sets.
