@@ -159,6 +159,11 @@ class Graph:
         return replace(rows, nearest=self.nearest, ranked=ranked).edges()
 
     @property
+    def is_diffuse(self) -> bool:
+        """Whether later axes were left out of `whitened` as noise."""
+        return self.whitened.shape[1] < self.neighbors.points.shape[1]
+
+    @property
     def nearest(self) -> np.ndarray:
         """The `n_neighbors` nearest of each row, among the rows as they are."""
         return self.neighbors.nearest[:, : self.n_neighbors]

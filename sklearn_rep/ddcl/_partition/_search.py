@@ -33,7 +33,8 @@ def _candidates(
     for links in (sharp, edges):
         if merged := merged_partitions(links, counts, k, n_init, random):
             yield max(merged, key=partial(modularity, links))
-    yield smoothed_partition(edges, graph.whitened, counts, k, n_init, random)
+    if not graph.is_diffuse:
+        yield smoothed_partition(edges, graph.whitened, counts, k, n_init, random)
     yield even_partition(edges, counts, k, n_init, random)
 
 
@@ -72,13 +73,17 @@ def partition_into(
 ) -> np.ndarray:
     """Return k-means, unless another partition is clearly better on the graph.
 
-    Any `current` labels compete too, and so does a partition in which each pile is a
+    Where the rows are mostly noise, k-means on smoothed rows has that place. Any
+    `current` labels compete too, and so does a partition in which each pile is a
     cluster of its own.
     """
     found = [kmeans_partition(graph, k, n_init, random)]
     edges, piles = graph.edges, graph.neighbors.piles
     if edges is None or k == 1:
         return found[0]
+    if graph.is_diffuse:
+        points, counts = graph.whitened, graph.neighbors.counts
+        found.insert(0, smoothed_partition(edges, points, counts, k, n_init, random))
     if 0 < len(piles) < k <= len(graph):
         rest = partition_into(graph.without_piles(), k - len(piles), n_init, random)
         own = np.arange(k - len(piles), k)
