@@ -43,7 +43,7 @@ class Reward:
 
 
 # These agreed best with the classes of the benchmarks' data.
-REWARD = Reward(entropy=0.04, balance=0.2)
+REWARD = Reward(entropy=0.05, balance=0.1)
 
 
 @dataclass(frozen=True)
