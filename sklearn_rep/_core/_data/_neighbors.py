@@ -16,7 +16,7 @@ MAX_EXACT_ROWS = 20_000
 # Cells cannot save much when the neighbours are this large a share of the rows.
 _MAX_SHARE_FOR_CELLS = 1 / 20
 # The cells that a row visits. More find more true neighbours, at a proportional cost;
-# `benchmarks.scale` measures the recall.
+# The benchmark `general.scale` measures the recall.
 _PROBES = 12
 _ROUNDS = (1, 3)  # the probes at which a new round starts
 # Cells need only be compact and of similar size, so their k-means is rough.
