@@ -11,7 +11,12 @@ from sklearn.datasets import make_blobs, make_moons
 from sklearn_rep._core import NeighborGraph, Random, Rows, transitions
 from sklearn_rep.ddcl import _stream
 from sklearn_rep.ddcl._partition import _diffusion, _kmeans, _measures, _search
-from sklearn_rep.ddcl._partition._graph import Graph, without_diffuse_axes, locally_whitened, on_sphere
+from sklearn_rep.ddcl._partition._graph import (
+    Graph,
+    locally_whitened,
+    on_sphere,
+    without_diffuse_axes,
+)
 from sklearn_rep.ddcl._training import _anchors, _pairs
 
 from .helpers import accuracy

@@ -321,7 +321,7 @@ class PMHObjective(SupervisedObjective):
         """Draw, at each hidden layer, differences of the pairs' activations."""
         if self.nuisance.pairs is None:
             return {}
-        index = sent(self.random.indices(len(self.pairs[0]), len(x)), x.device)
+        index = sent(self.random.indices(len(self.pairs[0]), len(x)), self.rows.device)
         first, second = (side.index_select(0, index) for side in self.pairs)
         shifts = {}
         for position, layer in enumerate(self.layers[:-1]):
