@@ -55,7 +55,7 @@ def test_standardised_genes_are_clustered_as_well_as_by_kmeans(dataset):
     scores = [
         ours_and_kmeans(scale(s["X"].astype(float)), s["y"], seed)
         for s in sets
-        for seed in range(3)
+        for seed in range(8)
     ]
     ours, kmeans = np.mean(scores, axis=0)
     assert ours >= kmeans

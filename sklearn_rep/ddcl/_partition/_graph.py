@@ -79,8 +79,9 @@ class Graph:
     """The distinct rows of a sample. Indices, in the edges too, count among those.
 
     The edges are the mean of two graphs: that of the rows as they are, and that of
-    the `whitened` rows on a sphere. A link that both have weighs most. Under the cosine
-    the later axes can be mostly noise, and are then left out of the second.
+    the `whitened` rows on a sphere. A link that both have weighs most. Where the later
+    axes are mostly noise under the cosine, `whitened` has only the first. Their graph
+    then replaces that of the rows as they are.
     """
 
     neighbors: _core.NeighborGraph
@@ -110,19 +111,24 @@ class Graph:
             rank_decay=_RANK_DECAY,
         )
         _core.keep_at_hand(rows.source, neighbors.sample)
-        if (plain := neighbors.edges()) is None:
+        if (first := neighbors.edges()) is None:
             return cls(neighbors, neighbors.points, None, n_neighbors)
-        nearest = neighbors.nearest[:, :n_neighbors]
-        values = neighbors.points
+
+        def whitened_graph(values: np.ndarray) -> tuple[np.ndarray, Any]:
+            nearest = neighbors.nearest[:, :n_neighbors]
+            whitened = locally_whitened(values, nearest, random)
+            points = torch.from_numpy(on_sphere(whitened)).to(rows.device)
+            points = points - points.mean(0)
+            other = neighbors.relinked(points, n_links, _RANK_DECAY, random)
+            return whitened, other.edges()
+
+        whitened, second = whitened_graph(neighbors.points)
         if rows.preprocessor.cosine:
-            values = without_diffuse_axes(values, _AXES_PER_CLUSTER * n_clusters)
-        whitened = locally_whitened(values, nearest, random)
-        points = torch.from_numpy(on_sphere(whitened)).to(rows.device)
-        other = neighbors.relinked(
-            points - points.mean(0), n_links, _RANK_DECAY, random
-        )
-        edges = _core.Edges((plain + other.edges()) / 2)
-        return cls(neighbors, whitened, edges, n_neighbors)
+            n_axes = _AXES_PER_CLUSTER * n_clusters
+            kept = without_diffuse_axes(neighbors.points, n_axes)
+            if kept is not neighbors.points:
+                whitened, first = whitened_graph(kept)
+        return cls(neighbors, whitened, _core.Edges((first + second) / 2), n_neighbors)
 
     def relinked(self, points: Tensor, random: _core.Random) -> Self:
         """Return the one graph of the same rows at `points`, which come whitened."""
