@@ -80,14 +80,15 @@ class Graph:
 
     The edges are the mean of two graphs: that of the rows as they are, and that of
     the `whitened` rows on a sphere. A link that both have weighs most. Where the later
-    axes are mostly noise under the cosine, `whitened` has only the first. Their graph
-    then replaces that of the rows as they are.
+    axes are mostly noise under the cosine, `whitened` has only the first. Their graph,
+    `denoised`, then replaces that of the rows as they are.
     """
 
     neighbors: _core.NeighborGraph
     whitened: np.ndarray
     edges: _core.Edges | None
     n_neighbors: int
+    denoised: _core.Edges | None = None
 
     @classmethod
     def build(
@@ -111,7 +112,7 @@ class Graph:
             rank_decay=_RANK_DECAY,
         )
         _core.keep_at_hand(rows.source, neighbors.sample)
-        if (first := neighbors.edges()) is None:
+        if (plain := neighbors.edges()) is None:
             return cls(neighbors, neighbors.points, None, n_neighbors)
 
         def whitened_graph(values: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -123,12 +124,14 @@ class Graph:
             return whitened, other.edges()
 
         whitened, second = whitened_graph(neighbors.points)
+        denoised = None
         if rows.preprocessor.cosine:
             n_axes = _AXES_PER_CLUSTER * n_clusters
             kept = without_diffuse_axes(neighbors.points, n_axes)
             if kept is not neighbors.points:
-                whitened, first = whitened_graph(kept)
-        return cls(neighbors, whitened, _core.Edges((first + second) / 2), n_neighbors)
+                whitened, denoised = whitened_graph(kept)
+        edges = _core.Edges(((plain if denoised is None else denoised) + second) / 2)
+        return cls(neighbors, whitened, edges, n_neighbors, denoised)
 
     def relinked(self, points: Tensor, random: _core.Random) -> Self:
         """Return the one graph of the same rows at `points`, which come whitened."""
@@ -152,22 +155,23 @@ class Graph:
             counts=rows.counts[kept],
             piles=rows.piles[:0],
         )
-        edges = self.edges
-        if edges is not None:  # A faint loop serves a row that had links only to piles.
+
+        def among_kept(edges: _core.Edges | None) -> _core.Edges | None:
+            if edges is None:
+                return None
+            # A faint loop serves a row that had links only to piles.
             edges = edges[kept][:, kept] + 1e-12 * sparse.eye_array(len(kept))
-            edges = _core.Edges(edges / edges.sum())
-        return type(self)(neighbors, self.whitened[kept], edges, self.n_neighbors)
+            return _core.Edges(edges / edges.sum())
+
+        edges, denoised = among_kept(self.edges), among_kept(self.denoised)
+        whitened = self.whitened[kept]
+        return type(self)(neighbors, whitened, edges, self.n_neighbors, denoised)
 
     def sharp_edges(self) -> _core.Edges:
         """Return only the links to the `nearest`, which follow thin clusters best."""
         rows: Any = self.neighbors
         ranked = rows.ranked[:, : self.n_neighbors]
         return replace(rows, nearest=self.nearest, ranked=ranked).edges()
-
-    @property
-    def is_diffuse(self) -> bool:
-        """Whether later axes were left out of `whitened` as noise."""
-        return self.whitened.shape[1] < self.neighbors.points.shape[1]
 
     @property
     def nearest(self) -> np.ndarray:

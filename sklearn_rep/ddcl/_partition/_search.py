@@ -33,7 +33,7 @@ def _candidates(
     for links in (sharp, edges):
         if merged := merged_partitions(links, counts, k, n_init, random):
             yield max(merged, key=partial(modularity, links))
-    if not graph.is_diffuse:
+    if graph.denoised is None:
         yield smoothed_partition(edges, graph.whitened, counts, k, n_init, random)
     yield even_partition(edges, counts, k, n_init, random)
 
@@ -81,9 +81,9 @@ def partition_into(
     edges, piles = graph.edges, graph.neighbors.piles
     if edges is None or k == 1:
         return found[0]
-    if graph.is_diffuse:
+    if (links := graph.denoised) is not None:
         points, counts = graph.whitened, graph.neighbors.counts
-        found.insert(0, smoothed_partition(edges, points, counts, k, n_init, random))
+        found.insert(0, smoothed_partition(links, points, counts, k, n_init, random))
     if 0 < len(piles) < k <= len(graph):
         rest = partition_into(graph.without_piles(), k - len(piles), n_init, random)
         own = np.arange(k - len(piles), k)
