@@ -54,16 +54,16 @@ data         sets          DDCL    k-means    spectral    UMAP + k-means    UMAP
 ===========  ============  ======  =========  ==========  ================  ================
 pixels       4, tuning     0.64    0.48       0.54        0.60              0.59
 embedded     4, tuning     0.70    0.64       0.66        0.70              0.68
-word counts  3, tuning     0.53    0.40       0.31        0.43              0.43
+word counts  3, tuning     0.54    0.40       0.31        0.43              0.43
 tables       14, tuning    0.65    0.61       0.60        0.65              0.64
 spectra      4, tuning     0.66    0.52       0.57        0.60              0.62
 pixels       2, set aside  0.88    0.72       0.73        0.78              0.91
 embedded     2, set aside  0.88    0.79       0.81        0.79              0.81
-word counts  1, set aside  0.36    0.29       0.30        0.32              0.30
-tables       7, set aside  0.63    0.61       0.64        0.62              0.63
+word counts  1, set aside  0.37    0.29       0.30        0.32              0.30
+tables       7, set aside  0.65    0.61       0.64        0.62              0.63
 spectra      2, set aside  0.79    0.66       0.66        0.76              0.74
 all          43            0.67    0.59       0.60        0.63              0.64
-seconds                    1.2     <0.1       0.1         2.5               2.5
+seconds                    1.3     <0.1       0.1         2.5               2.5
 ===========  ============  ======  =========  ==========  ================  ================
 
 A peer is more than 0.05 ahead of DDCL on 6 of the 43 sets:
