@@ -1,3 +1,4 @@
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,19 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _repeatable_draws():
+    """Give each unseeded generator of a test the next seed, so that runs repeat."""
+    seeds, new = count(1000), np.random.default_rng
+
+    def default_rng(seed=None):
+        return new(next(seeds) if seed is None else seed)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(np.random, "default_rng", default_rng)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -215,6 +215,7 @@ def test_a_warm_start_keeps_its_table_and_the_closed_form_does_not():
     [linear("D4"), PMHRobustRegressor(**QUICK), NuisanceAdapter(Ridge()), D6Temporal()],
 )
 def test_a_row_with_a_code_in_y_is_not_trained_on(model):
+    model = clone(model).set_params(random_state=0)
     y = np.r_[Y[:-2], -9999, -9999]
     with pytest.warns(DataWarning, match="-9999"):
         coded = clone(model).fit(X, y, DOMAIN)
