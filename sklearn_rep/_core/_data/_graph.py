@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from .._random import Random
-from .._tensors import CPU, to_numpy, to_tensor
+from .._tensors import to_numpy, to_tensor
 from ._chunks import row_slices
 from ._copies import find_piles, first_copies
 from ._metric import graph_axes
 from ._neighbors import nearest_neighbors
 from ._rows import Rows
+from ._sparse import multiplier
 
 # Symmetric weights between rows, which sum to 1.
 Edges: TypeAlias = sparse.csr_array
@@ -221,18 +221,11 @@ def transitions(edges: Edges) -> Edges:
 def diffuse(
     steps: Edges, values: np.ndarray, n_steps: int, stay: float = 0.0
 ) -> np.ndarray:
-    """Average columns over random walks, in which staying has the odds `stay`.
-
-    A bag of weighted embeddings is the product with a sparse matrix, and several times
-    as fast as scipy's.
-    """
-    links, starts, weights = (
-        torch.from_numpy(a) for a in (steps.indices, steps.indptr[:-1], steps.data)
-    )
-    x = to_tensor(values, CPU, weights.dtype)
+    """Average columns over random walks, in which staying has the odds `stay`."""
+    x = to_tensor(values, dtype=getattr(torch, steps.dtype.name))
+    step = multiplier(steps, x)
     for _ in range(n_steps):
-        moved = embedding_bag(links, x, starts, mode="sum", per_sample_weights=weights)
-        x = moved.add_(x, alpha=stay)
+        x = step(x).add_(x, alpha=stay)
     return x.numpy()
 
 

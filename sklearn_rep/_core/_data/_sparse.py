@@ -1,5 +1,7 @@
 """Wide sparse rows as a batch that a linear layer takes without making it dense."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -90,14 +92,22 @@ class _Product(torch.autograd.Function):
         return None, _times(ctx.rows.T.tocsr(), gradient.contiguous()).T
 
 
-def _times(rows: Any, matrix: Tensor) -> Tensor:
-    return functional.embedding_bag(
-        to_tensor(rows.indices, matrix.device, torch.int64),
-        matrix.detach(),
-        to_tensor(rows.indptr[:-1], matrix.device, torch.int64),
+def multiplier(rows: Any, like: Tensor) -> Callable[[Tensor], Tensor]:
+    """Return the product of CSR rows with a matrix of this device and dtype.
+
+    As a bag of weighted embeddings, it is several times as fast as scipy's.
+    """
+    return partial(
+        functional.embedding_bag,
+        to_tensor(rows.indices, like.device, torch.int64),
+        offsets=to_tensor(rows.indptr[:-1], like.device, torch.int64),
         mode="sum",
-        per_sample_weights=to_tensor(rows.data, matrix.device, matrix.dtype),
+        per_sample_weights=to_tensor(rows.data, like.device, like.dtype),
     )
+
+
+def _times(rows: Any, matrix: Tensor) -> Tensor:
+    return multiplier(rows, matrix)(matrix.detach())
 
 
 def lay_out_by_column(layer: nn.Module) -> None:
